@@ -4,8 +4,12 @@ import asyncio
 import heapq
 import itertools
 import random
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from enum import IntEnum
+
+Fence = Callable[[], Awaitable[None]]
+"""Awaited before each call to Batch or Kubernetes. It returns only while this replica holds the Lease."""
 
 
 class Priority(IntEnum):

@@ -1,5 +1,10 @@
 """The resources, as pydantic models: the one source of the CRDs and the field reference."""
 
+from typing import Any
+
+Body = dict[str, Any]
+"""A Kubernetes object as JSON, before any model has read it."""
+
 GROUP = "batchwarden.dev"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"

@@ -7,6 +7,7 @@ from datetime import UTC
 from itertools import chain, groupby, islice
 from typing import Protocol
 
+from batchwarden.api import Body
 from batchwarden.api.status import BatchJobStatus
 from batchwarden.api.vocabulary import Phase
 from batchwarden.cli.cluster_options import warn
@@ -15,7 +16,7 @@ from batchwarden.gcp.log_reader import LogReader
 from batchwarden.kube.job_feed import Change, Outage
 from batchwarden.plugin.log_queries import Follower, Line, Query
 from batchwarden.plugin.log_sources import Selection, check_selection, sources_of, task_count
-from batchwarden.plugin.standing import Body, Standing
+from batchwarden.plugin.standing import Standing
 
 # The quota is the whole project's, so most of it is left to others.
 _SECONDS_WHILE_RUNNING = 3

@@ -5,10 +5,10 @@ import logging
 from collections import deque
 from datetime import datetime
 
-from batchwarden.api import JOB_KIND
+from batchwarden.api import JOB_KIND, Body
 from batchwarden.controller import utc_now
 from batchwarden.controller.jobs import key_of
-from batchwarden.kube.cluster import Body, Cluster, ClusterError
+from batchwarden.kube.cluster import Cluster, ClusterError
 from batchwarden.pacing import Priority, current_priority
 from batchwarden.policy.announcements import Announcement
 from batchwarden.telemetry.logs import about

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from prometheus_client import Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 
+from batchwarden.api import Body
 from batchwarden.api.vocabulary import AttemptState, Cause, Phase, Reason
 from batchwarden.controller import Key
 from batchwarden.controller.jobs import key_of, version_of
-from batchwarden.kube.cluster import Body
 
 _OTHER = "Other"
 _PHASES = frozenset(Phase)

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 from pydantic import ValidationError
 
+from batchwarden.api import Body
 from batchwarden.api.base import describe_errors
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.controller import Key
-from batchwarden.kube.cluster import Body, Cluster
+from batchwarden.kube.cluster import Cluster
 from batchwarden.policy.admission import Classes
 
 

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from batchwarden.api import Body
 from batchwarden.controller import StartupError, utc_now
 from batchwarden.controller.presence import Presence
 from batchwarden.controller.tenure import Tenure, uptime
-from batchwarden.kube.cluster import Body, ClusterError, Conflict, Gone, Refused
+from batchwarden.kube.cluster import ClusterError, Conflict, Gone, Refused
 from batchwarden.kube.leases import Leases
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ import marshal
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from batchwarden.api import Body
 from batchwarden.controller import Key
-from batchwarden.kube.cluster import Body
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

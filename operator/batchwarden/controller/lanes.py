@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from batchwarden.api import CANCEL_ANNOTATION
+from batchwarden.api import CANCEL_ANNOTATION, Body
 from batchwarden.api.machine_choice import region_of
-from batchwarden.kube.cluster import Body
 from batchwarden.pacing import Priority
 from batchwarden.policy.admission import Admitted, Classes, find_class
 

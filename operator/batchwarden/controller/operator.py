@@ -13,6 +13,7 @@ from functools import partial
 from prometheus_client.core import GaugeMetricFamily, Metric
 from pydantic import ValidationError
 
+from batchwarden.api import Body
 from batchwarden.controller import Key, utc_now
 from batchwarden.controller import StartupError as StartupError
 from batchwarden.controller.announcer import Announcer
@@ -36,7 +37,7 @@ from batchwarden.controller.watches import Breakages, Watch, keep_watching
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.compute import ComputeGateway
 from batchwarden.gcp.connection import Endpoints
-from batchwarden.kube.cluster import Body, Cluster, ClusterError
+from batchwarden.kube.cluster import Cluster, ClusterError
 from batchwarden.kube.leases import lease_name, own_namespace
 from batchwarden.policy.cron.children import is_held
 from batchwarden.policy.subject import Subject, read_subject

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 
+from batchwarden.api import Body
 from batchwarden.api.status import BatchJobStatus
 from batchwarden.api.vocabulary import DeletionPolicy, Phase, Reason
 from batchwarden.controller import Key, utc_now
@@ -13,7 +14,7 @@ from batchwarden.controller.poller import Poller
 from batchwarden.controller.queue import Requeue
 from batchwarden.controller.surroundings import Surroundings
 from batchwarden.gcp.batch import BatchGateway
-from batchwarden.kube.cluster import Body, Cluster, ClusterError, Conflict, Gone
+from batchwarden.kube.cluster import Cluster, ClusterError, Conflict, Gone
 from batchwarden.policy.actions import Read
 from batchwarden.policy.admission import Obstacle
 from batchwarden.policy.announcements import Announcement, announcements

@@ -5,14 +5,14 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
-from batchwarden.api import CRON_LABEL, CRON_PLURAL, JOB_PLURAL
+from batchwarden.api import CRON_LABEL, CRON_PLURAL, JOB_PLURAL, Body
 from batchwarden.api.cron import CronReason
 from batchwarden.controller import Key, utc_now
 from batchwarden.controller.announcer import Announcer
 from batchwarden.controller.jobs import key_of
 from batchwarden.controller.queue import Requeue, WorkQueue
 from batchwarden.controller.watches import watch_until_trouble
-from batchwarden.kube.cluster import Body, Cluster, ClusterError, Conflict, Gone, Refused
+from batchwarden.kube.cluster import Cluster, ClusterError, Conflict, Gone, Refused
 from batchwarden.policy.cron.actions import Answer, Create, Delete
 from batchwarden.policy.cron.children import belongs_to, parent_of, short_name
 from batchwarden.policy.cron.decide import decide

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any
 
-from batchwarden.api import CLASS_PLURAL, JOB_PLURAL
+from batchwarden.api import CLASS_PLURAL, JOB_PLURAL, Body
 from batchwarden.kube import watch
-from batchwarden.kube.cluster import Body, ClusterError
+from batchwarden.kube.cluster import ClusterError
 from batchwarden.kube.credentials import NoCluster
 from batchwarden.kube.transport import Transport
 

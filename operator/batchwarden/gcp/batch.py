@@ -12,8 +12,8 @@ from batchwarden.gcp.callers import Caller, Callers
 from batchwarden.gcp.connection import Connector, Endpoints
 from batchwarden.gcp.errors import GOOGLE_ERRORS, classify
 from batchwarden.gcp.messages import RawMessage, ReportMemo, is_array, job_report, job_request, task_report
-from batchwarden.gcp.metering import Fence
 from batchwarden.gcp.requests import create_request, placeholder_request
+from batchwarden.pacing import Fence
 from batchwarden.policy.actions import (
     Action,
     CallFailure,

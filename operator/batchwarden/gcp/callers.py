@@ -8,8 +8,9 @@ from google.auth.exceptions import RefreshError, TransportError
 from google.cloud.batch_v1 import BatchServiceAsyncClient
 
 from batchwarden.gcp.connection import Connector, Endpoints
-from batchwarden.gcp.metering import Fence, Paces, call_options
+from batchwarden.gcp.metering import Paces, call_options
 from batchwarden.gcp.rest import RestError
+from batchwarden.pacing import Fence
 
 _REFUSALS = (400, 401, 403, 404)
 

@@ -4,10 +4,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from batchwarden.gcp.errors import GOOGLE_ERRORS, classify
-from batchwarden.pacing import Pace
+from batchwarden.pacing import Fence, Pace
 from batchwarden.telemetry.calls import count_call
 
-Fence = Callable[[], Awaitable[None]]
 _Rpc = Callable[..., Awaitable[Any]]
 
 _TIMEOUT_SECONDS = 30

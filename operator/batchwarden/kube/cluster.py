@@ -1,24 +1,30 @@
 """Reads and guarded writes. Every write names the resourceVersion that it was decided on."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import aiohttp
 from pydantic_core import from_json, to_json
 
-from batchwarden.api import API_VERSION, CLASS_PLURAL, CRON_KIND, CRON_PLURAL, FINALIZER, GROUP, JOB_KIND, JOB_PLURAL
+from batchwarden.api import (
+    API_VERSION,
+    CLASS_PLURAL,
+    CRON_KIND,
+    CRON_PLURAL,
+    FINALIZER,
+    GROUP,
+    JOB_KIND,
+    JOB_PLURAL,
+    Body,
+)
 from batchwarden.kube.errors import ClusterError, Conflict, Gone, Refused
 from batchwarden.kube.transport import Transport
-from batchwarden.pacing import Gate
+from batchwarden.pacing import Fence, Gate
 from batchwarden.telemetry.calls import count_call
 
-__all__ = ["Body", "Cluster", "ClusterError", "Conflict", "Fence", "Gone", "Refused", "Target", "path_of"]
-
-Body = dict[str, Any]
-Fence = Callable[[], Awaitable[None]]
-"""Awaited just before each call. It never returns to one who may no longer act."""
+__all__ = ["Cluster", "ClusterError", "Conflict", "Gone", "Refused", "Target", "path_of"]
 
 _MANAGER = "batchwarden"
 _REQUESTS_AT_ONCE = 16

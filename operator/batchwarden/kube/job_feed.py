@@ -5,9 +5,9 @@ import threading
 import time
 from typing import NamedTuple, Self
 
-from batchwarden.api import JOB_PLURAL
+from batchwarden.api import JOB_PLURAL, Body
 from batchwarden.kube.kubeconfig import ClusterError
-from batchwarden.kube.session import Body, Session, collection
+from batchwarden.kube.session import Session, collection
 
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 2

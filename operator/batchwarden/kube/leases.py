@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchwarden.kube.cluster import Body, Cluster, Gone, Target
+from batchwarden.api import Body
+from batchwarden.kube.cluster import Cluster, Gone, Target
 
 _API = "coordination.k8s.io/v1"
 _POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")

@@ -4,17 +4,14 @@ import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 from urllib.parse import urlencode
 
 import urllib3
 from kubernetes.client.rest import RESTClientObject
 
-from batchwarden.api import API_VERSION
+from batchwarden.api import API_VERSION, Body
 from batchwarden.kube.kubeconfig import ClusterError, find_access, raising_logged_errors
 from batchwarden.plugin.suspension import FIELD_MANAGER
-
-Body = dict[str, Any]
 
 _PAGE_SIZE = 500
 _WATCH_SECONDS = 60

@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Callable
 import aiohttp
 from pydantic_core import from_json
 
-from batchwarden.kube.cluster import Body, path_of
+from batchwarden.api import Body
+from batchwarden.kube.cluster import path_of
 from batchwarden.kube.errors import ClusterError, Expired, error_of
 from batchwarden.kube.transport import Transport
 

@@ -5,11 +5,12 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from batchwarden.api import Body
 from batchwarden.api.base import SpecModel
 from batchwarden.api.job import Retry, Timeouts
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.status import BatchJobStatus
-from batchwarden.plugin.standing import Body, Standing
+from batchwarden.plugin.standing import Standing
 from batchwarden.policy.admission import Admitted, Classes, find_class
 from batchwarden.policy.defaults import with_defaults
 

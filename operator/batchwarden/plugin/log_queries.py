@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from batchwarden.api import Body
 from batchwarden.plugin.log_sources import Source
-from batchwarden.plugin.standing import Body
 from batchwarden.policy.clocks import timestamp
 
 # The operator's clock stamps an attempt, and a VM's its entries.

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from batchwarden.api import Body
 from batchwarden.api.ranges import abridge_ranges, parse_ranges, rises_to_at_most
 from batchwarden.api.status import Attempt, BatchJobStatus
 from batchwarden.api.vocabulary import AttemptState
-from batchwarden.plugin.standing import Body
 from batchwarden.policy.identity import JobName
 
 IndexLookup = Callable[[Attempt], Sequence[int] | None]

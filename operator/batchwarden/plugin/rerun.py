@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from copy import deepcopy
 
-from batchwarden.api import API_VERSION, GROUP, JOB_KIND
+from batchwarden.api import API_VERSION, GROUP, JOB_KIND, Body
 from batchwarden.api.ranges import format_ranges, parse_ranges
-from batchwarden.plugin.standing import Body, Standing
+from batchwarden.plugin.standing import Standing
 from batchwarden.plugin.suspension import LAST_APPLIED
 from batchwarden.policy.cron.children import short_name
 from batchwarden.policy.gitops import tool_behind

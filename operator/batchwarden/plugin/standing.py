@@ -1,12 +1,10 @@
 """How far a BatchJob's status can be trusted, and what it then says."""
 
 from dataclasses import dataclass
-from typing import Any
 
+from batchwarden.api import Body
 from batchwarden.api.vocabulary import Phase, Reason
 from batchwarden.policy.identity import identity_of
-
-Body = dict[str, Any]
 
 NOT_OBSERVED = "NotObserved"
 STALE = "StaleStatus"

@@ -2,7 +2,7 @@
 
 import json
 
-from batchwarden.plugin.standing import Body
+from batchwarden.api import Body
 
 # Flux takes back the fields of any manager whose name starts with "kubectl".
 FIELD_MANAGER = "batchwarden-cli"

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from batchwarden.plugin.standing import Body, Standing
+from batchwarden.api import Body
+from batchwarden.plugin.standing import Standing
 
 
 class Result(StrEnum):

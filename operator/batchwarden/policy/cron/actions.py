@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from batchwarden.api import Body
 from batchwarden.api.cron import CronBatchJobStatus, CronReason
 from batchwarden.policy.announcements import Announcement
-from batchwarden.policy.cron.children import Body
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from batchwarden.api import (
     API_VERSION,
@@ -17,12 +16,11 @@ from batchwarden.api import (
     JOB_KIND,
     SCHEDULED_TIME_ANNOTATION,
     SCHEDULED_TIME_VARIABLE,
+    Body,
 )
 from batchwarden.api.vocabulary import Phase
 from batchwarden.policy.clocks import timestamp
 from batchwarden.policy.gitops import tool_behind
-
-Body = dict[str, Any]
 
 
 def short_name(cron: Body) -> str:

@@ -10,13 +10,13 @@ from datetime import datetime, timedelta
 
 from pydantic import ValidationError
 
-from batchwarden.api import CANCEL_ANNOTATION, HELD_ANNOTATION
+from batchwarden.api import CANCEL_ANNOTATION, HELD_ANNOTATION, Body
 from batchwarden.api.base import describe_errors
 from batchwarden.api.cron import ActiveJob, ConcurrencyPolicy, CronBatchJobSpec, CronBatchJobStatus, CronReason, Cursor
 from batchwarden.policy.admission import flaw_in
 from batchwarden.policy.clocks import timestamp
 from batchwarden.policy.cron.actions import Annotate, Answer, Create, Decision, Delete
-from batchwarden.policy.cron.children import Body, Child, belongs_to, child_manifest, child_name
+from batchwarden.policy.cron.children import Child, belongs_to, child_manifest, child_name
 from batchwarden.policy.cron.presentation import CREATION_TROUBLE, announcements, conditions, describe_trouble, listed
 from batchwarden.policy.cron.schedule import BadSchedule, Schedule
 
