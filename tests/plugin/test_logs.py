@@ -13,8 +13,8 @@ from batchwarden.emulator.errors import ApiError
 from batchwarden.gcp.log_reader import LogReader
 from batchwarden.gcp.user_session import GoogleError, Reply, UserSession
 from batchwarden.kube.job_feed import Change
-from batchwarden.plugin.log_queries import Query
-from batchwarden.plugin.log_sources import BadSelection, Selection, Source
+from batchwarden.plugin.log_sources import BadSelection, Selection
+from batchwarden.task_logs import Query, Source
 from tests.support.conventions import indexes_of
 from tests.support.manifests import exits
 from tests.support.simulation import Simulation

@@ -14,9 +14,10 @@ from batchwarden.cli.cluster_options import warn
 from batchwarden.cli.terminal import Styled, safe, say, write
 from batchwarden.gcp.log_reader import LogReader
 from batchwarden.kube.job_feed import Change, Outage
-from batchwarden.plugin.log_queries import Follower, Line, Query
+from batchwarden.plugin.log_queries import Follower
 from batchwarden.plugin.log_sources import Selection, check_selection, sources_of, task_count
 from batchwarden.plugin.standing import Standing
+from batchwarden.task_logs import Line, Query
 
 # The quota is the whole project's, so most of it is left to others.
 _SECONDS_WHILE_RUNNING = 3

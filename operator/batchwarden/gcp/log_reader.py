@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from batchwarden.api.status import Attempt
 from batchwarden.gcp.user_session import GoogleError, Reply
-from batchwarden.plugin.log_queries import Line, Query
+from batchwarden.task_logs import Line, Query
 
 _PAGE_SIZE = 1000
 # No minute can hold more than 10 + 48 reads.

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from batchwarden.api import Body
 from batchwarden.api.ranges import abridge_ranges, parse_ranges, rises_to_at_most
 from batchwarden.api.status import Attempt, BatchJobStatus
 from batchwarden.api.vocabulary import AttemptState
 from batchwarden.policy.identity import JobName
+from batchwarden.task_logs import Source
 
 IndexLookup = Callable[[Attempt], Sequence[int] | None]
 """Asks Batch for indexes that the status has dropped. None if it can't say."""
@@ -23,23 +23,6 @@ class Selection:
     index: int | None = None
     attempt: int | None = None
     failed: bool = False
-
-
-@dataclass(frozen=True)
-class Source:
-    attempt: int
-    project: str
-    uid: str
-    start: datetime
-    end: datetime | None
-    indexes: Sequence[int] | None
-    """The user's index for each of Batch's tasks, if that is known."""
-    positions: frozenset[int] | None
-    """The tasks that are wanted, by Batch's numbers. None for all."""
-
-    def index_at(self, position: int | None) -> int | None:
-        indexes = self.indexes or ()
-        return indexes[position] if position is not None and position < len(indexes) else None
 
 
 def task_count(spec: Body) -> int:
