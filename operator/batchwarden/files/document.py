@@ -1,64 +1,78 @@
 """One document of a file, or one part of a document."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from batchwarden.files.problems import FieldPath, Problem, Severity, shorten
-from batchwarden.files.tree import Node
+
+
+class Location(Protocol):
+    """Where and how a value is written."""
+
+    @property
+    def line(self) -> int:
+        """For a value in a map, the line of its key."""
+
+    @property
+    def unquoted(self) -> str | None:
+        """The text of a scalar that has no quotes."""
+
+    @property
+    def children(self) -> Mapping[str | int, "Location"]: ...
 
 
 @dataclass(frozen=True)
 class Document:
     file: str
-    root: Node
+    value: Any
+    location: Location
     flaws: Sequence[Problem] = ()
     """In how it is written, such as a duplicate key. They matter only if the document does."""
 
     @property
-    def value(self) -> Any:
-        """Aliases share their anchor's value, so don't change it."""
-        return self.root.value
-
-    @property
     def line(self) -> int:
-        return self.root.line
+        return self.location.line
 
     def part(self, *path: str | int) -> "Document":
         inside = [replace(flaw, path=flaw.path[len(path) :]) for flaw in self.flaws if flaw.path[: len(path)] == path]
-        return Document(self.file, self._nearest(path), inside)
+        return Document(self.file, *self._nearest(path), inside)
 
     def problem(self, path: FieldPath, message: str, severity: Severity = Severity.ERROR) -> Problem:
-        return Problem(self.file, self._nearest(path).line, message, path, severity)
+        _, location = self._nearest(path)
+        return Problem(self.file, location.line, message, path, severity)
 
     def not_text(self, path: FieldPath) -> str:
         """Why a value that has to be text isn't, and what to write."""
-        node = self._nearest(path)
-        if node.children is not None:
-            colon = "; if it holds a colon and a space, put it in quotes" if isinstance(node.value, dict) else ""
-            return f"write text, not {describe(node.value)}{colon}"
-        written = shorten(node.unquoted or json.dumps(node.value))
-        return f'without quotes, {written} is read as {describe(node.value)}; write "{written}"'
+        value, location = self._nearest(path)
+        if isinstance(value, dict):
+            return "write text, not a map; if it holds a colon and a space, put it in quotes"
+        if isinstance(value, list):
+            return "write text, not a list"
+        written = shorten(location.unquoted or json.dumps(value))
+        return f'without quotes, {written} is read as {describe(value)}; write "{written}"'
 
     def lost_characters(self) -> Iterator[FieldPath]:
         """The values that hold a byte which was not UTF-8."""
+        return _lost_characters(self.value, ())
 
-        def search(node: Node, path: FieldPath) -> Iterator[FieldPath]:
-            if isinstance(node.value, str) and "\ufffd" in node.value:
-                yield path
-            for key, child in (node.children or {}).items():
-                yield from search(child, (*path, key))
-
-        return search(self.root, ())
-
-    def _nearest(self, path: FieldPath) -> Node:
-        node = self.root
+    def _nearest(self, path: FieldPath) -> tuple[Any, Location]:
+        """The value at `path`, or else the closest one that encloses it."""
+        value, location = self.value, self.location
         for step in path:
-            if not node.children or step not in node.children:
+            if step not in location.children:
                 break
-            node = node.children[step]
-        return node
+            value, location = value[step], location.children[step]
+        return value, location
+
+
+def _lost_characters(value: object, path: FieldPath) -> Iterator[FieldPath]:
+    if isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _lost_characters(child, (*path, step))
+    elif isinstance(value, str) and "\ufffd" in value:
+        yield path
 
 
 def describe(value: object) -> str:

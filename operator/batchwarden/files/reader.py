@@ -8,15 +8,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
 from batchwarden.files.document import Document
-from batchwarden.files.events import events_in, line_of
-from batchwarden.files.problems import Problem, Unreadable
-from batchwarden.files.tree import TreeBuilder, count_values
+from batchwarden.files.json_loader import load_json
+from batchwarden.files.problems import Problem, Unreadable, line_of
+from batchwarden.files.syntax_errors import syntax_problem
+from batchwarden.files.yaml_loader import load_yaml
 
 MAX_FILE_MIB = 16
 STANDARD_INPUT = "-"
 
-# Time and memory go by values, of which a real file has far fewer than its size would allow.
+# Time and memory grow with the number of values. A real file has far fewer than would fit in its size.
 _VALUES_PER_MIB = 62_500
 _SUFFIXES = (".yaml", ".yml", ".json")
 # kubectl cuts a file at every line that starts with ---, before it parses anything.
@@ -33,7 +36,7 @@ class File:
 
 
 def files_among(paths: Sequence[str]) -> list[str]:
-    """Each folder gives way to the YAML and JSON files under it, but for hidden ones."""
+    """Replaces each folder with the YAML and JSON files under it, except hidden ones."""
     found = [name for path in paths for name in (_files_under(path) if _is_folder(path) else [path])]
     return list(dict.fromkeys(found))
 
@@ -48,7 +51,7 @@ def _files_under(top: str) -> Iterator[str]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         wanted = (name for name in names if name.lower().endswith(_SUFFIXES) and not name.startswith("."))
         yield from (str(Path(folder, name)) for name in sorted(wanted))
-    yield from (error.filename for error in refused)  # to fail when they are read
+    yield from (error.filename for error in refused)  # reading them reports the error
 
 
 def read(path: str, max_mib: int = MAX_FILE_MIB) -> File:
@@ -67,16 +70,32 @@ def read(path: str, max_mib: int = MAX_FILE_MIB) -> File:
 
 
 def parse(data: bytes, name: str, max_mib: int = MAX_FILE_MIB) -> File:
+    # As json.loads decodes bytes. Like kubectl, and unlike either library, we let a stray byte pass as U+FFFD.
     encoding = json.detect_encoding(data)
-    text = data.decode(encoding, errors="replace").replace("\r\n", "\n")
-    # Files that were joined keep their byte-order marks.
-    text = re.sub(r"(?m)^(---.*\n)\ufeff", r"\1", text).removesuffix("\n") + "\n"
-    max_values = max_mib * _VALUES_PER_MIB
-    if sum(map(text.count, "\n,:[{")) > max_values:  # else it is unlikely to be worth a pass of its own
-        count_values(name, events_in(text, name), max_values)
-    builder = TreeBuilder(name, events_in(text, name), max_values)
-    documents = [Document(name, root, flaws) for root, flaws in builder.documents() if root.value is not None]
-    return File(name, documents, _kubectl_objection(name, text, encoding) or builder.upsets_kubectl)
+    text = _as_kubectl_passes_on(data.decode(encoding, errors="replace"))
+    documents, objection = _load(name, text, max_mib * _VALUES_PER_MIB)
+    documents = [document for document in documents if document.value is not None]
+    return File(name, documents, _kubectl_objection(name, text, encoding) or objection)
+
+
+def _as_kubectl_passes_on(text: str) -> str:
+    """kubectl ends every line with LF, and parses each document apart, so each may have a byte-order mark."""
+    text = text.replace("\r\n", "\n").removesuffix("\n") + "\n"
+    return re.sub(r"(?m)^(---.*\n)\ufeff", r"\1", text)
+
+
+def _load(name: str, text: str, max_values: int) -> tuple[list[Document], Problem | None]:
+    """Like kubectl, this takes text that opens with a bracket for JSON, and for YAML if it isn't."""
+    json_error = None
+    if text.lstrip().startswith(("{", "[")):
+        try:
+            return load_json(name, text, max_values), None
+        except json.JSONDecodeError as error:
+            json_error = error
+    try:
+        return load_yaml(name, text, max_values)
+    except (yaml.MarkedYAMLError, yaml.reader.ReaderError) as error:
+        raise Unreadable(syntax_problem(name, text, error, json_error)) from error
 
 
 def _kubectl_objection(name: str, text: str, encoding: str) -> Problem | None:

@@ -44,7 +44,7 @@ def _items(document: Document) -> Iterator[Found]:
         part = document.part("items", position)
         if isinstance(item, dict) and not item.keys() & {"kind", "apiVersion"}:
             implied = {"apiVersion": value.get("apiVersion"), "kind": value["kind"].removesuffix("List")}
-            part = replace(part, root=replace(part.root, value=implied | item))
+            part = replace(part, value=implied | item)
         yield from sort_out(part)
 
 
