@@ -1,13 +1,10 @@
-"""Runs the real policy, Batch gateway and survey on virtual time, woken as the operator's poller and timers would."""
+"""Runs the real reconciler and poller on virtual time, and wakes each job as the work queue would."""
 
 import asyncio
 import math
-from collections import Counter, defaultdict
-from dataclasses import replace
+from collections import Counter
 from typing import Any
 
-from batchwarden.policy.actions import Observation, Source
-from batchwarden.policy.identity import JobName
 from benchmarks.peer.worlds import COMMAND, CPUS, IMAGE, POLL_SECONDS, REGIONS, TASKS, Outcome, Trial
 from tests.support.simulation import START, Simulation
 
@@ -22,51 +19,25 @@ POLICY = {
 class _Job(Simulation):
     def __init__(self, name: str, beside: "_Job | None", calls: Counter[str], **spec: Any) -> None:
         super().__init__(regions=REGIONS, name=name, surveyed=True, beside=beside, **POLICY, **spec)
-        self.due, self.is_over, self.followed = START, False, None
+        self.due, self.is_over = START, False
         self.client.trouble = lambda method, request, done: calls.update(batch=not done)
-        perform = self._gateway.perform
-
-        async def perform_and_remember(*arguments: Any) -> Observation:
-            self._learnt = await perform(*arguments)
-            return self._learnt
-
-        self._gateway.perform = perform_and_remember
 
     async def step(self) -> None:
-        self._learnt = self.polled
-        decision = await self.reconcile()
-        assert not decision.retry, "no call fails in these worlds"
-        attempt, seen = decision.status.open_attempt, self._learnt
-        self.followed = attempt.job if attempt and attempt.uid else None
-        self.polled = replace(seen, source=Source.POLL) if seen and seen.job and seen.name == self.followed else None
-        self.due = max(decision.wake_at.timestamp(), self.time + 1e-3) if decision.wake_at else math.inf
-        self.is_over = decision.status.phase.is_final
-
-
-async def _poll(jobs: list[_Job]) -> None:
-    """One list for each region. A job is woken if its report has changed or is missing."""
-    regions = defaultdict(list)
-    for job in jobs:
-        if job.followed:
-            regions[JobName.parse(job.followed).parent].append(job)
-    for parent, followers in regions.items():
-        reports = {report.name: report for report in await jobs[0]._gateway.list_unfinished(parent, "test")}
-        for job in followers:
-            before, report = job.polled, reports.get(job.followed)
-            job.polled = Observation(job.followed, job.now(), Source.POLL, report) if report else None
-            if not (report and before and before.job == report):
-                job.due = job.time
+        reconciled = await self.reconcile()
+        assert not reconciled.retry, "no call fails in these worlds"
+        self.due = max(reconciled.wake_at.timestamp(), self.time + 1e-3) if reconciled.wake_at else math.inf
+        self.is_over = self.status.phase.is_final
 
 
 async def _play(jobs: list[_Job]) -> None:
-    clock, next_poll = jobs[0], START + POLL_SECONDS
+    env, next_poll = jobs[0].env, START + POLL_SECONDS
     while live := [job for job in jobs if not job.is_over]:
-        clock.time = min(next_poll, *(job.due for job in live))
-        if clock.time == next_poll:
+        env.time = min(next_poll, *(job.due for job in live))
+        if env.time == next_poll:
             next_poll += POLL_SECONDS
-            await _poll(live)
+            await env.controller.poller.poll_everywhere()
         for job in live:
-            if job.due <= clock.time:
+            if job.is_woken or job.due <= env.time:
                 await job.step()
 
 

@@ -14,23 +14,26 @@ class Class:
     """Jobs that share a class. As in the operator, one that is in line is decided on only when the queue wakes it."""
 
     def __init__(self, *rules, **limits):
-        self.rules, self.limits, self.jobs, self.woken = list(rules), limits, {}, set()
+        self.rules, self.limits, self.jobs = list(rules), limits, {}
 
     def add(self, name, cpu=2, **spec):
         first = next(iter(self.jobs.values()), None)
         spec = {"task": {"script": "true", "cpu": cpu}, "timeouts": {"wait": "10m"}} | spec
         sim = self.jobs[name] = Simulation({"jobs": self.rules}, name=name, beside=first, **spec)
         sim.set_class(limits=self.limits)
-        sim.wake = self.woken.update
         asyncio.run(sim.reconcile())
         sim.time += 1
         return sim
 
+    @property
+    def woken(self):
+        return next(iter(self.jobs.values())).env.controller.woken
+
     def step(self):
-        for name, sim in self.jobs.items():
+        asyncio.run(next(iter(self.jobs.values())).env.controller.poller.poll_everywhere())
+        for sim in self.jobs.values():
             status = sim.status
-            if not status.phase.is_final and (not status.queued_for or ("ml", name) in self.woken):
-                self.woken.discard(("ml", name))
+            if not status.phase.is_final and (not status.queued_for or sim.is_woken):
                 asyncio.run(sim.reconcile())
         sim.time += 30
 
@@ -106,12 +109,12 @@ def test_an_array_runs_only_as_wide_as_the_limit_allows():
 
 def test_a_job_whose_start_time_puts_it_first_after_all_is_woken():
     queue = Class(activeJobs=1)
-    first, second = (Simulation(name=name) for name in "ab")
+    first = queue.jobs["a"] = Simulation(name="a")
+    second = Simulation(name="b", beside=first)
     for sim in (first, second):
-        sim.queues, sim.wake = first.queues, queue.woken.update
         sim.set_class(limits=queue.limits)
     begun = read_subject(second.body | {"status": {"startTime": second.now()}}, "test", second.classes)
-    first.queues.note(begun)
+    first.env.controller.surroundings.note(begun)
     asyncio.run(first.reconcile())
     assert (first.status.reason, queue.woken) == ("ClassLimitReached", {("ml", "a")})
 
@@ -139,11 +142,8 @@ def test_the_limits_hold_and_every_job_gets_its_turn(seed):
         assert len(live) <= queue.limits["activeJobs"]
         assert sum(int(policy.machine_type.rpartition("-")[2]) for policy in live) <= queue.limits["cpus"]
         if rng.random() < 0.05:  # a restart: the queue is rebuilt from the statuses, and every job is decided on
-            queues = type(queue.jobs["j0"].queues)()
-            for name, sim in queue.jobs.items():
-                sim.queues = queues
-                queues.note(read_subject(sim.body, "test", sim.classes))
-                queue.woken.add(("ml", name))
+            queue.jobs["j0"].env.restart()
+            queue.woken.update(sim.key for sim in queue.jobs.values())
 
     queue.finish(check)
     assert {sim.status.reason for sim in queue.jobs.values()} == {"Succeeded"}

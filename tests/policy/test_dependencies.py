@@ -11,7 +11,6 @@ def jobs(world=None, **depends_on):
         wanted = [{"name": other} if isinstance(other, str) else other for other in others]
         first = next(iter(sims.values()), None)
         sims[name] = Simulation(world, name=name, beside=first, dependsOn=wanted, timeouts={"wait": "1h"})
-        sims[name].others = sims
     return sims
 
 
@@ -59,7 +58,7 @@ def test_a_success_is_remembered_after_its_object_has_gone(suspend):
     sims["train"].edit(suspend=suspend)
     sims["prepare"].run()
     glance(sims["train"])
-    del sims["prepare"]
+    sims["prepare"].remove()
     sims["fetch"].run()
     sims["train"].edit(suspend=False)
     assert sims["train"].run(seconds=600).reason == "Succeeded"

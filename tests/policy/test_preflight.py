@@ -139,7 +139,7 @@ def test_a_stock_out_is_shared_for_a_few_minutes_and_never_turns_spot_into_stand
 def test_a_stock_out_is_avoided_for_as_long_as_a_job_waits_on_it_by_globs_too(machines):
     first = surveyed(machines, regions=REGIONS, central={"stockouts": [{}]})
     first.run_to(reason="CapacityExhausted")
-    first.sleep(900)
+    first.time += 900
     later = Simulation(name="later", beside=first, regions=REGIONS, machines=machines)
     assert later.run_to("Waiting").attempts[0].region == "us-east4"
 

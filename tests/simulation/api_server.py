@@ -40,6 +40,11 @@ class ApiServer:
         new = old | {"spec": manifest["spec"]}
         return self._store(old, _with_metadata(new, **manifest["metadata"], generation=generation))
 
+    def put(self, body):
+        """Stores an object just as it is given, with whatever metadata and status a test has made up."""
+        old = self._shelf(body).get(key_of(body))
+        return self._store(old, _with_metadata(copy(body), resourceVersion=old and old["metadata"]["resourceVersion"]))
+
     def annotate(self, job, key, value):
         old = self.get(*key_of(job))
         return self._store(old, _with_metadata(old, annotations=old["metadata"].get("annotations", {}) | {key: value}))

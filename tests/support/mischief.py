@@ -1,5 +1,6 @@
 """Crashes, lost replies, late requests and stale polls for a simulation."""
 
+from collections import defaultdict, deque
 from contextlib import suppress
 
 from batchwarden.emulator.errors import ApiError
@@ -9,7 +10,9 @@ from tests.support.simulation import Crash, google_error
 class Mischief:
     def __init__(self, sim, rng):
         self.sim, self.rng = sim, rng
-        self.late_creates, self.old_polls = [], []
+        self.late_creates, self.is_next_poll_stale = [], False
+        self.old_polls = defaultdict(lambda: deque(maxlen=6))
+        self.list_current_jobs, sim.cloud.list_jobs = sim.cloud.list_jobs, self.list_jobs
         sim.client.trouble = self.on_call
         sim.before_write = self.maybe_crash
 
@@ -30,9 +33,16 @@ class Mischief:
                 self.sim.cloud.create_job(self.late_creates.pop())
 
     def replay_an_old_poll(self):
-        self.old_polls = [*self.old_polls[-5:], self.sim.polled]
-        if self.rng.random() < 0.1:
-            self.sim.polled = self.rng.choice(self.old_polls)
+        """The next list of live jobs may be as old as one of the last few."""
+        self.is_next_poll_stale = self.rng.random() < 0.1
+
+    def list_jobs(self, request):
+        page = self.list_current_jobs(request)
+        if request.parent.endswith("/-"):  # a search for one run's jobs
+            return page
+        pages = self.old_polls[request.parent]
+        pages.append(page)
+        return self.rng.choice(pages) if self.is_next_poll_stale else page
 
     def disturb(self):
         """A step's worth of trouble that must not change how the run ends."""

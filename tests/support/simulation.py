@@ -1,31 +1,23 @@
-"""One BatchJob, the real policy and Batch gateway, and the emulator's core, on virtual time."""
+"""BatchJobs driven by the real reconciler, against the emulator's core and an API server in memory, on virtual time."""
 
 import asyncio
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import grpc
 from google.api_core.exceptions import from_grpc_status
 from google.cloud import batch_v1
 
+from batchwarden.api import JOB_KIND
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.status import BatchJobStatus
-from batchwarden.controller.survey import Survey
 from batchwarden.emulator.cloud import Cloud
 from batchwarden.emulator.errors import ApiError
 from batchwarden.emulator.world import World
-from batchwarden.gcp.batch import BatchGateway
-from batchwarden.gcp.compute import ComputeGateway
-from batchwarden.gcp.messages import job_report
 from batchwarden.gcp.rest import RestError
-from batchwarden.policy.actions import Observation, Read, Source
-from batchwarden.policy.class_queue import ClassQueues
-from batchwarden.policy.decide import decide
-from batchwarden.policy.facts import CloudFacts
-from batchwarden.policy.neighbours import Neighbours
-from batchwarden.policy.subject import read_subject
-from batchwarden.policy.upstream import upstream_of
+from tests.simulation.api_server import ApiServer, MemoryCluster, copy
+from tests.support.controller import Controller
 from tests.support.conventions import check_batch_jobs, check_statuses
 from tests.support.manifests import class_spec, job_spec
 
@@ -33,8 +25,16 @@ START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
 POLL = 10
 
 
-class Crash(Exception):
-    pass
+class Crash(BaseException):
+    """The operator dies. Nothing in it may catch this."""
+
+
+class Reconciled(NamedTuple):
+    """What a reconcile asked of the work queue, and whether it deleted the object."""
+
+    wake_at: datetime | None
+    retry: bool
+    has_expired: bool
 
 
 class DirectClient:
@@ -84,8 +84,11 @@ class DirectClient:
 class DirectRestApi:
     def __init__(self, cloud):
         self.cloud = cloud
+        self.is_readable = False
 
     async def get(self, service, project, path, query, account=None):
+        if not self.is_readable:
+            raise RestError("no answer")
         try:
             return self.cloud.google_api(path, query)
         except ApiError as error:
@@ -96,16 +99,58 @@ def google_error(code="UNAVAILABLE", message="try later"):
     return from_grpc_status(grpc.StatusCode[code], message)
 
 
-class Simulation:
-    """Unless `surveyed`, Compute Engine can't be read: the catalogue is the bundled one, and no quota is known.
+class Environment:
+    """What simulations beside each other share: the time, the cloud, the API server and the operator."""
 
-    A simulation `beside` another shares its cloud, clock and knowledge.
+    def __init__(self, world):
+        self.time = START
+        self.cloud = Cloud(World.model_validate(world or {}), clock=lambda: self.time)
+        self.client, self.rest = DirectClient(self.cloud), DirectRestApi(self.cloud)
+        self.api = ApiServer(lambda: self.time)
+        self.simulations = {}
+        self.restart()
+
+    def now(self):
+        return datetime.fromtimestamp(self.time, UTC)
+
+    def restart(self):
+        self.controller = Controller(MemoryCluster(self.api, self._send), self.client, self.rest, self.now)
+
+    def deliver_edits(self):
+        """Stores what the test has changed in any object, and hands it to the operator as the watch would."""
+        for key, sim in self.simulations.items():
+            stored = self.api.put(sim.body | {"kind": JOB_KIND})
+            if self.controller.jobs.offer(copy(stored)):
+                self.controller.surroundings.dependants.pass_on(key)
+
+    async def _send(self, method, name, effect):
+        sim = self.simulations.get(("ml", name))
+        if method == "write_status":
+            sim.before_write()
+        reply = effect()
+        if method == "write_status":
+            sim.writes.append(reply["status"])
+        elif method == "set_finalizer":
+            sim.metadata["finalizers"] = reply["metadata"].get("finalizers", [])
+        elif method == "delete_job":
+            sim.has_expired = True
+        return reply
+
+
+class Simulation:
+    """One BatchJob. A test edits its `metadata`, `spec` and `classes`, and reads each status written in `writes`.
+
+    Unless `surveyed`, Compute Engine can't be read: the catalogue is the bundled one, and no quota is known.
     """
 
     def __init__(self, world=None, regions=(), name="job", surveyed=False, beside=None, **spec):
-        self._clock = beside._clock if beside else SimpleNamespace(time=START)
-        self.cloud = beside.cloud if beside else Cloud(World.model_validate(world or {}), clock=lambda: self.time)
-        self.client = DirectClient(self.cloud)
+        self.env = beside.env if beside else Environment(world)
+        self.cloud, self.client, self.now = self.env.cloud, self.env.client, self.env.now
+        if surveyed and not self.env.rest.is_readable:
+            self.env.rest.is_readable = True
+            self.env.restart()
+        self.key = "ml", name
+        self.env.simulations[self.key] = self
         self.metadata = {
             "namespace": "ml",
             "name": name,
@@ -118,32 +163,19 @@ class Simulation:
         self.set_class(*regions)
         self.writes = []
         self.before_write = lambda: None
-        self.polled = None
-        self.sees_polls = True
-        self.wake = lambda keys: None
-        self.others = {}
-        """By name: the simulations that this one may depend on."""
-
-        async def connect():
-            return self.client
-
-        self._gateway = BatchGateway(connect, self.now)
-        compute = ComputeGateway(DirectRestApi(self.cloud), self.now)
-        self.survey = Survey(compute, self.now, timedelta(seconds=30)) if surveyed else None
-        self.survey = beside.survey if beside and beside.survey else self.survey
-        self.neighbours = beside.neighbours if beside else Neighbours()
-        self.queues = beside.queues if beside else ClassQueues()
+        self.has_expired = False
 
     @property
     def time(self):
-        return self._clock.time
+        return self.env.time
 
     @time.setter
     def time(self, time):
-        self._clock.time = time
+        self.env.time = time
 
-    def now(self):
-        return datetime.fromtimestamp(self.time, UTC)
+    @property
+    def is_woken(self):
+        return self.key in self.env.controller.woken
 
     def set_class(self, *regions, **fields):
         self.classes["main"] = BatchJobClassSpec.model_validate(class_spec(*regions, **fields))
@@ -158,10 +190,9 @@ class Simulation:
                 raise google_error(code, message)
 
         self.client.trouble = trouble
-        self.sees_polls, self.polled = method != "*", None
+        self.env.controller.poller.follow(self.key, None)  # as after several failed polls
 
     def mend(self):
-        self.sees_polls = True
         self.client.trouble = lambda *_: None
 
     @property
@@ -183,56 +214,39 @@ class Simulation:
         self.cloud.delete_job(batch_v1.DeleteJobRequest.pb()(name=self.status.last_attempt.job))
 
     async def reconcile(self):
-        """The reconciler's loop: a status is stored before any action but a look."""
-        subject, seen = read_subject(self.body, "test", self.classes), self.polled
-        subject = replace(subject, upstreams={name: upstream_of(other.body) for name, other in self.others.items()})
-        if self.survey and not (subject.status.phase == "Running" and seen):
-            await self.survey.refresh(subject)
-            while len(asyncio.all_tasks()) > 1:  # noqa: ASYNC110 (reads in the background take no time here)
-                await asyncio.sleep(0)
+        """As the work queue does, it goes round again at once if the reconciler asks for that."""
+        controller = self.env.controller
+        controller.classes.classes = dict(self.classes)
+        self.env.deliver_edits()
         for _ in range(100):
-            facts = self.survey.facts(subject) if self.survey else CloudFacts()
-            facts = self.neighbours.add_to(facts, subject.identity, subject, self.now())
-            facts = replace(facts, class_taken=self.queues.taken_before(subject))
-            decision = decide(replace(subject, facts=facts), seen, self.now())
-            subject = replace(subject, status=decision.status)
-            self.neighbours.note(subject.identity, subject, self.now())
-            self.wake(self.queues.note(subject))
-            if not isinstance(decision.action, Read) and [decision.status.to_json()] != self.writes[-1:]:
-                self.before_write()
-                self.writes.append(decision.status.to_json())
-            if decision.action is None:
-                return decision
-            seen = await self._gateway.perform(decision.action, subject)
-        raise AssertionError("the policy does not settle")
-
-    def poll_result(self):
-        attempt = self.status.open_attempt
-        if attempt and attempt.uid:
-            for job in self.cloud.jobs():
-                if job.name == attempt.job and not (report := job_report(job)).state.is_finished:
-                    return Observation(attempt.job, self.now(), Source.POLL, report)
-        return None
+            requeue = await controller.reconcile(self.key)
+            if requeue.after != 0:
+                wake_at = self.now() + timedelta(seconds=requeue.after) if requeue.after else None
+                return Reconciled(wake_at, requeue.failed, self.has_expired)
+        raise AssertionError("the reconciler does not settle")
 
     def run(self, until=lambda status: False, seconds=7 * 86400, poll=POLL, each_step=lambda: None):
         """Until the run ends, `until` holds or `seconds` have passed."""
         end = self.time + seconds
 
         async def steps():
+            is_poll_due = False
             while True:
-                each_step()
                 try:
-                    decision = await self.reconcile()
-                    wake_at = decision.wake_at.timestamp() if decision.wake_at else end
+                    if is_poll_due:
+                        await self.env.controller.poller.poll_everywhere()
+                    each_step()
+                    wake_at = (await self.reconcile()).wake_at
+                    due = wake_at.timestamp() if wake_at else end
                 except Crash:
-                    wake_at = self.time + 1
+                    self.env.restart()
+                    due = self.time + 1
                 status = self.status
                 if status.phase.is_final or until(status) or self.time >= end:
                     return status
                 next_poll = START + (self.elapsed // poll + 1) * poll
-                self.time = min(next_poll, max(wake_at, self.time + 1e-6), end)
-                if self.time == next_poll:
-                    self.polled = self.poll_result() if self.sees_polls else None
+                self.time = min(next_poll, max(due, self.time + 1e-6), end)
+                is_poll_due = self.time == next_poll
 
         status = asyncio.run(steps())
         self.check()
@@ -247,12 +261,20 @@ class Simulation:
     def rebuild(self):
         """The cluster is wiped, and the same manifest applied to a new one."""
         self.metadata |= {"uid": f"{self.metadata['uid']}+", "generation": 1}
-        self.writes, self.polled = [], None
+        self.metadata.pop("finalizers", None)
+        self.writes = []
+        self.env.restart()
+
+    def remove(self):
+        """The object is deleted at once."""
+        del self.env.simulations[self.key]
+        self.env.controller.jobs.remove(self.env.api.jobs.pop(self.key))
+        asyncio.run(self.env.controller.reconcile(self.key))
 
     def sleep(self, seconds):
         """Time passes with the operator down."""
         self.time += seconds
-        self.polled = None
+        self.env.restart()
 
     def check(self):
         check_statuses(self.writes)

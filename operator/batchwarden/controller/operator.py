@@ -111,7 +111,8 @@ class Operator:
             self._classes,
             self._poller,
             self._announcer,
-            Surroundings(self._survey, self._read_every_job, dependants, self._queue.add),
+            Surroundings(self._survey, self._read_every_job, dependants, self._queue.add, utc_now),
+            utc_now,
         )
 
     async def run(self, stop: asyncio.Event) -> None:

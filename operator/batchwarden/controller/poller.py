@@ -39,6 +39,9 @@ class _Location:
     """What the last list held beyond `jobs`. After a start, their owners are still to come."""
     asked: datetime | None = None
     """When that list was asked for. None if it failed."""
+    failures: int = 0
+    """Lists that have failed in a row."""
+    account_turn: int = 0
     is_wanted_now: bool = False
     has_polled: asyncio.Event = field(default_factory=asyncio.Event)
     memo: ReportMemo = field(default_factory=ReportMemo)
@@ -57,7 +60,9 @@ class Poller:
         wake: Callable[[Key, bool], None],
         backlog: Callable[[], int] = lambda: 0,
         namespaces: Sequence[str] = (),
+        clock: Callable[[], datetime] = utc_now,
     ) -> None:
+        self._clock = clock
         self._namespaces = namespaces
         self._batch = batch
         self._installation = installation
@@ -117,28 +122,33 @@ class Poller:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
+    async def poll(self, parent: str) -> None:
+        """Lists the unfinished jobs of one project and region."""
+        location, asked = self._locations[parent], self._clock()
+        # Any of its jobs' accounts can list them all. If one is refused, the next has its turn.
+        accounts = sorted({followed.account for followed in location.jobs.values()}, key=str)
+        account = accounts[location.account_turn % len(accounts)]
+        try:
+            listed = await self._batch.list_unfinished(parent, self._installation, account, location.memo)
+        except Exception:
+            log.exception("%s: polling failed", parent)
+            listed = None
+        if isinstance(listed, list):
+            location.failures, location.listed_at = 0, time.monotonic()
+            self._compare(parent, location, listed, asked)
+        else:
+            location.failures += 1
+            location.account_turn += 1
+            self._on_failure(parent, location, listed)
+        location.has_polled.set()
+
     async def _poll_while_needed(self, parent: str) -> None:
-        location, failures, turn = self._locations[parent], 0, 0
+        location = self._locations[parent]
         await asyncio.sleep(0 if location.is_wanted_now else self._interval)
         while location.jobs:
-            asked = utc_now()
-            # Any of its jobs' accounts can list them all. If one is refused, the next has its turn.
-            accounts = sorted({followed.account for followed in location.jobs.values()}, key=str)
-            account = accounts[turn % len(accounts)]
-            try:
-                listed = await self._batch.list_unfinished(parent, self._installation, account, location.memo)
-            except Exception:
-                log.exception("%s: polling failed", parent)
-                listed = None
-            if isinstance(listed, list):
-                failures, location.listed_at = 0, time.monotonic()
-                self._compare(parent, location, listed, asked)
-            else:
-                failures, turn = failures + 1, turn + 1
-                self._on_failure(parent, location, listed, failures)
-            location.has_polled.set()
-            del listed
-            await asyncio.sleep(max(self._interval - (utc_now() - asked).total_seconds(), self._interval / 10))
+            began = self._clock()
+            await self.poll(parent)
+            await asyncio.sleep(max(self._interval - (self._clock() - began).total_seconds(), self._interval / 10))
         location.has_polled.set()
         del self._locations[parent]
 
@@ -164,11 +174,11 @@ class Poller:
         location.reported = ours & location.suspected
         location.suspected = ours
 
-    def _on_failure(self, parent: str, location: _Location, failure: CallFailure | None, failures: int) -> None:
+    def _on_failure(self, parent: str, location: _Location, failure: CallFailure | None) -> None:
         location.asked = None
-        if failure and failures == 1:
+        if failure and location.failures == 1:
             log.warning("%s: listing jobs failed: %s %r", parent, failure.code, failure.message)
-        if failures % _FAILED_POLLS_BEFORE_WAKING == 0:
+        if location.failures % _FAILED_POLLS_BEFORE_WAKING == 0:
             # Those with no report have failed to get one themselves, and are already backing off.
             for followed in location.jobs.values():
                 if followed.seen:

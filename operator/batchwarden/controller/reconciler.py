@@ -1,12 +1,14 @@
 """One pass over one BatchJob: decide, record, act, and decide again until there is nothing to do."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from batchwarden.api import Body
 from batchwarden.api.status import BatchJobStatus
 from batchwarden.api.vocabulary import DeletionPolicy, Phase, Reason
-from batchwarden.controller import Key, utc_now
+from batchwarden.controller import Key
 from batchwarden.controller.announcer import Announcer
 from batchwarden.controller.classes import ClassCache
 from batchwarden.controller.jobs import JobCache, key_of, version_of
@@ -35,6 +37,7 @@ class Reconciler:
     poller: Poller
     announcer: Announcer
     surroundings: Surroundings
+    clock: Callable[[], datetime]
 
     async def reconcile(self, key: Key) -> Requeue:
         try:
@@ -79,7 +82,7 @@ class Reconciler:
             await self.surroundings.prepare(subject)
         while True:
             # Nothing is awaited between these three, so two gangs are never admitted to the same quota.
-            decision = decide(self.surroundings.informed(subject), seen, utc_now())
+            decision = decide(self.surroundings.informed(subject), seen, self.clock())
             subject = replace(subject, status=decision.status)
             self.surroundings.note(subject)
             if not isinstance(decision.action, Read):
@@ -99,13 +102,15 @@ class Reconciler:
             if await self.surroundings.is_awaited(key):
                 return Requeue(failed=True)
             await self.cluster.delete_job(job)
-        after = (decision.wake_at - utc_now()).total_seconds() if decision.wake_at else None
+        after = (decision.wake_at - self.clock()).total_seconds() if decision.wake_at else None
         return Requeue(after, failed=decision.retry)
 
     async def _read(self, job: Body, earlier_reads: int | None) -> Subject:
         classes = self.classes.classes
         subject = read_subject(job, self.installation, classes)
-        if subject.deletion is DeletionPolicy.FINISH and await self.cluster.is_in_terminating_namespace(job, utc_now()):
+        if subject.deletion is DeletionPolicy.FINISH and await self.cluster.is_in_terminating_namespace(
+            job, self.clock()
+        ):
             return read_subject(job, self.installation, self.classes.classes, is_namespace_ending=True)
         admission, status = subject.admission, subject.status
         # A class applied or edited a moment before its job may not have reached us yet.

@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
+from datetime import datetime
 
-from batchwarden.controller import Key, utc_now
+from batchwarden.controller import Key
 from batchwarden.controller.dependants import Dependants
 from batchwarden.controller.survey import Survey
 from batchwarden.policy.admission import Admitted
@@ -20,7 +21,9 @@ class Surroundings:
         read_every_job: Callable[[], Awaitable[Iterable[Subject]]],
         dependants: Dependants,
         wake: Callable[[Key], None],
+        clock: Callable[[], datetime],
     ) -> None:
+        self._clock = clock
         self.dependants = dependants
         self._survey = survey
         self._read_every_job = read_every_job
@@ -52,14 +55,14 @@ class Surroundings:
         return self.dependants.have_yet_to_note(key)
 
     def informed(self, subject: Subject) -> Subject:
-        facts = self._neighbours.add_to(self._survey.facts(subject), subject.key, subject, utc_now())
+        facts = self._neighbours.add_to(self._survey.facts(subject), subject.key, subject, self._clock())
         facts = replace(facts, class_taken=self._queues.taken_before(subject), class_held=self._queues.held(subject))
         return replace(subject, facts=facts, upstreams=self.dependants.upstreams(subject))
 
     def note(self, subject: Subject) -> None:
         if self._noted is not None:
             self._noted.add(subject.key)
-        self._neighbours.note(subject.key, subject, utc_now())
+        self._neighbours.note(subject.key, subject, self._clock())
         self.dependants.track(subject)
         for due in self._queues.note(subject):
             self._wake(due)

@@ -1,0 +1,76 @@
+"""The real reconciler with its caches, wired to an API server and a cloud in memory. The test is its work queue."""
+
+import asyncio
+from contextlib import suppress
+from datetime import timedelta
+from types import SimpleNamespace
+
+from pydantic import ValidationError
+
+from batchwarden.controller.classes import ClassCache
+from batchwarden.controller.dependants import Dependants
+from batchwarden.controller.jobs import JobCache
+from batchwarden.controller.poller import Poller
+from batchwarden.controller.reconciler import Reconciler
+from batchwarden.controller.surroundings import Surroundings
+from batchwarden.controller.survey import Survey
+from batchwarden.gcp.batch import BatchGateway
+from batchwarden.gcp.compute import ComputeGateway
+from batchwarden.policy.subject import read_subject
+
+INSTALLATION = "test"
+
+
+class SteppedPoller(Poller):
+    """Has no timer: it lists when the test says so."""
+
+    async def poll_everywhere(self):
+        for parent, location in list(self._locations.items()):
+            if location.jobs:
+                await self.poll(parent)
+
+    async def _poll_while_needed(self, parent):
+        self._locations[parent].has_polled.set()
+
+
+class GivenClasses(ClassCache):
+    """Holds the classes that the test puts in it."""
+
+    async def refresh(self, earlier_reads=None):
+        """There is nothing newer to read."""
+
+
+class Controller:
+    """Everything that an operator keeps in memory, and loses when it restarts."""
+
+    def __init__(self, cluster, client, rest, clock):
+        async def connect():
+            return client
+
+        self.woken = set()
+        """The keys that the poller, a class's queue or a dependency has asked to have reconciled."""
+        self.jobs = JobCache()
+        self.classes = GivenClasses(cluster, on_change=lambda: None)
+        batch = BatchGateway(connect, clock)
+        self.poller = SteppedPoller(batch, INSTALLATION, 0, lambda key, is_urgent: self.woken.add(key), clock=clock)
+        survey = Survey(ComputeGateway(rest, clock), clock, timedelta(seconds=30))
+        dependants = Dependants(self.jobs, cluster, self.woken.add)
+        self.surroundings = Surroundings(survey, self._read_every_job, dependants, self.woken.add, clock)
+        events = SimpleNamespace(announce=lambda job, event: None)
+        self._reconciler = Reconciler(
+            INSTALLATION, cluster, batch, self.jobs, self.classes, self.poller, events, self.surroundings, clock
+        )
+
+    async def reconcile(self, key):
+        self.woken.discard(key)
+        try:
+            return await self._reconciler.reconcile(key)
+        finally:  # reads in the background take no time here
+            await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+
+    async def _read_every_job(self):
+        jobs = []
+        for body in self.jobs:
+            with suppress(ValidationError):
+                jobs.append(read_subject(body, INSTALLATION, self.classes.classes))
+        return jobs
