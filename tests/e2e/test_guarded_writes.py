@@ -1,7 +1,8 @@
 import pytest
 
 from batchwarden.api import JOB_KIND
-from batchwarden.kube.cluster import Cluster, Conflict, Gone
+from batchwarden.kube.cluster import Cluster
+from batchwarden.kube.errors import Conflict, Gone
 from tests.support.manifests import job_spec, manifest
 
 

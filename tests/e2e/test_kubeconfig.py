@@ -8,8 +8,10 @@ import yaml
 
 from batchwarden.controller import StartupError
 from batchwarden.controller.preconditions import check_cluster
-from batchwarden.kube.cluster import Cluster, Target
-from batchwarden.kube.credentials import NoCluster
+from batchwarden.kube.cluster import Cluster
+from batchwarden.kube.credentials import Credentials
+from batchwarden.kube.errors import NoCluster
+from batchwarden.kube.paths import Target
 from tests.deploy.programs import run
 
 ADA = {"as": "ada", "as-uid": "7", "as-groups": ["ml", "bio"], "as-user-extra": {"example.com/scopes": ["a", "b"]}}
@@ -45,20 +47,21 @@ class Files:
         return server, json.loads(self.kubectl("auth", "whoami", "-ojson"))["status"]["userInfo"]
 
 
-async def as_the_operator():
-    async with Cluster.connect() as cluster:
+async def as_the_operator(credentials=None):
+    async with Cluster.connect(credentials=credentials) as cluster:
         target = Target.of("selfsubjectreviews", api="authentication.k8s.io/v1")
         review = await cluster._call("create", target, {"kind": "SelfSubjectReview"})
         return cluster.address, review["status"]["userInfo"]
 
 
 async def test_the_server_and_the_user_are_kubectls_and_stay_when_it_moves_on(files):
-    at_first = files.as_kubectl()
+    at_first, credentials = files.as_kubectl(), Credentials()
     assert at_first[1]["username"] == "ada"
-    assert await as_the_operator() == at_first
+    assert await as_the_operator(credentials) == at_first
     files.kubectl("config", "use-context", "batchwarden-sandbox")
     assert files.as_kubectl()[0] != at_first[0]
-    assert await as_the_operator() == at_first
+    await credentials.renew()
+    assert await as_the_operator(credentials) == at_first
 
 
 async def test_a_start_without_rights_says_how_to_bind_them(files):

@@ -4,7 +4,8 @@ import re
 import time
 
 from batchwarden.api import JOB_KIND
-from batchwarden.kube.cluster import Cluster, ClusterError
+from batchwarden.kube.cluster import Cluster
+from batchwarden.kube.errors import ClusterError
 from batchwarden.sandbox.api_client import collection_path
 from tests.e2e.harness import Recorder, eventually
 from tests.simulation.api_server import ApiServer, MemoryCluster

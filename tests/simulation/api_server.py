@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from batchwarden.api import CLASS_KIND, FINALIZER, JOB_KIND
 from batchwarden.api.crd import RESOURCES
-from batchwarden.kube.cluster import Conflict, Gone, Refused
+from batchwarden.kube.errors import Conflict, Gone, Refused
 
 _INITIAL_STATUS = next(resource.initial_status for resource in RESOURCES if resource.kind == JOB_KIND)
 

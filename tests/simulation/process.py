@@ -10,7 +10,7 @@ from batchwarden.controller.operator import Operator
 from batchwarden.controller.tenure import Tenure
 from batchwarden.gcp.connection import Endpoints
 from batchwarden.gcp.rest import RestError
-from batchwarden.kube.cluster import ClusterError
+from batchwarden.kube.errors import ClusterError
 from tests.simulation.api_server import MemoryCluster, copy, key_of
 from tests.simulation.cloud import BatchClient, RestClient, google_error
 from tests.simulation.loop import Loop

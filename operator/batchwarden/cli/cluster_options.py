@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from batchwarden.cli.terminal import safe, say
+from batchwarden.kube.paths import path_of
 from batchwarden.plugin.references import CRON, JOB, Kind, Reference, parse_reference
 
 if TYPE_CHECKING:
@@ -22,9 +23,7 @@ class Place(NamedTuple):
     namespace: str
 
     def path(self, kind: Kind, name: str = "") -> str:
-        from batchwarden.kube.session import collection
-
-        return collection(kind.plural, self.namespace) + f"/{name}" * bool(name)
+        return path_of(kind.plural, self.namespace, name)
 
 
 @contextmanager
@@ -32,8 +31,9 @@ def connect(
     namespace: str | None, context: str | None, kubeconfig: str | None, patience: float = 30
 ) -> Iterator[Place]:
     from batchwarden.kube.session import Session
+    from batchwarden.plugin.suspension import FIELD_MANAGER
 
-    with closing(Session(kubeconfig, context, patience)) as session:
+    with closing(Session(kubeconfig, context, FIELD_MANAGER, patience)) as session:
         yield Place(session, namespace or session.namespace)
 
 
@@ -91,10 +91,10 @@ def _complete_namespace(ctx: typer.Context) -> list[str]:
 
 
 def _complete_context(ctx: typer.Context) -> list[str]:
-    from batchwarden.kube.kubeconfig import context_names
+    from batchwarden.kube.kubeconfig import Kubeconfig
 
     with suppress(Exception):
-        return [safe(name) for name in context_names(ctx.params.get("kubeconfig"))]
+        return [safe(name) for name in Kubeconfig(ctx.params.get("kubeconfig")).context_names]
     return []
 
 

@@ -52,7 +52,7 @@ class ClusterCommand(TyperCommand):
 
         from batchwarden.api.base import describe_errors
         from batchwarden.gcp.user_session import GoogleError
-        from batchwarden.kube.kubeconfig import ClusterError
+        from batchwarden.kube.errors import ClusterError
 
         try:
             return super().invoke(ctx)

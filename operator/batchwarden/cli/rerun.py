@@ -71,7 +71,7 @@ def rerun(
 
 
 def _warn_of_copies(place: Place, job: dict[str, Any]) -> None:
-    from batchwarden.kube.kubeconfig import ClusterError
+    from batchwarden.kube.errors import ClusterError
     from batchwarden.plugin.rerun import RERUN_LABEL, family_of, newest_sound_copy
 
     with suppress(ClusterError):  # `rerun` doesn't need leave to list

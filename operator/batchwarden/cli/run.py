@@ -126,7 +126,7 @@ def run(
 
     from batchwarden.controller.operator import Settings, StartupError, run_until_signalled
     from batchwarden.gcp.connection import EndpointError, endpoints_in
-    from batchwarden.kube.credentials import NoCluster
+    from batchwarden.kube.errors import NoCluster
     from batchwarden.telemetry.logs import set_up_logging
     from batchwarden.telemetry.server import Address
 

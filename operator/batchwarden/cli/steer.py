@@ -72,7 +72,7 @@ def resume(
 
 def _each(wanted: list[Reference], act: Callable[[Reference], Done], output: Output) -> None:
     """As with kubectl, one object's trouble doesn't spare the others."""
-    from batchwarden.kube.kubeconfig import ClusterError
+    from batchwarden.kube.errors import ClusterError
 
     items: list[dict[str, Any]] = []
     for target in wanted:
@@ -94,7 +94,7 @@ def _each(wanted: list[Reference], act: Callable[[Reference], Done], output: Out
 
 
 def _cancel(place: Place, end: float, target: Reference) -> Done:
-    from batchwarden.kube.kubeconfig import ClusterError
+    from batchwarden.kube.errors import ClusterError
     from batchwarden.plugin.standing import Standing
 
     path = place.path(JOB, target.name)

@@ -70,12 +70,12 @@ def why(
 
 
 def _classes(place: Place) -> "Classes":
-    from batchwarden.kube.kubeconfig import ClusterError
-    from batchwarden.kube.session import collection
+    from batchwarden.kube.errors import ClusterError
+    from batchwarden.kube.paths import path_of
     from batchwarden.plugin.case import read_classes
 
     try:
-        return read_classes(place.session.items(collection(CLASS_PLURAL))[0])
+        return read_classes(place.session.items(path_of(CLASS_PLURAL))[0])
     except ClusterError:  # a tenant may not be allowed to
         return {}
 

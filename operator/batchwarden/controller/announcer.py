@@ -8,7 +8,8 @@ from datetime import datetime
 from batchwarden.api import JOB_KIND, Body
 from batchwarden.controller import utc_now
 from batchwarden.controller.jobs import key_of
-from batchwarden.kube.cluster import Cluster, ClusterError
+from batchwarden.kube.cluster import Cluster
+from batchwarden.kube.errors import ClusterError
 from batchwarden.pacing import Priority, current_priority
 from batchwarden.policy.announcements import Announcement
 from batchwarden.telemetry.logs import about

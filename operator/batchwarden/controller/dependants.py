@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from batchwarden.controller import Key
 from batchwarden.controller.jobs import JobCache
-from batchwarden.kube.cluster import Cluster, Gone
+from batchwarden.kube.cluster import Cluster
+from batchwarden.kube.errors import Gone
 from batchwarden.policy.subject import Subject
 from batchwarden.policy.upstream import Upstream, upstream_of
 

@@ -11,7 +11,7 @@ from batchwarden.api import Body
 from batchwarden.controller import StartupError, utc_now
 from batchwarden.controller.presence import Presence
 from batchwarden.controller.tenure import Tenure, uptime
-from batchwarden.kube.cluster import ClusterError, Conflict, Gone, Refused
+from batchwarden.kube.errors import ClusterError, Conflict, Gone, Refused
 from batchwarden.kube.leases import Leases
 
 log = logging.getLogger(__name__)

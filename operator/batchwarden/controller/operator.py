@@ -37,7 +37,9 @@ from batchwarden.controller.watches import Breakages, Watch, keep_watching
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.compute import ComputeGateway
 from batchwarden.gcp.connection import Endpoints
-from batchwarden.kube.cluster import Cluster, ClusterError
+from batchwarden.kube.cluster import Cluster
+from batchwarden.kube.credentials import Credentials
+from batchwarden.kube.errors import ClusterError
 from batchwarden.kube.leases import lease_name, own_namespace
 from batchwarden.policy.cron.children import is_held
 from batchwarden.policy.subject import Subject, read_subject
@@ -222,15 +224,16 @@ async def run_until_signalled(settings: Settings, endpoints: Endpoints) -> None:
     # The modules never become garbage, and the default threshold has the collector walk every cached job too often.
     gc.freeze()
     gc.set_threshold(20_000)
-    stop = asyncio.Event()
+    stop, credentials = asyncio.Event(), Credentials()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async def lead(tenure: Tenure, health: Health, over: asyncio.Event) -> None:
         # Nothing is kept from an earlier tenure: another leader may have changed anything since.
-        async with Cluster.connect(tenure.fence) as cluster:
+        async with Cluster.connect(tenure.fence, credentials) as cluster:
             await Operator(settings, cluster, endpoints, tenure, health).run(over)
 
     name = lease_name(settings.installation, settings.namespaces)
     lease = LeaseSettings(settings.lease_namespace or own_namespace(), name, settings.lease_duration.total_seconds())
-    await run_replica(lease, settings.metrics_address, partial(check_cluster, settings.namespaces), lead, stop)
+    check = partial(check_cluster, settings.namespaces, credentials=credentials)
+    await run_replica(lease, settings.metrics_address, credentials, check, lead, stop)

@@ -6,7 +6,8 @@ import time
 from collections.abc import Sequence
 
 from batchwarden.controller import StartupError
-from batchwarden.kube.cluster import ClusterError, Gone, Refused
+from batchwarden.kube.credentials import Credentials
+from batchwarden.kube.errors import ClusterError, Gone, Refused
 from batchwarden.kube.schemas import Schemas, shortcomings
 
 log = logging.getLogger(__name__)
@@ -17,8 +18,10 @@ _APPLY = "batchwarden crds | kubectl apply --server-side --force-conflicts -f -"
 _NAMED_AT_MOST = 5
 
 
-async def check_cluster(namespaces: Sequence[str], patience: float = _PUBLISHING_SECONDS) -> None:
-    async with Schemas.connect() as cluster:
+async def check_cluster(
+    namespaces: Sequence[str], patience: float = _PUBLISHING_SECONDS, credentials: Credentials | None = None
+) -> None:
+    async with Schemas.connect(credentials=credentials) as cluster:
         try:
             await cluster.list_classes()
             for namespace in namespaces or (None,):

@@ -16,7 +16,8 @@ from batchwarden.controller.poller import Poller
 from batchwarden.controller.queue import Requeue
 from batchwarden.controller.surroundings import Surroundings
 from batchwarden.gcp.batch import BatchGateway
-from batchwarden.kube.cluster import Cluster, ClusterError, Conflict, Gone
+from batchwarden.kube.cluster import Cluster
+from batchwarden.kube.errors import ClusterError, Conflict, Gone
 from batchwarden.policy.actions import Read
 from batchwarden.policy.admission import Obstacle
 from batchwarden.policy.announcements import Announcement, announcements

@@ -13,6 +13,7 @@ from batchwarden.controller import StartupError
 from batchwarden.controller.election import Election, LeaseSettings
 from batchwarden.controller.presence import Presence
 from batchwarden.controller.tenure import Tenure, uptime
+from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.leases import Leases
 from batchwarden.telemetry.health import Health
 from batchwarden.telemetry.server import Address, serving
@@ -30,6 +31,7 @@ Work = Callable[[Tenure, Health, asyncio.Event], Coroutine[Any, Any, None]]
 async def run_replica(
     lease: LeaseSettings,
     address: Address | None,
+    credentials: Credentials,
     check: Callable[[], Awaitable[None]],
     work: Work,
     stop: asyncio.Event,
@@ -46,7 +48,7 @@ async def run_replica(
                 raise StartupError(f"Can't listen on {address}: {why}. Choose another --metrics-address.") from error
             log.info("serving /metrics, /healthz and /readyz on %s", address)
         await check()
-        async with _campaigning(election, health) as campaign:
+        async with _campaigning(election, credentials, health) as campaign:
             while not (stop.is_set() or campaign.done()):
                 if (tenure := election.tenure) and tenure.holds():
                     await _lead(tenure, health, work, stop)
@@ -68,12 +70,14 @@ async def _lead(tenure: Tenure, health: Health, work: Work, stop: asyncio.Event)
 
 
 @asynccontextmanager
-async def _campaigning(election: Election, health: Health) -> AsyncIterator[asyncio.Future[None]]:
+async def _campaigning(
+    election: Election, credentials: Credentials, health: Health
+) -> AsyncIterator[asyncio.Future[None]]:
     """On a thread and a connection of its own, so that a long backlog can't cost the Lease."""
     leaving = threading.Event()
 
     async def campaign() -> None:
-        async with Leases.connect() as leases:
+        async with Leases.connect(credentials=credentials) as leases:
             next_turn = uptime()
             while not leaving.is_set():
                 if uptime() >= next_turn and not health.is_loop_stuck():

@@ -12,7 +12,8 @@ from batchwarden.controller.announcer import Announcer
 from batchwarden.controller.jobs import key_of
 from batchwarden.controller.queue import Requeue, WorkQueue
 from batchwarden.controller.watches import watch_until_trouble
-from batchwarden.kube.cluster import Cluster, ClusterError, Conflict, Gone, Refused
+from batchwarden.kube.cluster import Cluster
+from batchwarden.kube.errors import ClusterError, Conflict, Gone, Refused
 from batchwarden.policy.cron.actions import Answer, Create, Delete
 from batchwarden.policy.cron.children import belongs_to, parent_of, short_name
 from batchwarden.policy.cron.decide import decide

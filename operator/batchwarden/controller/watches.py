@@ -9,8 +9,7 @@ from typing import Any
 
 from batchwarden.api import CLASS_PLURAL, JOB_PLURAL, Body
 from batchwarden.kube import watch
-from batchwarden.kube.cluster import ClusterError
-from batchwarden.kube.credentials import NoCluster
+from batchwarden.kube.errors import ClusterError, NoCluster
 from batchwarden.kube.transport import Transport
 
 log = logging.getLogger(__name__)

@@ -3,10 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import NamedTuple, Self
-
-import aiohttp
-from pydantic_core import from_json, to_json
+from typing import Self
 
 from batchwarden.api import (
     API_VERSION,
@@ -19,33 +16,16 @@ from batchwarden.api import (
     JOB_PLURAL,
     Body,
 )
+from batchwarden.kube.async_client import AsyncClient, Request
+from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.errors import ClusterError, Conflict, Gone, Refused
-from batchwarden.kube.transport import Transport
-from batchwarden.pacing import Fence, Gate
+from batchwarden.kube.paths import Target, with_query
+from batchwarden.pacing import Fence
 from batchwarden.telemetry.calls import count_call
 
-__all__ = ["Cluster", "ClusterError", "Conflict", "Gone", "Refused", "Target", "path_of"]
-
 _MANAGER = "batchwarden"
-_REQUESTS_AT_ONCE = 16
-_TIMEOUT = aiohttp.ClientTimeout(total=30)
 _MAX_EVENT_NOTE_BYTES = 1024
 _METHODS = {"get": "GET", "list": "GET", "create": "POST", "replace": "PUT", "patch": "PATCH", "delete": "DELETE"}
-
-
-def path_of(plural: str, namespace: str | None, api: str = API_VERSION) -> str:
-    return f"/apis/{api}/namespaces/{namespace}/{plural}" if namespace else f"/apis/{api}/{plural}"
-
-
-class Target(NamedTuple):
-    resource: str
-    """As RBAC and the metrics name it, such as batchjobs/status."""
-    path: str
-
-    @classmethod
-    def of(cls, resource: str, namespace: str | None = None, name: str = "", api: str = API_VERSION) -> "Target":
-        plural, _, subresource = resource.partition("/")
-        return cls(resource, "/".join(filter(None, (path_of(plural, namespace, api), name, subresource))))
 
 
 def _target(job: Body, subresource: str = "") -> Target:
@@ -54,20 +34,23 @@ def _target(job: Body, subresource: str = "") -> Target:
 
 
 class Cluster:
-    def __init__(self, transport: Transport, fence: Fence | None = None) -> None:
-        self._transport = transport
-        self._fence = fence
-        self._slots = Gate(_REQUESTS_AT_ONCE)
+    def __init__(self, client: AsyncClient) -> None:
+        self._client = client
 
     @classmethod
     @asynccontextmanager
-    async def connect(cls, fence: Fence | None = None) -> AsyncIterator[Self]:
-        async with Transport.open() as transport:
-            yield cls(transport, fence)
+    async def connect(cls, fence: Fence | None = None, credentials: Credentials | None = None) -> AsyncIterator[Self]:
+        """Connections that must reach the same cluster share their `credentials`."""
+        credentials = credentials or Credentials()
+        client = AsyncClient(credentials, await credentials.current(), fence)
+        try:
+            yield cls(client)
+        finally:
+            await client.close()
 
     @property
     def address(self) -> str:
-        return self._transport.address
+        return self._client.server
 
     async def list_classes(self) -> list[Body]:
         return list((await self._call("list", Target.of(CLASS_PLURAL)))["items"])
@@ -169,17 +152,9 @@ class Cluster:
     async def _call(self, verb: str, target: Target, body: object = None, /, **query: str | None) -> Body:
         patch_type = "application/json-patch+json" if isinstance(body, list) else "application/merge-patch+json"
         content_type = patch_type if verb == "patch" else "application/json"
-        params = {name: value for name, value in query.items() if value is not None}
-        data = None if body is None else to_json(body)
+        request = Request(_METHODS[verb], with_query(target.path, **query), body, content_type)
         try:
-            async with self._slots:
-                if self._fence:
-                    await self._fence()
-                request = self._transport.request(
-                    _METHODS[verb], target.path, content_type, params=params, data=data, timeout=_TIMEOUT
-                )
-                async with request as response:
-                    reply: Body = from_json(await response.read())
+            reply = await self._client.call(request)
         except ClusterError as error:
             count_call("kubernetes", f"{verb} {target.resource}", _code(error))
             raise
@@ -190,4 +165,4 @@ class Cluster:
 def _code(error: ClusterError) -> str | None:
     if isinstance(error, Gone | Conflict):
         return None
-    return type(error.__cause__).__name__ if error.__cause__ else str(error).partition(" ")[0]
+    return str(error.status) if error.status else type(error.__cause__ or error).__name__

@@ -6,10 +6,16 @@ import json
 class ClusterError(Exception):
     """The API server could not be reached, or refused."""
 
-    def __init__(self, message: str, explanation: str = "") -> None:
+    def __init__(self, message: str, status: int = 0, explanation: str = "") -> None:
         super().__init__(message)
+        self.status = status
+        """The HTTP status, or 0 if there was no answer."""
         self.explanation = explanation or message
         """The server's own sentence, if it gave one."""
+
+
+class NoCluster(ClusterError):
+    """The kubeconfig, or the pod's service account, gives no usable server and credentials."""
 
 
 class Refused(ClusterError):
@@ -36,4 +42,4 @@ def error_of(status: int, reason: str | None, body: str) -> ClusterError:
         explanation = str(json.loads(body)["message"])
     except (ValueError, KeyError, TypeError):
         explanation = ""
-    return _OF_STATUS.get(status, ClusterError)(f"{status} {reason}: {body}".strip(), explanation)
+    return _OF_STATUS.get(status, ClusterError)(f"{status} {reason}: {body}".strip(), status, explanation)

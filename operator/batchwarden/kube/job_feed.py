@@ -6,8 +6,9 @@ import time
 from typing import NamedTuple, Self
 
 from batchwarden.api import JOB_PLURAL, Body
-from batchwarden.kube.kubeconfig import ClusterError
-from batchwarden.kube.session import Session, collection
+from batchwarden.kube.errors import ClusterError
+from batchwarden.kube.paths import path_of
+from batchwarden.kube.session import Session
 
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 2
@@ -31,7 +32,7 @@ class JobFeed:
 
     def __init__(self, session: Session, namespace: str, names: list[str]) -> None:
         self._session, self._names = session, set(names)
-        self._path = collection(JOB_PLURAL, namespace)
+        self._path = path_of(JOB_PLURAL, namespace)
         self._selector = {"fieldSelector": f"metadata.name={names[0]}"} if len(names) == 1 else {}
         self._news: queue.SimpleQueue[Change | Outage | Exception] = queue.SimpleQueue()
         self._closed = threading.Event()

@@ -1,167 +1,153 @@
-"""Finds a user's cluster, credentials and namespace as kubectl does."""
+"""Finds the cluster, credentials and namespace. The client's loaders do the work, corrected to agree with kubectl."""
 
-import ipaddress
-import logging
+import math
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import yaml
 from kubernetes.client.configuration import Configuration
 from kubernetes.config.config_exception import ConfigException
 from kubernetes.config.incluster_config import load_incluster_config
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
 
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+from batchwarden.kube.access import Access
+from batchwarden.kube.errors import NoCluster
+from batchwarden.kube.exec_plugin import run_plugin
 
-
-class ClusterError(Exception):
-    def __init__(self, message: str, status: int = 0) -> None:
-        super().__init__(message)
-        self.status = status
-        """The API server's answer, or 0 for none."""
+POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_TOKEN_FILE_REREAD_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Access:
-    configuration: Configuration
-    context: str | None
-    namespace: str
-    impersonation: list[tuple[str, str]]
-
-
-@dataclass(frozen=True)
-class Context:
-    name: str
-    namespace: str
-    cluster: dict[str, Any]
-    impersonation: list[tuple[str, str]]
-    """Headers. The library leaves them out, and would act with more rights than kubectl does."""
-
-
-class _NoContext(ValueError):
+class NoContext(NoCluster):
     """What to do about it depends on the command."""
 
 
-def find_access(kubeconfig: str | None, context: str | None) -> Access:
-    source = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    with explaining_faults(source, ConfigException):
-        if kubeconfig:
-            Path(kubeconfig).expanduser().stat()
-        files = read_files([kubeconfig] if kubeconfig else source.split(os.pathsep))
-        if not files and not context and os.environ.get("KUBERNETES_SERVICE_HOST"):
-            return _as_the_pod()
-        return _as_in(files, context)
+class Kubeconfig:
+    """The file at `path`, else the files in KUBECONFIG, else ~/.kube/config. Nothing is ever written back."""
+
+    def __init__(self, path: str | None = None) -> None:
+        self._source = path or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        self._merger = KubeConfigMerger("")  # type: ignore[no-untyped-call]
+        with _explaining_faults(self._source):
+            if path:
+                self._merge(path)
+            else:
+                for listed in filter(None, self._source.split(os.pathsep)):
+                    with suppress(FileNotFoundError):
+                        self._merge(listed)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._merger.config_files
+
+    @property
+    def context_names(self) -> list[str]:
+        return sorted(str(entry.value.get("name")) for entry in self._entries("context"))
+
+    def access(self, context: str | None = None) -> Access:
+        """May run a credential plugin, for as long as that takes."""
+        name = self._choose(context)
+        with _explaining_faults(self._source):
+            chosen = self._find("context", name).value
+            cluster, user = self._find("cluster", chosen.get("cluster")), self._find("user", chosen.get("user"))
+            if not cluster.value.get("server"):
+                raise ValueError(f"context {name} leads to no server")
+            renew_at = _complete_credentials(user, cluster)
+            configuration = Configuration()
+            # The loader puts keys in temporary files, and leaves them there until a clean exit.
+            with TemporaryDirectory() as folder:
+                loader = KubeConfigLoader(self._merger.config, name, config_base_path=None, temp_file_path=folder)  # type: ignore[no-untyped-call]
+                loader.load_and_set(configuration)  # type: ignore[no-untyped-call]
+                access = Access.of(configuration, cluster.value.get("proxy-url"))
+            namespace, impersonation = chosen.get("namespace") or "default", _impersonation(user.value)
+            return replace(access, context=name, namespace=namespace, impersonation=impersonation, renew_at=renew_at)
+
+    def _merge(self, path: str) -> None:
+        try:
+            with suppress(ConfigException):  # the file is empty
+                self._merger.load_config(Path(path).expanduser())  # type: ignore[no-untyped-call]
+        except (AttributeError, KeyError, TypeError) as error:
+            raise ValueError("it is not a kubeconfig") from error
+
+    def _choose(self, wanted: str | None) -> str:
+        # kubectl takes the first file's, and the client the last's, which may be another cluster.
+        current = (config.get("current-context") for config in self._merger.config_files.values())
+        name = wanted or next(filter(None, current), None)
+        if not self._entries("context"):
+            raise NoContext(f"can't use {self._source}: it names no cluster")
+        if not name:
+            raise NoContext(f"can't use {self._source}: it has no current context")
+        if name not in self.context_names:
+            raise NoContext(f"can't use {self._source}: it has no context {name}")
+        return name
+
+    def _entries(self, kind: str) -> list[ConfigNode]:
+        return [] if self.is_empty else list(self._merger.config.value[f"{kind}s"])
+
+    def _find(self, kind: str, name: str | None) -> ConfigNode:
+        for entry in self._entries(kind):
+            if entry.value["name"] == name:
+                # The client's errors quote an entry's label, and it labels each with its whole content.
+                entry.name = f"{kind} {name}"
+                return ConfigNode(entry.name, entry.value.get(kind) or {}, entry.path)  # type: ignore[no-untyped-call]
+        return ConfigNode(kind, {})  # type: ignore[no-untyped-call]
 
 
-@contextmanager
-def explaining_faults(source: str, library_error: type[Exception]) -> Iterator[None]:
-    try:
-        yield
-    except yaml.YAMLError:  # its text quotes the file, which holds secrets
-        raise ClusterError(f"can't use {source}: it is not valid YAML") from None
-    except OSError as error:
-        raise ClusterError(f"can't use {error.filename or source}: {error.strerror}") from error
-    except (library_error, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ClusterError(f"can't use {source}: {error}") from error
+def is_in_pod() -> bool:
+    return bool(os.environ.get("KUBERNETES_SERVICE_HOST"))
 
 
-def read_files(paths: list[str]) -> dict[str, dict[str, Any]]:
-    """Missing and empty files are passed over."""
-    files = (Path(path).expanduser() for path in paths if path)
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    found = {str(file): config for file in files if file.exists() and (config := yaml.load(file.read_bytes(), loader))}
-    if not all(isinstance(config, dict) for config in found.values()):
-        raise ValueError("it is not a kubeconfig")
-    return found
+def pod_access() -> Access:
+    configuration = Configuration()
+    with _explaining_faults("this pod's service account"):
+        load_incluster_config(configuration)  # type: ignore[no-untyped-call]
+        return replace(Access.of(configuration), renew_at=time.time() + _TOKEN_FILE_REREAD_SECONDS)
 
 
-def context_names(kubeconfig: str | None) -> list[str]:
-    source = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    return _names(read_files(source.split(os.pathsep)), "contexts")
+def pod_namespace() -> str:
+    with _explaining_faults("this pod's service account"):
+        return os.environ.get("POD_NAMESPACE") or POD_NAMESPACE_FILE.read_text().strip()
 
 
-def _names(files: dict[str, dict[str, Any]], section: str) -> list[str]:
-    return sorted({entry["name"] for config in files.values() for entry in config.get(section) or ()})
+def _complete_credentials(user: ConfigNode, cluster: ConfigNode) -> float:
+    """Puts a plugin's answer in the plugin's place, in memory. Returns when to read the credentials again."""
+    plugin = user.value.pop("exec", None)
+    if user.value.get("token"):
+        return math.inf
+    if user.value.get("tokenFile"):
+        return time.time() + _TOKEN_FILE_REREAD_SECONDS
+    if not plugin:
+        return math.inf
+    credential = run_plugin(ConfigNode("exec", plugin, user.path), cluster)  # type: ignore[no-untyped-call]
+    user.value.update(credential.fields)
+    return credential.expires_at
 
 
-def _first(files: dict[str, dict[str, Any]], kind: str, name: str | None) -> dict[str, Any]:
-    entries = (entry for config in files.values() for entry in config.get(f"{kind}s") or ())
-    return next((entry.get(kind) or {} for entry in entries if entry["name"] == name), {})
-
-
-def choose_context(files: dict[str, dict[str, Any]], wanted: str | None) -> Context:
-    # kubectl takes the first file's, and the library the last's, which may be another cluster.
-    name = wanted or next(filter(None, (config.get("current-context") for config in files.values())), None)
-    if not (known := _names(files, "contexts")):
-        raise _NoContext("it names no cluster")
-    if not name or name not in known:
-        raise _NoContext(f"it has no context {name}" if name else "it has no current context")
-    chosen = _first(files, "context", name)
-    user, cluster = _first(files, "user", chosen.get("user")), _first(files, "cluster", chosen.get("cluster"))
-    if not cluster.get("server"):
-        raise ValueError(f"context {name} leads to no server")
-    return Context(name, chosen.get("namespace") or "default", cluster, _impersonation(user))
-
-
-def _impersonation(user: dict[str, Any]) -> list[tuple[str, str]]:
+def _impersonation(user: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    """The client leaves these headers out, and would act with more rights than kubectl does."""
     headers = [("Impersonate-User", user.get("as")), ("Impersonate-Uid", user.get("as-uid"))]
     headers += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
     for key, values in (user.get("as-user-extra") or {}).items():
         headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
-    return [(header, str(value)) for header, value in headers if value]
-
-
-def _as_in(files: dict[str, dict[str, Any]], wanted: str | None) -> Access:
-    try:
-        context = choose_context(files, wanted)
-    except _NoContext as lack:
-        if known := _names(files, "contexts"):
-            raise ValueError(f"{lack}. Give --context one of: {', '.join(known)}.") from lack
-        raise ValueError(f"{lack}. Set KUBECONFIG or --kubeconfig, or try `batchwarden sandbox`.") from lack
-
-    configuration = Configuration()
-    merged = KubeConfigMerger(os.pathsep.join(files)).config  # type: ignore[no-untyped-call]
-    with raising_logged_errors():
-        KubeConfigLoader(merged, context.name, config_base_path=None).load_and_set(configuration)  # type: ignore[no-untyped-call]
-    if "proxy-url" not in context.cluster and _is_loopback(urlsplit(configuration.host).hostname or ""):
-        configuration.proxy = None
-    return Access(configuration, context.name, context.namespace, context.impersonation)
-
-
-def _as_the_pod() -> Access:
-    configuration = Configuration()
-    load_incluster_config(configuration)  # type: ignore[no-untyped-call]
-    return Access(configuration, None, os.environ.get("POD_NAMESPACE") or _POD_NAMESPACE.read_text().strip(), [])
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
-
-
-class _Complaints(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__(logging.ERROR)
-        self.messages: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(record.getMessage())
+    return tuple((header, str(value)) for header, value in headers if value)
 
 
 @contextmanager
-def raising_logged_errors() -> Iterator[None]:
-    """When a credential plugin fails, the library only logs that, and goes on as nobody."""
-    handler = _Complaints()
-    logging.root.addHandler(handler)
+def _explaining_faults(source: str) -> Iterator[None]:
     try:
         yield
-    finally:
-        logging.root.removeHandler(handler)
-    if handler.messages:
-        raise ClusterError(f"the kubeconfig's credential plugin failed: {handler.messages[0]}", 401)
+    except NoCluster:
+        raise
+    except yaml.YAMLError:  # its text quotes the file, which holds secrets
+        raise NoCluster(f"can't use {source}: it is not valid YAML") from None
+    except OSError as error:
+        raise NoCluster(f"can't use {error.filename or source}: {error.strerror or error}") from error
+    except Exception as error:  # the loader checks little, and lets an identity provider's errors through
+        raise NoCluster(f"can't use {source}: {error}") from error

@@ -4,13 +4,14 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from batchwarden.api import Body
-from batchwarden.kube.cluster import Cluster, Gone, Target
+from batchwarden.kube.cluster import Cluster
+from batchwarden.kube.errors import Gone
+from batchwarden.kube.kubeconfig import POD_NAMESPACE_FILE
+from batchwarden.kube.paths import Target
 
 _API = "coordination.k8s.io/v1"
-_POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 def lease_name(installation: str, namespaces: Sequence[str]) -> str:
@@ -29,8 +30,8 @@ def own_namespace() -> str:
     if namespace := os.environ.get("POD_NAMESPACE"):
         return namespace
     # With KUBECONFIG, the pod's namespace may be one of another cluster.
-    if not os.environ.get("KUBECONFIG") and _POD_NAMESPACE_FILE.exists():
-        return _POD_NAMESPACE_FILE.read_text().strip()
+    if not os.environ.get("KUBECONFIG") and POD_NAMESPACE_FILE.exists():
+        return POD_NAMESPACE_FILE.read_text().strip()
     return "default"
 
 

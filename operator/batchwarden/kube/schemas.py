@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from batchwarden.api import API_VERSION, CLASS_KIND, JOB_KIND
 from batchwarden.api.crd import RESOURCES, Schema
-from batchwarden.kube.cluster import Cluster, Target
+from batchwarden.kube.cluster import Cluster
+from batchwarden.kube.paths import Target
 
 
 class Schemas(Cluster):

@@ -8,8 +8,8 @@ import aiohttp
 from pydantic_core import from_json
 
 from batchwarden.api import Body
-from batchwarden.kube.cluster import path_of
 from batchwarden.kube.errors import ClusterError, Expired, error_of
+from batchwarden.kube.paths import path_of
 from batchwarden.kube.transport import Transport
 
 log = logging.getLogger(__name__)
