@@ -113,6 +113,66 @@ def test_mistakes_get_the_same_sentence_from_both(box, kind, spec, words):
         assert words in (complaint or "accepted")
 
 
+def with_step_timeout(value):
+    return job_spec(task={"steps": [{"script": "true", "timeout": value}]})
+
+
+def with_backoff(value):
+    return job_spec(retry={"backoff": {"max": value}})
+
+
+def with_boot_disk(value):
+    return job_spec(machines=[{"bootDisk": {"size": value}}])
+
+
+def with_memory(value):
+    return task(memory=value)
+
+
+@pytest.mark.parametrize(
+    ("spec_with", "values", "words"),
+    [
+        (with_step_timeout, [3600, "3600", "0", "", "1.5h", "500ms", "2w", "1H", "1 h", "-1s", "1h30"], "such as 90s"),
+        (with_step_timeout, ["0s", "0h00m"], "a timeout of zero"),
+        (with_boot_disk, [200, "200", "200GB", "200gi", "200 Gi", "1e3G", "", "9Gi", "65Ti"], "such as 200Gi"),
+        (with_memory, [16, "16GB", "16g", "512m", "16K", "-1Gi", "16777215", "15Mi", "64.001Ti"], "such as 512Mi"),
+    ],
+)
+def test_a_common_mistake_in_a_unit_gets_the_sentence_and_no_regex(box, spec_with, values, words):
+    for value in values:
+        server, model = refusals(box, JOB_KIND, spec_with(value))
+        assert words in model, value
+        assert (server.count(words), server.count("Invalid value")) == (1, 1), server
+        assert "should match" not in server
+
+
+@pytest.mark.parametrize(
+    ("spec_with", "values", "words"),
+    [
+        (with_backoff, ["30m1h", "1h1h", "h", "10000d", "100000000s"], "such as 90s"),
+        (with_boot_disk, ["10.0001Gi", "20.Gi", ".5Ti", "1.2.3Ti", "Gi", "000000000020Gi"], "such as 200Gi"),
+    ],
+)
+def test_a_rare_mistake_in_a_unit_is_told_what_to_write_too(box, spec_with, values, words):
+    for value in values:
+        for complaint in refusals(box, JOB_KIND, spec_with(value)):
+            assert words in (complaint or "accepted"), value
+
+
+@pytest.mark.parametrize(
+    ("spec_with", "values"),
+    [
+        (with_backoff, ["0s", "0d0h0m0s"]),
+        (with_step_timeout, ["1s", "01s", "0h1m", "10m0s", "9999d99999h999999m99999999s"]),
+        (with_boot_disk, ["10Gi", "11G", "0.01Ti", "64Ti", "70T", "68719476736Ki", "00000000020.000Gi"]),
+        (with_memory, ["16Mi", "17M", "16384Ki", "0.016Gi", "64Ti"]),
+    ],
+)
+def test_the_limits_of_durations_and_sizes_are_accepted(box, spec_with, values):
+    for value in values:
+        assert refusals(box, JOB_KIND, spec_with(value)) == (None, None), value
+
+
 def quantities(*units):
     numbers = st.sampled_from(["", "0", "00", "1", "16", "1.5", "0.25", "0.0001", "64", "65", "99999", "-1", "1e3"])
     text = st.lists(st.tuples(numbers, st.sampled_from(["", "\n", *units])).map("".join), min_size=1, max_size=2)

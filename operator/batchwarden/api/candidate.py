@@ -50,4 +50,5 @@ class Candidate(StatusModel, frozen=True):
     def describe(self, nodes: int, machine_type: str | None = None) -> str:
         machine = f"{self.provisioning} {machine_type or self.machine_type or 'VM'}"
         gpus = f" with {self.gpus} x {self.gpu_type}" if self.gpus else ""
-        return f"{f'{nodes} x' if nodes > 1 else 'a'} {machine}{gpus} in {', '.join(self.zones or [self.region])}"
+        how_many = f"{nodes} x" if nodes > 1 else "a"
+        return f"{how_many} {machine}{gpus} in {', '.join(self.zones or [self.region])}"

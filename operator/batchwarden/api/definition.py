@@ -13,10 +13,14 @@ _PATHS = ("className", "array.count", "array.indexes", "gang.nodes", *(f"task.{n
 _SORTED_BY = {"env": "name", "volumes": "mountPath"}
 
 
+def _is_set(root: str, path: str) -> str:
+    parent = path.rpartition(".")[0]
+    return f"(has({root}.{parent}) && has({root}.{path}))" if parent else f"(has({root}.{path}))"
+
+
 def _is_unchanged(path: str) -> str:
     """On the spec, since a rule on a field itself is skipped when the field is added or removed."""
-    parent = path.rpartition(".")[0]
-    new, old = (f"({f'has({it}.{parent}) && ' * bool(parent)}has({it}.{path}))" for it in ("self", "oldSelf"))
+    new, old = _is_set("self", path), _is_set("oldSelf", path)
     return f"{new} == {old} && (!{new} || self.{path} == oldSelf.{path})"
 
 
@@ -41,7 +45,8 @@ def definition_hash(spec: Mapping[str, Any]) -> str:
     written = {}
     for path in _PATHS:
         parent, _, name = path.rpartition(".")
-        written[path] = (spec.get(parent) or {} if parent else spec).get(name)
+        section = (spec.get(parent) or {}) if parent else spec
+        written[path] = section.get(name)
     text = json.dumps(_canonical(written), sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 

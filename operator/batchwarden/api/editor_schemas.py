@@ -10,9 +10,7 @@ from batchwarden.api.crd import RESOURCES, Schema
 from batchwarden.api.manifest_schema import manifest_schema
 
 # A rule that can hold only if the value matches a pattern.
-_NEEDS_A_PATTERN = re.compile(
-    r"(?:type\(self\) == string && )?(?:self != '' && )?self\.matches\(r'([^']*)'\)(?: && [^|?]*)?"
-)
+_NEEDS_A_PATTERN = re.compile(r"self\.matches\(r'([^']*)'\)")
 
 
 def editor_schemas() -> dict[Path, str]:
@@ -34,7 +32,9 @@ def editor_schemas() -> dict[Path, str]:
 def _plain(node: Schema) -> Schema:
     plain = {key: value for key, value in node.items() if not key.startswith("x-kubernetes-")}
     if node.get("x-kubernetes-int-or-string"):
-        plain["type"] = "string"  # integers get as far as a rule, only to be told to give a unit
+        # A duration or size. Its pattern's first branch is the syntax; the others pass mistakes on to its first rule.
+        syntax, _, _ = node["pattern"].partition("$|")
+        plain |= {"type": "string", "pattern": f"{syntax}$", "patternErrorMessage": node[VALIDATIONS][0]["message"]}
     if node.get("exclusiveMinimum") is True:
         plain["exclusiveMinimum"] = plain.pop("minimum")
     if node.get("format") == "date-time":

@@ -148,7 +148,9 @@ class BatchJobSpec(SpecModel):
 
     @property
     def task_count(self) -> int:
-        return count_ranges(self.array.indexes) or self.array.count if self.array else self.nodes
+        if self.array is None:
+            return self.nodes
+        return count_ranges(self.array.indexes) or self.array.count
 
     rules = (
         *IDENTITY_RULES,

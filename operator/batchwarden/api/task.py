@@ -5,11 +5,9 @@ from typing import Annotated
 
 from batchwarden.api.base import Rule, cel_matches, optional
 from batchwarden.api.keyed import each_once, keyed_by
-from batchwarden.api.step import Env, EnvVar, Image, Program, Step, VariableName, Word
+from batchwarden.api.step import Env, Image, Program, Step
 from batchwarden.api.units import CpuMilli, MemoryMib
-from batchwarden.api.volume import MountPath, Scratch, Volume
-
-__all__ = ["EnvVar", "Image", "MountPath", "Scratch", "Step", "Task", "VariableName", "Volume", "Word"]
+from batchwarden.api.volume import Volume
 
 _DEFAULT_MEMORY = "2Gi"
 

@@ -2,14 +2,16 @@
 
 import math
 import re
+from collections.abc import Iterable
 from datetime import timedelta
 from decimal import Decimal
 from functools import lru_cache
+from string import digits
 from typing import Annotated, Any
 
 from pydantic import PlainValidator, WithJsonSchema
 
-from batchwarden.api.base import VALIDATIONS, Rule, cel_matches
+from batchwarden.api.base import VALIDATIONS, Rule
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _DURATION = "([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?"
@@ -79,22 +81,58 @@ def format_cpu(milli: int) -> str:
     return f"{milli}m" if milli % 1000 else str(milli // 1000)
 
 
-def _string_with_unit(rule: str, message: str) -> WithJsonSchema:
-    # Integers pass the type check so that they reach the rule, whose message says what to write.
-    validation = {"rule": f"type(self) == string && {rule}", "message": message}
-    return WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 32, VALIDATIONS: [validation]})
+# A duration or size is an int-or-string, so that a bare number reaches a rule and is told to give a unit.
+# Before Kubernetes 1.34, the estimate of a rule's cost takes an int-or-string to be 3 MiB long, whatever its maxLength.
+# One `matches` then uses half of a rule's budget, and any function that scans the text, or `type(self) == string`, 3%.
+# So the rules here read single characters, and the exact syntax is left to OpenAPI's `pattern`, which costs nothing.
+_MAX_LENGTH = 32
+_POSITIONS = list(range(_MAX_LENGTH))
+_IS_STRING = "type(self) in [string]"
+
+
+def _consists_of(characters: str, length: str = "size(self)") -> str:
+    """CEL for: the first `length` characters of the text are all among `characters`."""
+    return f"{_POSITIONS}.all(i, i >= {length} || self.charAt(i) in {list(characters)})"
+
+
+def _ends_with_one_of(units: Iterable[str]) -> str:
+    # Not `exists`, whose variable would be taken to be as long as the text.
+    tests = " || ".join(f"self.endsWith('{unit}')" for unit in units)
+    return f"({tests})"
+
+
+def _string_with_unit(*, syntax: str, rule: str, left_to_rule: str, advice: str) -> WithJsonSchema:
+    """`left_to_rule` is a regex for mistakes that `rule` refuses. The pattern passes them, to keep the error short."""
+    return WithJsonSchema(
+        {
+            "x-kubernetes-int-or-string": True,
+            "maxLength": _MAX_LENGTH,
+            "pattern": _with_advice(f"^({syntax})$|{left_to_rule}", advice),
+            VALIDATIONS: [{"rule": f"{_IS_STRING} && {rule}", "message": advice}],
+        }
+    )
+
+
+def _with_advice(pattern: str, advice: str) -> str:
+    """A pattern's error shows only the pattern, so the advice goes in a branch that nothing can match."""
+    return f"{pattern}|$ {advice}"
 
 
 Duration = Annotated[
     timedelta,
     PlainValidator(parse_duration),
-    _string_with_unit(f"self != '' && {cel_matches('self', _DURATION)}", _DURATION_HELP),
+    _string_with_unit(
+        syntax=_DURATION,
+        rule=f"{_ends_with_one_of(_SECONDS)} && !self.endsWith('ms') && {_consists_of(digits + 'dhms')}",
+        left_to_rule="[^0-9dhms]|[0-9]$|ms$",
+        advice=_DURATION_HELP,
+    ),
 ]
 
 Timeout = Annotated[
     Duration,
     Rule(
-        "type(self) != string || !self.matches('^(0+[dhms])+$')",
+        f"!({_IS_STRING} && self.startsWith('0') && !self.endsWith('0') && {_consists_of('0dhms')})",
         "a timeout of zero would end every job at once; for no practical limit, write a long one such as 365d",
         bool,
     ),
@@ -102,21 +140,24 @@ Timeout = Annotated[
 
 
 def _size_schema(least: str, advice: str) -> WithJsonSchema:
+    is_number = _consists_of(digits + ".", "size(self) - (self.endsWith('i') ? 2 : 1)")
+    is_in_range = f"!q.isLessThan(quantity('{least}')) && !q.isGreaterThan(quantity('64Ti'))"
     return _string_with_unit(
-        f"{cel_matches('self', _SIZE)} && !quantity(self).isLessThan(quantity('{least}'))"
-        " && !quantity(self).isGreaterThan(quantity('64Ti'))",
-        advice,
+        syntax=_SIZE,
+        # The list of one gives the quantity a name, so that the text is scanned only once.
+        rule=f"{_ends_with_one_of(_BYTES)} && {is_number} && [quantity(self)].all(q, {is_in_range})",
+        left_to_rule="[^0-9.KMGTi]|[0-9.K]$|^$",
+        advice=advice,
     )
 
 
 MemoryMib = Annotated[int, PlainValidator(parse_memory_mib), _size_schema("16Mi", _MEMORY_HELP)]
 DiskGib = Annotated[int, PlainValidator(parse_disk_gib), _size_schema("10Gi", _DISK_HELP)]
 
-# int-or-string would refuse `cpu: 0.5`, and an untyped field can carry no CEL rule. So each JSON type
-# is bounded on its own, and the advice rides in a branch of the pattern that nothing can match.
+# int-or-string would refuse `cpu: 0.5`, and an untyped field can carry no CEL rule. So each type has its own bound.
 _CPU_SCHEMA: dict[str, Any] = {
     "x-kubernetes-preserve-unknown-fields": True,
-    "pattern": f"^({_CPU})$|$ {_CPU_HELP}",
+    "pattern": _with_advice(f"^({_CPU})$", _CPU_HELP),
     "minimum": 0,
     "exclusiveMinimum": True,
     "maximum": _MAX_CPU,

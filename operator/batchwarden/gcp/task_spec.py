@@ -5,7 +5,8 @@ from typing import Any
 
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.job import BatchJobSpec
-from batchwarden.api.task import EnvVar, Step, Task
+from batchwarden.api.step import EnvVar, Step
+from batchwarden.api.task import Task
 from batchwarden.gcp.volumes import batch_volumes, container_binds, device_name, vm_bind_script
 
 __all__ = ["device_name", "task_group"]

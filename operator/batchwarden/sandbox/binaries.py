@@ -15,11 +15,6 @@ from batchwarden.sandbox import SandboxError
 KUBERNETES_VERSION = "1.34.3"
 ETCD_VERSION = "3.4.16"
 
-_PACKAGES = (
-    f"etcd=={ETCD_VERSION}",
-    f"kubernetes-server=={KUBERNETES_VERSION}",
-    f"kubernetes-client=={KUBERNETES_VERSION}",
-)
 _OWN_COPY = "set KUBEBUILDER_ASSETS to a folder that holds etcd and kube-apiserver"
 
 
@@ -33,7 +28,12 @@ def control_plane_binaries() -> Path:
                 "Correct it, or unset it to have them downloaded."
             )
         return folder
-    return fetch_programs(f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}", _PACKAGES, alternative=_OWN_COPY)
+    return fetch_control_plane(KUBERNETES_VERSION, alternative=_OWN_COPY)
+
+
+def fetch_control_plane(version: str, *, alternative: str | None = None) -> Path:
+    packages = [f"etcd=={ETCD_VERSION}", f"kubernetes-server=={version}", f"kubernetes-client=={version}"]
+    return fetch_programs(f"kubernetes-{version}-etcd-{ETCD_VERSION}", packages, alternative=alternative)
 
 
 def fetch_programs(name: str, packages: Sequence[str], *, alternative: str | None = None) -> Path:

@@ -57,9 +57,9 @@ class Sandbox:
 
 
 @contextmanager
-def open_sandbox(world: World, execute: bool = False) -> Iterator[Sandbox]:
+def open_sandbox(world: World, execute: bool = False, binaries: Path | None = None) -> Iterator[Sandbox]:
     """With the CRDs installed and no operator yet. Leaves no process or file behind."""
-    binaries = control_plane_binaries()
+    binaries = binaries or control_plane_binaries()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="batchwarden-")))
         control_plane = ControlPlane(binaries, folder)

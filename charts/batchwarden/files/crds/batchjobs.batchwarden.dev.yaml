@@ -209,14 +209,23 @@ spec:
                           type: boolean
                         timeout:
                           maxLength: 32
+                          pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
+                            write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or
                               2d
-                            rule: type(self) == string && self != '' && self.matches(r'^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$')
+                            rule: type(self) in [string] && (self.endsWith('d') || self.endsWith('h') || self.endsWith('m')
+                              || self.endsWith('s')) && !self.endsWith('ms') && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+                              11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i,
+                              i >= size(self) || self.charAt(i) in ['0', '1', '2', '3', '4', '5', '6', '7', '8',
+                              '9', 'd', 'h', 'm', 's'])
                           - message: a timeout of zero would end every job at once; for no practical limit, write
                               a long one such as 365d
-                            rule: type(self) != string || !self.matches('^(0+[dhms])+$')
+                            rule: '!(type(self) in [string] && self.startsWith(''0'') && !self.endsWith(''0'') &&
+                              [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22,
+                              23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i >= size(self) || self.charAt(i) in [''0'',
+                              ''d'', ''h'', ''m'', ''s'']))'
                           description: The limit on this step. `timeouts.task` applies too.
                       type: object
                       x-kubernetes-validations:
@@ -291,20 +300,32 @@ spec:
                   memory:
                     description: 'Memory for the task, such as 512Mi or 16Gi. Default: 2Gi.'
                     maxLength: 32
+                    pattern: ^(([0-9]{1,11}(?:\.[0-9]{1,3})?)(Ki|Mi|Gi|Ti|M|G|T))$|[^0-9.KMGTi]|[0-9.K]$|^$|$ write
+                      memory with a Kubernetes unit, such as 512Mi or 16Gi (not 16GB or 16), from 16Mi to 64Ti
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write memory with a Kubernetes unit, such as 512Mi or 16Gi (not 16GB or 16), from
                         16Mi to 64Ti
-                      rule: type(self) == string && self.matches(r'^(([0-9]{1,11}(?:\.[0-9]{1,3})?)(Ki|Mi|Gi|Ti|M|G|T))$')
-                        && !quantity(self).isLessThan(quantity('16Mi')) && !quantity(self).isGreaterThan(quantity('64Ti'))
+                      rule: 'type(self) in [string] && (self.endsWith(''Ki'') || self.endsWith(''Mi'') || self.endsWith(''Gi'')
+                        || self.endsWith(''Ti'') || self.endsWith(''M'') || self.endsWith(''G'') || self.endsWith(''T''))
+                        && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23,
+                        24, 25, 26, 27, 28, 29, 30, 31].all(i, i >= size(self) - (self.endsWith(''i'') ? 2 : 1)
+                        || self.charAt(i) in [''0'', ''1'', ''2'', ''3'', ''4'', ''5'', ''6'', ''7'', ''8'', ''9'',
+                        ''.'']) && [quantity(self)].all(q, !q.isLessThan(quantity(''16Mi'')) && !q.isGreaterThan(quantity(''64Ti'')))'
                   sharedMemory:
                     maxLength: 32
+                    pattern: ^(([0-9]{1,11}(?:\.[0-9]{1,3})?)(Ki|Mi|Gi|Ti|M|G|T))$|[^0-9.KMGTi]|[0-9.K]$|^$|$ write
+                      memory with a Kubernetes unit, such as 512Mi or 16Gi (not 16GB or 16), from 16Mi to 64Ti
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write memory with a Kubernetes unit, such as 512Mi or 16Gi (not 16GB or 16), from
                         16Mi to 64Ti
-                      rule: type(self) == string && self.matches(r'^(([0-9]{1,11}(?:\.[0-9]{1,3})?)(Ki|Mi|Gi|Ti|M|G|T))$')
-                        && !quantity(self).isLessThan(quantity('16Mi')) && !quantity(self).isGreaterThan(quantity('64Ti'))
+                      rule: 'type(self) in [string] && (self.endsWith(''Ki'') || self.endsWith(''Mi'') || self.endsWith(''Gi'')
+                        || self.endsWith(''Ti'') || self.endsWith(''M'') || self.endsWith(''G'') || self.endsWith(''T''))
+                        && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23,
+                        24, 25, 26, 27, 28, 29, 30, 31].all(i, i >= size(self) - (self.endsWith(''i'') ? 2 : 1)
+                        || self.charAt(i) in [''0'', ''1'', ''2'', ''3'', ''4'', ''5'', ''6'', ''7'', ''8'', ''9'',
+                        ''.'']) && [quantity(self)].all(q, !q.isLessThan(quantity(''16Mi'')) && !q.isGreaterThan(quantity(''64Ti'')))'
                     description: 'The size of each container''s /dev/shm, out of `memory`. Default: docker''s 64Mi.'
                   volumes:
                     description: Storage for the task. Every step sees all of it.
@@ -359,12 +380,20 @@ spec:
                             size:
                               description: The least size, such as 750Gi.
                               maxLength: 32
+                              pattern: ^(([0-9]{1,11}(?:\.[0-9]{1,3})?)(Ki|Mi|Gi|Ti|M|G|T))$|[^0-9.KMGTi]|[0-9.K]$|^$|$
+                                write a disk size with a Kubernetes unit, such as 200Gi (not 200GB or 200), from
+                                10Gi to 64Ti
                               x-kubernetes-int-or-string: true
                               x-kubernetes-validations:
                               - message: write a disk size with a Kubernetes unit, such as 200Gi (not 200GB or 200),
                                   from 10Gi to 64Ti
-                                rule: type(self) == string && self.matches(r'^(([0-9]{1,11}(?:\.[0-9]{1,3})?)(Ki|Mi|Gi|Ti|M|G|T))$')
-                                  && !quantity(self).isLessThan(quantity('10Gi')) && !quantity(self).isGreaterThan(quantity('64Ti'))
+                                rule: 'type(self) in [string] && (self.endsWith(''Ki'') || self.endsWith(''Mi'')
+                                  || self.endsWith(''Gi'') || self.endsWith(''Ti'') || self.endsWith(''M'') || self.endsWith(''G'')
+                                  || self.endsWith(''T'')) && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14,
+                                  15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i >=
+                                  size(self) - (self.endsWith(''i'') ? 2 : 1) || self.charAt(i) in [''0'', ''1'',
+                                  ''2'', ''3'', ''4'', ''5'', ''6'', ''7'', ''8'', ''9'', ''.'']) && [quantity(self)].all(q,
+                                  !q.isLessThan(quantity(''10Gi'')) && !q.isGreaterThan(quantity(''64Ti'')))'
                             localSsd:
                               description: 'Use local SSDs, in the smallest number that the machine allows. Each
                                 holds 375Gi. Default: false.'
@@ -471,13 +500,22 @@ spec:
                   assembleWithin:
                     description: 'How long some nodes may be held while others are missing. Default: 10m.'
                     maxLength: 32
+                    pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
+                      write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
-                      rule: type(self) == string && self != '' && self.matches(r'^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$')
+                      rule: type(self) in [string] && (self.endsWith('d') || self.endsWith('h') || self.endsWith('m')
+                        || self.endsWith('s')) && !self.endsWith('ms') && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,
+                        12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i
+                        >= size(self) || self.charAt(i) in ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9', 'd',
+                        'h', 'm', 's'])
                     - message: a timeout of zero would end every job at once; for no practical limit, write a long
                         one such as 365d
-                      rule: type(self) != string || !self.matches('^(0+[dhms])+$')
+                      rule: '!(type(self) in [string] && self.startsWith(''0'') && !self.endsWith(''0'') && [0,
+                        1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25,
+                        26, 27, 28, 29, 30, 31].all(i, i >= size(self) || self.charAt(i) in [''0'', ''d'', ''h'',
+                        ''m'', ''s'']))'
                   compact:
                     description: 'Place the VMs close together, on a series that allows it. Default: false.'
                     type: boolean
@@ -573,12 +611,20 @@ spec:
                       properties:
                         size:
                           maxLength: 32
+                          pattern: ^(([0-9]{1,11}(?:\.[0-9]{1,3})?)(Ki|Mi|Gi|Ti|M|G|T))$|[^0-9.KMGTi]|[0-9.K]$|^$|$
+                            write a disk size with a Kubernetes unit, such as 200Gi (not 200GB or 200), from 10Gi
+                            to 64Ti
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write a disk size with a Kubernetes unit, such as 200Gi (not 200GB or 200),
                               from 10Gi to 64Ti
-                            rule: type(self) == string && self.matches(r'^(([0-9]{1,11}(?:\.[0-9]{1,3})?)(Ki|Mi|Gi|Ti|M|G|T))$')
-                              && !quantity(self).isLessThan(quantity('10Gi')) && !quantity(self).isGreaterThan(quantity('64Ti'))
+                            rule: 'type(self) in [string] && (self.endsWith(''Ki'') || self.endsWith(''Mi'') ||
+                              self.endsWith(''Gi'') || self.endsWith(''Ti'') || self.endsWith(''M'') || self.endsWith(''G'')
+                              || self.endsWith(''T'')) && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15,
+                              16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i >= size(self)
+                              - (self.endsWith(''i'') ? 2 : 1) || self.charAt(i) in [''0'', ''1'', ''2'', ''3'',
+                              ''4'', ''5'', ''6'', ''7'', ''8'', ''9'', ''.'']) && [quantity(self)].all(q, !q.isLessThan(quantity(''10Gi''))
+                              && !q.isGreaterThan(quantity(''64Ti'')))'
                           description: 'Its size, such as 200Gi. Default: Batch''s, which is 30Gi.'
                         type:
                           enum:
@@ -631,19 +677,31 @@ spec:
                       initial:
                         description: 'The first pause. Each further one doubles, with jitter. Default: 10s.'
                         maxLength: 32
+                        pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
+                          write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or
                             2d
-                          rule: type(self) == string && self != '' && self.matches(r'^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$')
+                          rule: type(self) in [string] && (self.endsWith('d') || self.endsWith('h') || self.endsWith('m')
+                            || self.endsWith('s')) && !self.endsWith('ms') && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+                            11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i,
+                            i >= size(self) || self.charAt(i) in ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9',
+                            'd', 'h', 'm', 's'])
                       max:
                         description: 'The longest pause. Default: 10m.'
                         maxLength: 32
+                        pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
+                          write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or
                             2d
-                          rule: type(self) == string && self != '' && self.matches(r'^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$')
+                          rule: type(self) in [string] && (self.endsWith('d') || self.endsWith('h') || self.endsWith('m')
+                            || self.endsWith('s')) && !self.endsWith('ms') && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+                            11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i,
+                            i >= size(self) || self.charAt(i) in ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9',
+                            'd', 'h', 'm', 's'])
                     type: object
                     description: The pause before a retry or a resubmission.
                   growMemory:
@@ -656,12 +714,20 @@ spec:
                       max:
                         description: The most memory to try.
                         maxLength: 32
+                        pattern: ^(([0-9]{1,11}(?:\.[0-9]{1,3})?)(Ki|Mi|Gi|Ti|M|G|T))$|[^0-9.KMGTi]|[0-9.K]$|^$|$
+                          write memory with a Kubernetes unit, such as 512Mi or 16Gi (not 16GB or 16), from 16Mi
+                          to 64Ti
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: write memory with a Kubernetes unit, such as 512Mi or 16Gi (not 16GB or 16),
                             from 16Mi to 64Ti
-                          rule: type(self) == string && self.matches(r'^(([0-9]{1,11}(?:\.[0-9]{1,3})?)(Ki|Mi|Gi|Ti|M|G|T))$')
-                            && !quantity(self).isLessThan(quantity('16Mi')) && !quantity(self).isGreaterThan(quantity('64Ti'))
+                          rule: 'type(self) in [string] && (self.endsWith(''Ki'') || self.endsWith(''Mi'') || self.endsWith(''Gi'')
+                            || self.endsWith(''Ti'') || self.endsWith(''M'') || self.endsWith(''G'') || self.endsWith(''T''))
+                            && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22,
+                            23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i >= size(self) - (self.endsWith(''i'') ?
+                            2 : 1) || self.charAt(i) in [''0'', ''1'', ''2'', ''3'', ''4'', ''5'', ''6'', ''7'',
+                            ''8'', ''9'', ''.'']) && [quantity(self)].all(q, !q.isLessThan(quantity(''16Mi'')) &&
+                            !q.isGreaterThan(quantity(''64Ti'')))'
                     required:
                     - max
                     type: object
@@ -709,47 +775,86 @@ spec:
                   task:
                     description: 'The limit on one try of the task. Batch enforces it. Default: 24h.'
                     maxLength: 32
+                    pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
+                      write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
-                      rule: type(self) == string && self != '' && self.matches(r'^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$')
+                      rule: type(self) in [string] && (self.endsWith('d') || self.endsWith('h') || self.endsWith('m')
+                        || self.endsWith('s')) && !self.endsWith('ms') && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,
+                        12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i
+                        >= size(self) || self.charAt(i) in ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9', 'd',
+                        'h', 'm', 's'])
                     - message: a timeout of zero would end every job at once; for no practical limit, write a long
                         one such as 365d
-                      rule: type(self) != string || !self.matches('^(0+[dhms])+$')
+                      rule: '!(type(self) in [string] && self.startsWith(''0'') && !self.endsWith(''0'') && [0,
+                        1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25,
+                        26, 27, 28, 29, 30, 31].all(i, i >= size(self) || self.charAt(i) in [''0'', ''d'', ''h'',
+                        ''m'', ''s'']))'
                   quota:
                     maxLength: 32
+                    pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
+                      write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
-                      rule: type(self) == string && self != '' && self.matches(r'^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$')
+                      rule: type(self) in [string] && (self.endsWith('d') || self.endsWith('h') || self.endsWith('m')
+                        || self.endsWith('s')) && !self.endsWith('ms') && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,
+                        12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i
+                        >= size(self) || self.charAt(i) in ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9', 'd',
+                        'h', 'm', 's'])
                     description: 'The limit on time spent blocked by quota. Default: the same as `wait`.'
                   wait:
                     description: 'The limit on wanting a machine with no task running. Default: 24h.'
                     maxLength: 32
+                    pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
+                      write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
-                      rule: type(self) == string && self != '' && self.matches(r'^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$')
+                      rule: type(self) in [string] && (self.endsWith('d') || self.endsWith('h') || self.endsWith('m')
+                        || self.endsWith('s')) && !self.endsWith('ms') && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,
+                        12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i
+                        >= size(self) || self.charAt(i) in ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9', 'd',
+                        'h', 'm', 's'])
                     - message: a timeout of zero would end every job at once; for no practical limit, write a long
                         one such as 365d
-                      rule: type(self) != string || !self.matches('^(0+[dhms])+$')
+                      rule: '!(type(self) in [string] && self.startsWith(''0'') && !self.endsWith(''0'') && [0,
+                        1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25,
+                        26, 27, 28, 29, 30, 31].all(i, i >= size(self) || self.charAt(i) in [''0'', ''d'', ''h'',
+                        ''m'', ''s'']))'
                   candidate:
                     description: 'From a candidate''s first blocking event to trying the next. FlexStart has no
                       limit unless this is set. Default: 30m.'
                     maxLength: 32
+                    pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
+                      write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
-                      rule: type(self) == string && self != '' && self.matches(r'^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$')
+                      rule: type(self) in [string] && (self.endsWith('d') || self.endsWith('h') || self.endsWith('m')
+                        || self.endsWith('s')) && !self.endsWith('ms') && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,
+                        12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i
+                        >= size(self) || self.charAt(i) in ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9', 'd',
+                        'h', 'm', 's'])
                   total:
                     maxLength: 32
+                    pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
+                      write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
-                      rule: type(self) == string && self != '' && self.matches(r'^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$')
+                      rule: type(self) in [string] && (self.endsWith('d') || self.endsWith('h') || self.endsWith('m')
+                        || self.endsWith('s')) && !self.endsWith('ms') && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,
+                        12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i
+                        >= size(self) || self.charAt(i) in ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9', 'd',
+                        'h', 'm', 's'])
                     - message: a timeout of zero would end every job at once; for no practical limit, write a long
                         one such as 365d
-                      rule: type(self) != string || !self.matches('^(0+[dhms])+$')
+                      rule: '!(type(self) in [string] && self.startsWith(''0'') && !self.endsWith(''0'') && [0,
+                        1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25,
+                        26, 27, 28, 29, 30, 31].all(i, i >= size(self) || self.charAt(i) in [''0'', ''d'', ''h'',
+                        ''m'', ''s'']))'
                     description: The limit on the whole run, waits and retries included. No default.
                 type: object
                 description: Limits on running and waiting, written as 90s, 30m, 1h30m or 2d.
@@ -819,10 +924,15 @@ spec:
                   Batch job running. Default: Cancel.'
               ttlAfterFinished:
                 maxLength: 32
+                pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$ write
+                  a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
-                  rule: type(self) == string && self != '' && self.matches(r'^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$')
+                  rule: type(self) in [string] && (self.endsWith('d') || self.endsWith('h') || self.endsWith('m')
+                    || self.endsWith('s')) && !self.endsWith('ms') && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12,
+                    13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i >= size(self)
+                    || self.charAt(i) in ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9', 'd', 'h', 'm', 's'])
                 description: Delete the object this long after it has finished. Ignored if Argo CD, Flux or Helm
                   tracks it.
             required:
