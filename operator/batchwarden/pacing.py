@@ -55,6 +55,21 @@ class Gate:
         return None
 
 
+class Pause:
+    """Holds calls back for as long as a server has asked."""
+
+    def __init__(self) -> None:
+        self._end = -float("inf")
+
+    def extend(self, seconds: float) -> None:
+        """It ends no sooner than `seconds` from now."""
+        self._end = max(self._end, asyncio.get_running_loop().time() + seconds)
+
+    async def wait(self) -> None:
+        while (seconds := self._end - asyncio.get_running_loop().time()) > 0:  # noqa: ASYNC110 (it may be extended)
+            await asyncio.sleep(seconds)
+
+
 class Pace:
     """Spaces calls out to a rate, after a burst of one second's worth."""
 
@@ -62,6 +77,7 @@ class Pace:
         self._gap = 1 / per_second
         self._next = -float("inf")
         self._gate = Gate(1)
+        self._pause = Pause()
 
     async def wait(self) -> None:
         async with self._gate:
@@ -70,7 +86,9 @@ class Pace:
             self._next = due + self._gap
             if due > now:
                 await asyncio.sleep(due - now)
+            await self._pause.wait()
 
-    def back_off(self) -> None:
-        """The allowance is shared, and others have used it up."""
-        self._next = max(self._next, asyncio.get_running_loop().time() + random.uniform(0.5, 1))
+    def back_off(self, seconds: float = 0) -> None:
+        """The allowance is shared, and others have used it up. `seconds` is how long the server asked us to wait."""
+        self._pause.extend(seconds)
+        self._next = max(self._next, asyncio.get_running_loop().time() + seconds + random.uniform(0.5, 1))

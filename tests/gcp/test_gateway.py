@@ -6,14 +6,18 @@ import grpc
 import pytest
 from google.auth.exceptions import DefaultCredentialsError
 from google.cloud import batch_v1
+from google.oauth2.credentials import Credentials
 
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.controller import utc_now
 from batchwarden.emulator.server import Emulator
 from batchwarden.emulator.world import World
+from batchwarden.gcp.apis import Apis
 from batchwarden.gcp.batch import BatchGateway
-from batchwarden.gcp.connection import connect_to_emulator, connect_to_google, endpoints_in
+from batchwarden.gcp.connection import Endpoints, connect_to_emulator, connect_to_google, endpoints_in
 from batchwarden.gcp.requests import create_request
+from batchwarden.gcp.rest import NoRestApi
+from batchwarden.gcp.tokens import Tokens
 from batchwarden.policy.actions import Cancel, FailureKind, Look, Observation, Source
 from batchwarden.policy.decide import decide
 from batchwarden.policy.subject import read_subject
@@ -97,9 +101,12 @@ async def test_missing_credentials_are_a_denial_that_can_be_mended_without_a_res
     await gateway.close()
 
 
-async def test_a_token_that_cannot_be_refreshed_is_a_denial(emulator, gateway):
-    emulator.inject("ListJobs", message="Getting metadata from plugin failed with error: invalid_grant")
+async def test_a_token_that_cannot_be_refreshed_is_a_denial(emulator):
+    connect = partial(connect_to_emulator, emulator.address)
+    tokens = Tokens(Apis(f"http://{emulator.api_address}", lambda: Credentials(token=None), is_emulator=True))
+    gateway = BatchGateway(connect, utc_now, endpoints=Endpoints(connect, NoRestApi(), "", tokens))
     assert (await gateway.list_unfinished(PARENT, "test")).kind is FailureKind.SIGNED_OUT
+    await gateway.close()
 
 
 def test_google_cloud_is_the_default():

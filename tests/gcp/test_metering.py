@@ -8,6 +8,7 @@ from batchwarden.controller import utc_now
 from batchwarden.controller.tenure import Tenure
 from batchwarden.emulator.server import Emulator
 from batchwarden.emulator.world import World
+from batchwarden.gcp.apis import emulated_apis
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.connection import connect_to_emulator
 from batchwarden.gcp.rest import HttpRestApi, RestError
@@ -47,7 +48,7 @@ async def test_every_page_is_a_call_and_only_a_surprise_is_an_error(emulator):
 
 
 async def test_the_other_apis_are_counted_and_outlast_a_tenure(emulator):
-    api, before = HttpRestApi(emulator.api_address), counts()
+    api, before = HttpRestApi(emulated_apis(emulator.api_address)), counts()
     with pytest.raises(RestError, match="404"):
         await api.get("compute", "acme-ml", "/nothing", {})
     await api.close()

@@ -1,13 +1,14 @@
 import asyncio
 
 from batchwarden.emulator.server import Emulator
+from batchwarden.gcp.apis import emulated_apis
 from batchwarden.gcp.rest import HttpRestApi
 from tests.e2e.harness import eventually
 
 
 async def test_projects_that_hang_do_not_use_up_the_connections_of_the_others():
     with Emulator() as emulator:
-        rest, gate = HttpRestApi(emulator.api_address), emulator.pause_api("*/projects/hung-*")
+        rest, gate = HttpRestApi(emulated_apis(emulator.api_address)), emulator.pause_api("*/projects/hung-*")
 
         def read(project):
             return rest.get("compute", project, f"/compute/v1/projects/{project}", {})

@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToDict
 from batchwarden.cli.log_stream import LogStream, Printer
 from batchwarden.emulator.errors import ApiError
 from batchwarden.gcp.log_reader import LogReader
-from batchwarden.gcp.user_session import GoogleError, Reply, UserSession
+from batchwarden.gcp.user_session import GoogleError, Reply, session_in
 from batchwarden.kube.job_feed import Change
 from batchwarden.plugin.log_sources import BadSelection, Selection
 from batchwarden.task_logs import Query, Source
@@ -248,4 +248,4 @@ def test_a_refusal_or_an_outage_at_the_start_is_reported_soon(capsys, status, wo
 )
 def test_half_an_emulator_never_means_google(environment, words):
     with pytest.raises(GoogleError, match=words):
-        UserSession(environment)
+        session_in(environment)

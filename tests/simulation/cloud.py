@@ -107,8 +107,5 @@ class RestClient:
 
         return await self._send("get", path, effect)
 
-    async def token_for(self, account):
-        return None
-
     async def close(self):
         """There is no connection."""

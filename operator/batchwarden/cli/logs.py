@@ -32,12 +32,12 @@ def logs(
     """
     from batchwarden.cli.log_stream import LogStream, Printer
     from batchwarden.gcp.log_reader import LogReader
-    from batchwarden.gcp.user_session import UserSession
+    from batchwarden.gcp.user_session import session_in
     from batchwarden.kube.job_feed import JobFeed
     from batchwarden.plugin.log_sources import BadSelection, Selection
 
     (target,) = references([name], JOB)
-    with closing(UserSession(os.environ)) as google, connect(namespace, context, kubeconfig) as place:
+    with closing(session_in(os.environ)) as google, connect(namespace, context, kubeconfig) as place:
         printer = Printer(as_json=output is Output.JSON, timestamps=timestamps)
         stream = LogStream(LogReader(google, warn), Selection(index, attempt, failed), printer, tail)
         try:

@@ -125,7 +125,8 @@ def run(
     import asyncio
 
     from batchwarden.controller.operator import Settings, StartupError, run_until_signalled
-    from batchwarden.gcp.connection import EndpointError, endpoints_in
+    from batchwarden.gcp.apis import EndpointError
+    from batchwarden.gcp.connection import endpoints_in
     from batchwarden.kube.errors import NoCluster
     from batchwarden.telemetry.logs import set_up_logging
     from batchwarden.telemetry.server import Address

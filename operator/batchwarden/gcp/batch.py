@@ -48,7 +48,7 @@ class BatchGateway:
         fence: Fence | None = None,
         endpoints: Endpoints | None = None,
     ) -> None:
-        """`endpoints` is needed to impersonate."""
+        """Without `endpoints`, calls carry no token."""
         self._callers = Callers(connect, fence, endpoints)
         self._clock = clock
 

@@ -1,23 +1,24 @@
 """Where Google is: the real cloud by default, or emulators over plain channels."""
 
-import asyncio
-import re
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-import google.auth
 import grpc
 from google.cloud.batch_v1 import BatchServiceAsyncClient
 from google.cloud.batch_v1.services.batch_service.transports import BatchServiceGrpcAsyncIOTransport
 
+from batchwarden.gcp.apis import EndpointError, emulated_apis, emulator_address, google_apis
 from batchwarden.gcp.rest import HttpRestApi, NoRestApi, RestApi
+from batchwarden.gcp.tokens import Tokens
+from batchwarden.proxies import proxy_for
 
 Connector = Callable[[], Awaitable[BatchServiceAsyncClient]]
 
-
-class EndpointError(Exception):
-    """The environment doesn't say clearly where Batch is."""
+_BATCH_ADDRESS = "batch.googleapis.com:443"
+_REPLIES_OF_ANY_SIZE = ("grpc.max_receive_message_length", -1)
+_NO_PROXY = ("grpc.enable_http_proxy", 0)
 
 
 @dataclass(frozen=True)
@@ -25,49 +26,42 @@ class Endpoints:
     connect_to_batch: Connector
     rest: RestApi
     description: str
-    connect_unsigned: Connector | None = None
-    """For calls that bring a token of their own. None if `connect_to_batch` adds none."""
+    tokens: Tokens | None = None
+    """None where there is nowhere to get one, and Batch asks for none."""
 
 
 def endpoints_in(environment: Mapping[str, str]) -> Endpoints:
-    batch, others = (_address(environment, name) for name in ("BATCH_EMULATOR_HOST", "GOOGLE_API_EMULATOR_HOST"))
+    batch = emulator_address(environment, "BATCH_EMULATOR_HOST", example_port=8085)
+    others = emulator_address(environment, "GOOGLE_API_EMULATOR_HOST", example_port=8086)
     if batch:
-        rest = HttpRestApi(others) if others else NoRestApi()
-        return Endpoints(partial(connect_to_emulator, batch), rest, f"the Batch emulator at {batch}")
+        connect, description = partial(connect_to_emulator, batch), f"the Batch emulator at {batch}"
+        if not others:
+            return Endpoints(connect, NoRestApi(), description)
+        rest = HttpRestApi(emulated_apis(others))
+        return Endpoints(connect, rest, description, rest.tokens)
     if others:
         raise EndpointError(
             "GOOGLE_API_EMULATOR_HOST rules out calls to Google Cloud, so Batch needs an emulator too. "
             "Set BATCH_EMULATOR_HOST=host:port, or unset both."
         )
-    return Endpoints(
-        connect_to_google, HttpRestApi(), "Google Cloud Batch, with application default credentials", connect_unsigned
-    )
+    rest = HttpRestApi(google_apis())
+    return Endpoints(connect_to_google, rest, "Google Cloud Batch, with application default credentials", rest.tokens)
 
 
-def _address(environment: Mapping[str, str], variable: str) -> str | None:
-    address = environment.get(variable) or None
-    if address and not re.fullmatch(r"(\[[0-9a-fA-F:]+\]|[\w.-]+):\d{1,5}", address):
-        raise EndpointError(f"{variable} is {address!r}; write host:port, such as 127.0.0.1:8085.")
-    return address
-
-
-async def connect_to_google() -> BatchServiceAsyncClient:
-    # The look-up blocks, for seconds where there is no metadata server.
-    credentials, _ = await asyncio.to_thread(google.auth.default, scopes=BatchServiceGrpcAsyncIOTransport.AUTH_SCOPES)
-    return BatchServiceAsyncClient(credentials=credentials)
-
-
-async def connect_unsigned() -> BatchServiceAsyncClient:
-    address, options = f"{BatchServiceAsyncClient.DEFAULT_ENDPOINT}:443", [("grpc.max_receive_message_length", -1)]
-    channel = grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(), options)
-    return BatchServiceAsyncClient(transport=BatchServiceGrpcAsyncIOTransport(channel=channel))
+async def connect_to_google(
+    address: str = _BATCH_ADDRESS, root_certificates: bytes | None = None
+) -> BatchServiceAsyncClient:
+    """The channel has no credentials, because it serves several accounts. Each call brings its token."""
+    # Left to itself, gRPC reads only the lowercase proxy variables.
+    proxy = proxy_for(f"https://{address}", os.environ)
+    options = [_REPLIES_OF_ANY_SIZE, ("grpc.http_proxy", proxy) if proxy else _NO_PROXY]
+    return _client(grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(root_certificates), options))
 
 
 async def connect_to_emulator(address: str) -> BatchServiceAsyncClient:
-    options = [
-        ("grpc.max_receive_message_length", -1),
-        ("grpc.enable_http_proxy", 0),
-        ("grpc.max_reconnect_backoff_ms", 2000),
-    ]
-    channel = grpc.aio.insecure_channel(address, options)
+    options = [_REPLIES_OF_ANY_SIZE, _NO_PROXY, ("grpc.max_reconnect_backoff_ms", 2000)]
+    return _client(grpc.aio.insecure_channel(address, options))
+
+
+def _client(channel: grpc.aio.Channel) -> BatchServiceAsyncClient:
     return BatchServiceAsyncClient(transport=BatchServiceGrpcAsyncIOTransport(channel=channel))

@@ -1,10 +1,11 @@
 """Sorts Google's errors by what should happen next."""
 
-import re
-
+import grpc
 from google.api_core.exceptions import GoogleAPICallError
 from google.auth.exceptions import GoogleAuthError, TransportError
+from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
 
+from batchwarden.gcp.apis import MAX_RETRY_AFTER_SECONDS, retry_after
 from batchwarden.policy.actions import CallFailure, FailureKind
 
 GOOGLE_ERRORS = (GoogleAPICallError, GoogleAuthError)
@@ -19,14 +20,21 @@ _KINDS = {
     "NOT_FOUND": FailureKind.DENIED,
 }
 
-# gRPC reports a token that can't be had as UNAVAILABLE, though the call never left this process.
-_NO_TOKEN = re.compile("Getting metadata from plugin failed")
-
 
 def classify(error: GoogleAPICallError | GoogleAuthError) -> CallFailure:
     if isinstance(error, GoogleAuthError):
         kind = FailureKind.PASSING if isinstance(error, TransportError) else FailureKind.SIGNED_OUT
         return CallFailure(kind, type(error).__name__, str(error))
     code = error.grpc_status_code.name if error.grpc_status_code else "UNKNOWN"
-    kind = FailureKind.SIGNED_OUT if _NO_TOKEN.search(error.message) else _KINDS.get(code, FailureKind.PASSING)
-    return CallFailure(kind, code, error.message)
+    return CallFailure(_KINDS.get(code, FailureKind.PASSING), code, error.message)
+
+
+def retry_delay(error: GoogleAPICallError | GoogleAuthError) -> float:
+    """The seconds that Batch asks us to wait, or 0. Over gRPC it says so in a RetryInfo, or in the metadata."""
+    if not isinstance(error, GoogleAPICallError):
+        return 0
+    delays = [info.retry_delay.ToNanoseconds() / 1e9 for info in error.details if isinstance(info, RetryInfo)]
+    if isinstance(error.response, grpc.aio.AioRpcError):
+        metadata = [*(error.response.initial_metadata() or ()), *(error.response.trailing_metadata() or ())]
+        delays += [retry_after(value) for key, value in metadata if key == "retry-after"]
+    return float(min(max([0, *delays]), MAX_RETRY_AFTER_SECONDS))

@@ -12,13 +12,13 @@ from batchwarden.gcp.user_session import GoogleError, Reply
 from batchwarden.task_logs import Line, Query
 
 _PAGE_SIZE = 1000
-# No minute can hold more than 10 + 48 reads.
+# A burst of 10, and then 48 a minute, stays within the quota.
 _BURST = 10
 _SECONDS_PER_READ = 1.25
 _LONGEST_PAUSE = 30
-_PATIENCE = 300
+_RETRY_SECONDS = 300
 # Before any answer, silence more likely means a wrong setting than an outage.
-_FIRST_PATIENCE = 1
+_FIRST_RETRY_SECONDS = 1
 
 
 class Caller(Protocol):
@@ -40,7 +40,7 @@ class LogReader:
         self._indexes: dict[str | None, list[int] | None] = {}
 
     def by_googles_clock(self, seconds: float) -> datetime:
-        """A reading of our own clock, which may be minutes out."""
+        """Corrects a reading of our own clock, which may be minutes out."""
         return datetime.fromtimestamp(seconds + (self._skew or 0), UTC)
 
     def rest(self, seconds: float) -> None:
@@ -54,7 +54,7 @@ class LogReader:
             "pageSize": _PAGE_SIZE,
         }
         while True:
-            page = self._persist(lambda: self._list(request))
+            page = self._with_retries(lambda: self._list(request))
             yield [line for entry in page.get("entries", ()) if (line := query.line_of(entry))]
             # A page without entries is not the end: Logging is still searching.
             if not page.get("nextPageToken"):
@@ -65,7 +65,7 @@ class LogReader:
         """From the Batch job itself, which Google keeps for 60 days."""
         if attempt.uid not in self._indexes:
             try:
-                job = self._persist(lambda: self._google.call("batch", f"/v1/{quote(attempt.job)}").body)
+                job = self._with_retries(lambda: self._google.call("batch", f"/v1/{quote(attempt.job)}").body)
                 if job.get("uid") != attempt.uid:
                     raise GoogleError("its Batch job is gone", 404)
                 tasks = job["taskGroups"][0].get("taskEnvironments", ())
@@ -74,7 +74,7 @@ class LogReader:
                 if error.status not in (403, 404):
                     raise
                 self._indexes[attempt.uid] = None
-                role = " It takes roles/batch.jobsViewer." * (error.status == 403)
+                role = " It takes roles/batch.jobsViewer." if error.status == 403 else ""
                 self._warn(f"can't tell the indexes of attempt {attempt.number}: {error}{role}")
         return self._indexes[attempt.uid]
 
@@ -92,19 +92,19 @@ class LogReader:
             self._skew = reply.date.timestamp() - self._clock()
         return reply.body
 
-    def _persist(self, call: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    def _with_retries(self, call: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         began, pause = self._clock(), 1.0
         while True:
             try:
                 answer = call()
             except GoogleError as error:
-                patience = _PATIENCE if self._has_answered or error.status == 429 else _FIRST_PATIENCE
-                if not error.may_pass or self._clock() - began >= patience:
+                limit = _RETRY_SECONDS if self._has_answered or error.status == 429 else _FIRST_RETRY_SECONDS
+                if not error.may_pass or self._clock() - began >= limit:
                     raise
                 if pause == 1:
                     self._warn(f"{str(error).rstrip('.')}. Trying again.")
                 # The quota is the whole project's, so others are backing off too.
-                self._sleep(pause * random.uniform(1, 1.25))
+                self._sleep(max(pause, error.retry_after) * random.uniform(1, 1.25))
                 pause = min(2 * pause, _LONGEST_PAUSE)
             else:
                 self._has_answered = True
