@@ -59,6 +59,12 @@ def test_files_as_people_save_them(explain, form):
     assert result.stdout.startswith("OutOfMemory (finished): Task 1 was killed in us-central1-b with exit code 137")
 
 
+def test_an_empty_list_of_tasks_is_pointed_out(explain):
+    result = explain(as_json(SAMPLE["job"]), b"")
+    assert (result.exit_code, result.stdout) == (0, explain(as_json(SAMPLE["job"])).stdout)
+    assert "holds no tasks" in result.stderr
+
+
 def test_standard_input():
     result = CliRunner().invoke(app, ["explain", "-"], input=as_json(CASES["quota-limit-zero"]["job"]))
     assert result.stdout == "QuotaExceeded (not finished): Quota GPUS_PER_GPU_FAMILY in us-central1 has a limit of 0.\n"

@@ -27,7 +27,11 @@ def explain(
     with reporting(DocumentError, exit_code=BAD_INPUT, about=file):
         job = read_job(file)
     with reporting(DocumentError, exit_code=BAD_INPUT, about=tasks or ""):
-        found = diagnose(report_of(job, read_tasks(tasks) if tasks else []))
+        listed = read_tasks(tasks) if tasks else []
+        found = diagnose(report_of(job, listed))
+    if tasks and not listed:
+        # gcloud prints nothing for a job that has no tasks yet, and also when it fails.
+        say(f"warning: {tasks} holds no tasks, so the answer rests on the job's own status alone", err=True)
 
     quota = found.quota
     if output is Output.JSON:

@@ -56,7 +56,9 @@ def render(
         say_json({"jobs": [_as_json(*pair) for pair in chosen], "problems": [*map(as_json, problems)]})
     for position, (manifest, seen) in enumerate(chosen):
         if output is Form.TEXT:
-            _describe(manifest, seen, is_first=not position)
+            if position > 0:
+                say()
+            _describe(manifest, seen)
         elif output is Form.CONFIG:
             _print_config(seen)
     if is_invalid or not all(seen.create for _, seen in chosen):
@@ -87,11 +89,9 @@ def _as_json(manifest: "Manifest", seen: "Preview") -> dict[str, Any]:
     }
 
 
-def _describe(manifest: "Manifest", seen: "Preview", *, is_first: bool) -> None:
+def _describe(manifest: "Manifest", seen: "Preview") -> None:
     from batchwarden.files.writer import to_yaml
 
-    if not is_first:
-        say()
     say(Styled(f"{manifest.resource.kind} {seen.subject.identity.namespace}/{manifest.name}", bold=True))
     if seen.is_stand_in or seen.class_name:
         say("Class: ", Styled(f"{_STAND_IN}.", "yellow") if seen.is_stand_in else str(seen.class_name))

@@ -47,8 +47,11 @@ def validate(
         skipped = f", {found.skipped} of other kinds skipped" if found.skipped else ""
         checked = f"{_count(len(found.manifests), 'object')} checked{skipped}"
         say(f"{checked}: {_count(errors, 'error')}, {_count(len(problems) - errors, 'warning')}")
-    raise typer.Exit(BAD_INPUT if found.is_incomplete else 0 if passed else FAILED)
+    if found.is_incomplete:
+        raise typer.Exit(BAD_INPUT)
+    if not passed:
+        raise typer.Exit(FAILED)
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"

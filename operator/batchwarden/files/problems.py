@@ -70,7 +70,7 @@ def shorten(text: str) -> str:
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
-    """The choice that `word` is most likely a slip for."""
+    """The choice that `word` is most likely a misspelling of."""
     by_letters = {_letters(choice): choice for choice in choices}
     found = difflib.get_close_matches(_letters(word[:100]), by_letters, n=1, cutoff=cutoff)
     return by_letters[found[0]] if found else None

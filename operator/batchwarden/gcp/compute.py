@@ -79,7 +79,7 @@ class ComputeGateway:
         path = f"/v1/projects/{project}/locations/global/services/compute.googleapis.com/quotaInfos/{quota_id}"
         with _reading(quota_id):
             entries = (await self._api.get("cloudquotas", project, path, {}, self._account)).get("dimensionsInfos", [])
-            # An entry that names the region comes last, and so wins. One that names no family is a guess.
+            # An entry that names the region comes last, and so wins. One that names no family is skipped.
             for entry in sorted(entries, key=lambda entry: "region" in entry.get("dimensions", {})):
                 dimensions = entry.get("dimensions", {})
                 family = dimensions.get(FAMILY_DIMENSIONS[metric])

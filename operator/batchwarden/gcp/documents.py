@@ -59,14 +59,17 @@ def _is_task(item: dict[str, Any]) -> bool:
 
 def _items(data: bytes | str, collection: str, hint: str) -> list[dict[str, Any]]:
     """One object, a list, several YAML documents, or a page of a REST reply."""
-    items = []
+    items: list[Any] = []
     for document in _documents(data, hint):
         if flaw := next((flaw for flaw in document.flaws if flaw.is_error), None):
             raise DocumentError(f"line {flaw.line}: {flaw.field}: {flaw.message}. {hint}")
         value = document.value
         if isinstance(value, dict) and collection in value:
             value = value[collection]
-        items += value if isinstance(value, list) else [value] if value else []
+        if isinstance(value, list):
+            items += value
+        elif value:
+            items.append(value)
     if not all(isinstance(item, dict) for item in items):
         raise DocumentError(f"it is plain text or a table, not JSON or YAML. {hint}")
     return items

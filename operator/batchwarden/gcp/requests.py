@@ -48,7 +48,7 @@ def create_request(
 
 
 def placeholder_request(identity: RunIdentity, attempt: Attempt, settings: ClassSettings) -> batch_v1.CreateJobRequest:
-    """A job that only takes the attempt's id. Should it outrun its cancel, it runs nothing of the user's."""
+    """A job that only takes the attempt's id. If it starts before it is cancelled, it runs nothing of the user's."""
     task = {"runnables": [{"script": {"text": "true"}}], "max_run_duration": timedelta(minutes=1)}
     request = _request(identity, attempt, settings, {"task_spec": task}, {}, {})
     request.job.labels[PLACEHOLDER_LABEL] = "true"
@@ -88,8 +88,8 @@ def _request(
 
 def _instance(candidate: Candidate, spec: BatchJobSpec) -> dict[str, Any]:
     task = spec.task
-    # Containers get Container-Optimized OS by default, whose docker lacks `--gpus` and whose firewall parts a gang.
-    # Its root is also read-only, so a script beside them could have no mountPath.
+    # Containers get Container-Optimized OS by default, whose docker lacks `--gpus` and whose firewall blocks
+    # a gang's nodes from each other. Its root is also read-only, so a script beside them could have no mountPath.
     image = "batch-debian" if task.uses_containers and (candidate.gpus or spec.gang or task.uses_the_vm) else None
     boot_disk = {"type_": candidate.boot_disk_type, "size_gb": candidate.boot_disk_gib, "image": image}
     disks = []

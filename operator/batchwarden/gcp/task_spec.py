@@ -7,9 +7,7 @@ from batchwarden.api.candidate import Candidate
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.step import EnvVar, Step
 from batchwarden.api.task import Task
-from batchwarden.gcp.volumes import batch_volumes, container_binds, device_name, vm_bind_script
-
-__all__ = ["device_name", "task_group"]
+from batchwarden.gcp.volumes import batch_volumes, container_binds, vm_bind_script
 
 # `sh -c` would ignore a #! line. The script arrives as $0, so no part of it is ever parsed by this shell.
 _RUN_AS_FILE = 'file=$(mktemp) && printf %s "$0" >"$file" && chmod +x "$file" && exec "$file" "$@"'
@@ -103,10 +101,13 @@ def _container(step: Step, spec: BatchJobSpec, candidate: Candidate) -> dict[str
         "--network host": spec.gang or any(other.background for other in task.steps),
         f"--shm-size {task.shared_memory_mib}m": task.shared_memory_mib,
     }
+    binds = container_binds(task.volumes)
+    if spec.gang:
+        binds.append(f"{_HOSTS_FILE}:{_HOSTS_FILE}:ro")
     return {
         "image_uri": step.image,
         "entrypoint": entrypoint,
         "commands": arguments + (step.args or []),
-        "volumes": container_binds(task.volumes) + [f"{_HOSTS_FILE}:{_HOSTS_FILE}:ro"] * bool(spec.gang),
+        "volumes": binds,
         "options": " ".join(option for option, is_wanted in options.items() if is_wanted),
     }

@@ -5,8 +5,8 @@ from typing import Any
 
 from batchwarden.api.volume import Volume
 
-# Without these, folders that are only part of an object's name are invisible, and so is everything to a user but root.
-_GCSFUSE_OPTIONS = ["--implicit-dirs", "-o allow_other", "--file-mode=777", "--dir-mode=777"]
+# These show the folders that objects' names only imply, and let users other than root in.
+_GCSFUSE_OPTIONS = ("--implicit-dirs", "-o allow_other", "--file-mode=777", "--dir-mode=777")
 
 
 def device_name(position: int) -> str:
@@ -14,7 +14,7 @@ def device_name(position: int) -> str:
 
 
 def _host_path(position: int) -> str:
-    # Elsewhere, Container-Optimized OS is read-only.
+    # Container-Optimized OS is read-only outside /mnt/disks.
     return f"/mnt/disks/{device_name(position)}"
 
 
@@ -27,14 +27,18 @@ def _source(position: int, volume: Volume) -> dict[str, Any]:
         folder = (gcs.prefix or "").strip("/")
         # Batch wants a slash after a folder, and fails the job for one after a bucket.
         path = f"{gcs.bucket}/{folder}/" if folder else gcs.bucket
-        return {"gcs": {"remote_path": path}, "mount_options": _GCSFUSE_OPTIONS + ["-o ro"] * volume.read_only}
+        options = [*_GCSFUSE_OPTIONS, "-o ro"] if volume.read_only else list(_GCSFUSE_OPTIONS)
+        return {"gcs": {"remote_path": path}, "mount_options": options}
     if nfs := volume.nfs:
-        return {"nfs": {"server": nfs.server, "remote_path": nfs.path}, "mount_options": ["ro"] * volume.read_only}
+        options = ["ro"] if volume.read_only else []
+        return {"nfs": {"server": nfs.server, "remote_path": nfs.path}, "mount_options": options}
     return {"device_name": device_name(position)}
 
 
 def container_binds(volumes: list[Volume]) -> list[str]:
-    return [f"{_host_path(i)}:{volume.mount_path}{':ro' * volume.read_only}" for i, volume in enumerate(volumes)]
+    return [
+        f"{_host_path(i)}:{volume.mount_path}{':ro' if volume.read_only else ''}" for i, volume in enumerate(volumes)
+    ]
 
 
 def vm_bind_script(volumes: list[Volume], *, is_vm_shared: bool = False) -> str:

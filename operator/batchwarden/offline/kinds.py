@@ -1,4 +1,4 @@
-"""Tells our manifests from other documents, and both from a slip in ours."""
+"""Tells our manifests from other documents, even when their kind or apiVersion is misspelt."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,7 +13,7 @@ _BY_KIND = {resource.kind: resource for resource in RESOURCES}
 _CONFIG_CONNECTOR = "batch.cnrm.cloud.google.com"
 
 Found = tuple[Document, Resource] | Problem | None
-"""One of our manifests, a complaint, or None for a document that is none of our business."""
+"""One of our manifests, a problem, or None for a document that is skipped."""
 
 
 def sort_out(document: Document) -> Iterator[Found]:
@@ -28,9 +28,9 @@ def sort_out(document: Document) -> Iterator[Found]:
     elif str(value.get("kind")).endswith("List") and ("items" in value or value["kind"] == "List"):
         yield from _items(document)
     elif resource := _meant_resource(value):
-        yield document, resource  # whose schema refuses any other apiVersion or kind
+        yield document, resource  # if either is misspelt, the schema check will say so
     else:
-        yield from _doubts(document)
+        yield from _signs_of_a_missed_manifest(document)
         yield None
 
 
@@ -61,7 +61,7 @@ def _holds_ours(items: object) -> bool:
     return any("metadata" in item and _meant_resource(item) for item in maps)
 
 
-def _doubts(document: Document) -> Iterator[Problem]:
+def _signs_of_a_missed_manifest(document: Document) -> Iterator[Problem]:
     value, group = document.value, _group(document.value)
     # With no --- between two manifests, the second hides the first.
     yield from (flaw for flaw in document.flaws if flaw.path in (("kind",), ("apiVersion",)))

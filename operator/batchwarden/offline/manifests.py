@@ -110,8 +110,10 @@ def check_manifest(document: Document, resource: Resource) -> Manifest:
     if not any(path[0] == "metadata" for path in shape.explained):
         # A null label or annotation is an empty one.
         written = document.value["metadata"]
-        marks = {key: {k: v or "" for k, v in (written.get(key) or {}).items()} for key in ("labels", "annotations")}
-        for path, message in metadata_faults(manifest.body["metadata"] | marks, is_namespaced=manifest.is_namespaced):
+        metadata = dict(manifest.body["metadata"])
+        for kind in ("labels", "annotations"):
+            metadata[kind] = {key: value or "" for key, value in (written.get(kind) or {}).items()}
+        for path, message in metadata_faults(metadata, is_namespaced=manifest.is_namespaced):
             manifest.refuse(("metadata", *path), message)
     try:
         manifest.spec = resource.spec.model_validate(manifest.body.get("spec"))
@@ -137,7 +139,7 @@ def _model_faults(error: ValidationError) -> Iterator[tuple[FieldPath, str]]:
 def advice_for(detail: ErrorDetails) -> str:
     if wording := _BOUNDS.get(detail["type"]):
         return wording.format(**detail["ctx"])
-    return detail["msg"].removeprefix("Value error, ")
+    return str(detail["ctx"]["error"]) if detail["type"] == "value_error" else detail["msg"]
 
 
 def _check_size(manifest: Manifest) -> None:

@@ -36,11 +36,11 @@ def metadata_faults(metadata: Mapping[str, Any], *, is_namespaced: bool) -> Iter
         yield ("name",), "it is required"
     if name and not is_name(name):
         yield ("name",), _NAME_HELP
-    if prefix and not (is_name(re.sub("(?s).-$", "a", prefix)) and (name or is_name(generated_name(prefix)))):
+    if prefix and not _is_name_prefix(prefix, is_used=not name):
         yield ("generateName",), _NAME_HELP
     if is_namespaced and namespace and not is_namespace(namespace):
         yield ("namespace",), NAMESPACE_HELP
-    yield from mark_faults(metadata)
+    yield from label_and_annotation_faults(metadata)
     for key in ("creationTimestamp", "deletionTimestamp"):
         if key in metadata and not _is_time(metadata[key]):
             yield (key,), "write a time such as 2026-01-31T09:00:00Z, or remove it"
@@ -51,11 +51,16 @@ def metadata_faults(metadata: Mapping[str, Any], *, is_namespaced: bool) -> Iter
     yield from _owner_faults(metadata.get("ownerReferences", []))
 
 
+def _is_name_prefix(prefix: str, *, is_used: bool) -> bool:
+    # The API server allows a last dash by replacing it, and the character before it, with a letter.
+    return is_name(re.sub("(?s).-$", "a", prefix)) and (not is_used or is_name(generated_name(prefix)))
+
+
 def generated_name(prefix: str) -> str:
     return f"{prefix[:58]}xxxxx"
 
 
-def mark_faults(metadata: Mapping[str, Any]) -> Iterator[Fault]:
+def label_and_annotation_faults(metadata: Mapping[str, Any]) -> Iterator[Fault]:
     labels, annotations = metadata.get("labels", {}), metadata.get("annotations", {})
     for key, value in labels.items():
         if not _is_key(key):

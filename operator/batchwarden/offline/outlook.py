@@ -10,7 +10,7 @@ from batchwarden.api.vocabulary import Reason
 from batchwarden.files.problems import FieldPath, nearest
 from batchwarden.machines.catalogue import bundled_catalogue, custom_machine
 from batchwarden.offline.manifests import Manifest
-from batchwarden.offline.metadata import mark_faults
+from batchwarden.offline.metadata import label_and_annotation_faults
 from batchwarden.offline.preview import Preview, classes_among, job_in, preview
 from batchwarden.policy.cron.schedule import BadSchedule, Schedule
 
@@ -40,15 +40,15 @@ def _warn_of_a_cycle(manifests: Sequence[Manifest], namespace: str | None) -> No
     jobs, needs = {}, {}
     for manifest in manifests:
         if isinstance(manifest.spec, BatchJobSpec):
-            home = manifest.namespace or namespace
-            jobs[home, manifest.name] = manifest
-            needs[home, manifest.name] = [(home, other.name) for other in manifest.spec.depends_on]
+            its_namespace = manifest.namespace or namespace
+            jobs[its_namespace, manifest.name] = manifest
+            needs[its_namespace, manifest.name] = [(its_namespace, other.name) for other in manifest.spec.depends_on]
     try:
         TopologicalSorter(needs).prepare()
     except CycleError as error:
-        ring = error.args[1][::-1]
-        names = " -> ".join(name for _, name in ring)
-        jobs[ring[0]].warn(("spec", "dependsOn"), f"no job in a cycle can start: {names}; remove a dependency")
+        cycle = error.args[1][::-1]
+        names = " -> ".join(name for _, name in cycle)
+        jobs[cycle[0]].warn(("spec", "dependsOn"), f"no job in a cycle can start: {names}; remove a dependency")
 
 
 def _warn_of_schedule(manifest: Manifest, spec: CronBatchJobSpec, job_metadata: Mapping[str, object]) -> None:
@@ -57,7 +57,7 @@ def _warn_of_schedule(manifest: Manifest, spec: CronBatchJobSpec, job_metadata: 
     except BadSchedule as error:
         field, _, advice = str(error).partition(": ")
         manifest.warn(tuple(field.split(".")), f"the operator would create no jobs: {advice}")
-    for path, advice in mark_faults(job_metadata):
+    for path, advice in label_and_annotation_faults(job_metadata):
         manifest.warn(("spec", "jobTemplate", "metadata", *path), f"the API server would refuse each job: {advice}")
 
 

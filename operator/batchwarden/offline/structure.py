@@ -26,7 +26,7 @@ class StructureCheck:
     schema: Schema
     problems: list[Problem] = field(default_factory=list)
     explained: set[FieldPath] = field(default_factory=set)
-    """The fields of which nothing more needs saying."""
+    """Fields that already have a problem, for which the model's errors are left out."""
 
     def run(self) -> Any:
         """The document's value without the nulls that the API server drops."""
@@ -52,8 +52,8 @@ class StructureCheck:
         for name, child in value.items():
             child_schema = schema.get("properties", {}).get(name, schema.get("additionalProperties"))
             if child_schema is None:
-                self._refuse((*path, name), f"unknown field; {self._advise(name, value, schema, path)}")
-                kept[name] = child  # which stops the model's rules from complaining of what it lacks
+                self._report((*path, name), f"unknown field; {self._advise(name, value, schema, path)}")
+                kept[name] = child  # the model then fails early, and skips rules that a typo would trip
             elif child is not None:
                 kept[name] = self._check(child, child_schema, (*path, name))
             elif path[:1] == ("spec",) and name not in schema.get("required", ()):
@@ -66,14 +66,14 @@ class StructureCheck:
 
     def _advise(self, name: str, siblings: dict[str, Any], schema: Schema, path: FieldPath) -> str:
         unused = [other for other in schema["properties"] if other not in siblings]
-        homes = [home for home in _fields(self.schema, ()) if home[-1] == name and home[0] != "status"]
-        if meant := nearest(name, unused, cutoff=0.85 if homes else 0.7):
+        elsewhere = [other for other in _fields(self.schema, ()) if other[-1] == name and other[0] != "status"]
+        if meant := nearest(name, unused, cutoff=0.85 if elsewhere else 0.7):
             self.explained.add((*path, meant))
             return f"did you mean {meant}?"
-        if homes:
+        if elsewhere:
             here = {part for part in path if isinstance(part, str)}
-            home = min(homes, key=lambda home: len(here ^ set(home[:-1])))
-            return f"did you mean {field_name(home).replace('[0]', '[]')}? Check its indentation"
+            closest = min(elsewhere, key=lambda other: len(here ^ set(other[:-1])))
+            return f"did you mean {field_name(closest).replace('[0]', '[]')}? Check its indentation"
         return f"the fields here are {', '.join(schema['properties'])}"
 
     def _check_keys(self, items: list[Any], keys: list[str], path: FieldPath) -> None:
@@ -101,10 +101,13 @@ class StructureCheck:
         return f"write {wanted}{example}, not {describe(value)}"
 
     def _refuse(self, path: FieldPath, message: str) -> None:
-        # The API server drops a manifest's status before it looks at the values.
-        if path[:1] != ("status",) or message.startswith("unknown field"):
-            self.problems.append(self.document.problem(path, message))
-            self.explained.add(path)
+        # In a manifest's status the API server refuses unknown fields, but never looks at the values.
+        if path[:1] != ("status",):
+            self._report(path, message)
+
+    def _report(self, path: FieldPath, message: str) -> None:
+        self.problems.append(self.document.problem(path, message))
+        self.explained.add(path)
 
 
 def _write_one_of(schema: Schema) -> str:

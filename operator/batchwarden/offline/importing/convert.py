@@ -59,9 +59,7 @@ def import_job(file: File, options: Options) -> Imported:
     if not job.task["runnables"]:
         _refuse_as_empty(document, root, job)
 
-    full_name = f"{root['parent'].take('')}/jobs/{root['jobId'].take('')}" if is_request else root["name"].value
-    known = re.fullmatch("(?:projects/([^/]+)/locations/([^/]+))?(?:/jobs/)?([^/]*)", str(full_name or ""))
-    project, region, job_id = known.groups() if known else (None, None, None)
+    project, region, job_id = _where_submitted(root, is_request=is_request)
     own_name = job.root["labels"]["batchwarden-name"].value
     name = options.name or _as_name(own_name or job_id or PurePath(file.name).stem.removeprefix("<stdin>"))
     class_name = options.class_name or name
@@ -71,7 +69,7 @@ def import_job(file: File, options: Options) -> Imported:
         _manifest(JOB_KIND, given(name=name, namespace=options.namespace), spec),
         _manifest(CLASS_KIND, {"name": class_name}, class_spec),
     ]
-    problems = list(_rehearse(job, manifests))
+    problems = list(_validate_result(job, manifests))
     return Imported(
         job=manifests[0],
         job_class=manifests[1],
@@ -81,12 +79,20 @@ def import_job(file: File, options: Options) -> Imported:
     )
 
 
+def _where_submitted(root: Field, *, is_request: bool) -> tuple[str | None, ...]:
+    """The project, region and job id, as far as the file gives them."""
+    full_name = f"{root['parent'].take('')}/jobs/{root['jobId'].take('')}" if is_request else root["name"].value
+    match = re.fullmatch("(?:projects/([^/]+)/locations/([^/]+))?(?:/jobs/)?([^/]*)", str(full_name or ""))
+    return match.groups() if match else (None, None, None)
+
+
 def _definition(file: File) -> Document:
-    documents = [
-        part
-        for document in file.documents
-        for part in (map(document.part, range(len(document.value))) if isinstance(document.value, list) else [document])
-    ]
+    documents: list[Document] = []
+    for document in file.documents:
+        if isinstance(document.value, list):
+            documents += [document.part(index) for index in range(len(document.value))]
+        else:
+            documents.append(document)
     if len(documents) != 1 or not isinstance(documents[0].value, dict):
         found = f"{len(documents)} documents" if len(documents) > 1 else "no Batch job"
         raise Unreadable(Problem(file.name, None, f"it holds {found}. {_HINT}"))
@@ -103,11 +109,9 @@ def _definition(file: File) -> Document:
 
 
 def _refuse_as_empty(document: Document, root: Field, job: SourceJob) -> None:
-    slips = (
-        child for parent in (root, job.group, job.task) for child in parent if "did you mean" in (child.why_left or "")
-    )
-    if (slip := next(slips, None)) is not None:
-        raise Unreadable(document.problem(slip.path, str(slip.why_left)))
+    for field in (*root, *job.group, *job.task):
+        if field.is_misspelt:
+            raise Unreadable(document.problem(field.path, str(field.why_left)))
     raise Unreadable(document.problem((), f"it has no taskGroups[0].taskSpec.runnables. {_HINT}"))
 
 
@@ -165,7 +169,7 @@ def _part_of_our_array(job: SourceJob) -> Json:
     if not (job.is_ours and fields and all(re.fullmatch("[0-9]{1,6}", text) for text in texts)):
         return {}
     count, *indexes = map(int, texts)
-    if indexes != sorted(set(indexes)) or not len(indexes) < count > indexes[-1]:
+    if indexes != sorted(set(indexes)) or len(indexes) >= count or indexes[-1] >= count:
         return {}
     for field in fields:
         field.take()
@@ -181,10 +185,10 @@ def _gang(job: SourceJob, count: int) -> Json:
         group["parallelism"].take()
     if not group["taskCountPerNode"].take_if(1):
         job.note(group["taskCountPerNode"], f"a gang has a VM for each task, so this job takes {count} VMs")
-    story = (
+    message = (
         "it becomes a gang: its nodes have a hosts file and SSH, wait for each other between steps, and retry as one"
     )
-    job.note(group["taskCount"], story)
+    job.note(group["taskCount"], message)
     return given(nodes=count, compact=job.allocation["placement"]["collocation"].take_if("COLLOCATED"))
 
 
@@ -201,8 +205,8 @@ def _labels(job: SourceJob) -> dict[str, str]:
     return labels
 
 
-def _rehearse(job: SourceJob, manifests: list[Json]) -> Iterator[Problem]:
-    """Validates the result as it will be printed, and takes the settings that rendering it gives back unasked."""
+def _validate_result(job: SourceJob, manifests: list[Json]) -> Iterator[Problem]:
+    """Validates the result as it will be printed. Settings that rendering it reproduces count as carried over."""
     result = Input()
     result.add(parse("---\n".join(map(to_yaml, manifests)).encode(), "the result"))
     for _, seen in look_ahead(result.manifests, None):

@@ -1,4 +1,7 @@
-"""A Batch job definition whose every value knows if it has been taken, so that none is dropped in silence."""
+"""A Batch job definition that tracks which of its values the import has used, so that none is dropped in silence.
+
+A value is "taken" when it is carried over to the BatchJob or its class. Every other is reported as "left".
+"""
 
 import math
 from collections.abc import Iterator
@@ -25,10 +28,11 @@ class Field:
     path: FieldPath = ()
     """As the file spells it."""
     value: Any = None
-    """To look at it is not to take it."""
+    """Reading this does not mark the field as taken."""
     children: dict[str | int, "Field"] = field(default_factory=dict)
     is_taken: bool = False
     why_left: str | None = None
+    is_misspelt: bool = False
 
     def __bool__(self) -> bool:
         return self.value is not None or bool(self.children)
@@ -46,7 +50,7 @@ class Field:
         return ((str(key), child) for key, child in self.children.items())
 
     def take(self, otherwise: Any = None) -> Any:
-        """Only for a single value: a field that Google adds beside it stays untaken."""
+        """Marks this value alone, and not its children, so that a field which Google adds later is still reported."""
         self.is_taken = True
         return otherwise if self.value is None else self.value
 
@@ -104,7 +108,7 @@ def read_message(document: Document, descriptor: Any, value: Any, path: FieldPat
         if spec is None:
             meant = nearest(key, {f.json_name for f in descriptor.fields})
             why = "Batch's v1 client knows no such field" + (f"; did you mean {meant}?" if meant else "")
-            message.children[key] = Field(where, True, why_left=why)
+            message.children[key] = Field(where, True, why_left=why, is_misspelt=meant is not None)
         elif (name := spec.json_name) in message.children:
             raise Unreadable(document.problem(where, f"{name} is given twice, in two spellings; keep one"))
         elif name in _NOT_READ and descriptor.name in ("Job", "TaskGroup"):
@@ -123,16 +127,13 @@ def _read_field(document: Document, spec: Any, written: Any, path: FieldPath) ->
         single = _read_single(document, spec, written, path)
         return Field(path) if single.value in (0, "") and not spec.message_type else single
     is_map = spec.message_type and spec.message_type.GetOptions().map_entry
-    if not is_map and isinstance(written, dict):
-        written, paths = [written], [path]  # gcloud takes one item without its brackets
-    elif isinstance(written, dict if is_map else list):
-        paths = [(*path, key) for key in (written if is_map else range(len(written)))]
-    else:
+    if not is_map and isinstance(written, dict):  # gcloud takes one item without its brackets
+        return Field(path, children={0: _read_single(document, spec, written, path)})
+    if not isinstance(written, dict if is_map else list):
         raise Unreadable(document.problem(path, f"write a {'map' if is_map else 'list'}, not {describe(written)}"))
     item_spec = spec.message_type.fields_by_name["value"] if is_map else spec
-    pairs = written.items() if is_map else enumerate(written)
-    items = {key: _read_single(document, item_spec, item, at) for (key, item), at in zip(pairs, paths, strict=True)}
-    return Field(path, children=items)
+    pairs = written.items() if isinstance(written, dict) else enumerate(written)
+    return Field(path, children={key: _read_single(document, item_spec, item, (*path, key)) for key, item in pairs})
 
 
 def _read_single(document: Document, spec: Any, written: Any, path: FieldPath) -> Field:
@@ -153,7 +154,9 @@ def _read_single(document: Document, spec: Any, written: Any, path: FieldPath) -
             value = value and spec.enum_type.values_by_number[value].name
     except (json_format.ParseError, TypeError, KeyError) as error:
         raise Unreadable(document.problem(path, f"write {_wanted(spec)}, not {describe(written)}")) from error
-    return Field(path, (math.ceil(value.seconds + value.nanos / 1e9) or None) if spec.message_type else value)
+    if spec.message_type:  # a duration
+        value = math.ceil(value.seconds + value.nanos / 1e9) or None
+    return Field(path, value)
 
 
 def _wanted(spec: Any) -> str:

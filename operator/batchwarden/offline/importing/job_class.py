@@ -19,8 +19,8 @@ def import_class(job: SourceJob, project: str | None, region: str | None, namesp
     email, subnetwork = account.take_as(ServiceAccount), _resource(interface["subnetwork"], Subnetwork)
 
     if not project:
-        home = re.search(r"@([a-z][-a-z0-9]*)\.iam\.", email or "")
-        project = home[1] if home else _NO_PROJECT
+        match = re.search(r"@([a-z][-a-z0-9]*)\.iam\.", email or "")
+        project = match[1] if match else _NO_PROJECT
         job.note(job.root, f"the file names no project, so the class has {project}; give --project")
     if not email:
         email = f"your-service-account@{project.rpartition(':')[2]}.iam.gserviceaccount.com"
@@ -44,7 +44,7 @@ def _allowed_regions(job: SourceJob) -> list[str]:
         kind, _, name = place.value.partition("/")
         if kind == "regions":
             regions.append(place.take_as(Region, name))
-        elif place.is_taken:  # as a zone
+        elif place.is_taken:  # import_machine took it as a zone
             regions.append(region_of(name))
     return [region for region in dict.fromkeys(regions) if region]
 

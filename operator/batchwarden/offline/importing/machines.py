@@ -45,7 +45,7 @@ def _gpu(job: SourceJob, machine_type: str | None) -> Json | None:
     gpu = given(type=card["type"].take_as(GpuType), count=card["count"].take())
     if machine and machine.gpus:
         gpu = {"type": machine.gpu_type, "count": machine.gpus} | gpu
-    # Without a GPU, these ask for nothing.
+    # Both are taken even without a GPU, when they have no effect.
     has_drivers = [job.instance["installGpuDrivers"].take(), card["installGpuDrivers"].take()]
     if gpu and not any(has_drivers):
         job.note(job.instance["installGpuDrivers"], "a BatchJob always installs the GPU's drivers")
@@ -56,7 +56,7 @@ def _boot_disk(job: SourceJob) -> Json:
     disk, extra = job.policy["bootDisk"], job.task["computeResource"]["bootDiskMib"]
     size = disk["sizeGb"].value and disk["sizeGb"].take_as(DiskGib, f"{disk['sizeGb'].value}Gi")
     if size:
-        extra.take()  # which sizeGb overrides
+        extra.take()  # Batch ignores it when sizeGb is given
     elif extra:
         size = extra.take_as(DiskGib, f"{max(_LEAST_BOOT_GIB, _SYSTEM_GIB + math.ceil(extra.value / 1024))}Gi")
         job.note(extra, f"Batch adds this for each task on a VM; bootDisk.size, {size}, has room for one")

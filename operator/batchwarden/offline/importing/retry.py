@@ -34,14 +34,14 @@ def _retry_only(job: SourceJob, codes: set[int], retries: int) -> Json:
     """`failures` would retry every other code too, so the task's own are charged to `hostErrors`."""
     own = codes - _HOST_ERRORS - {_PREEMPTION}
     retry = {
-        "preemptions": retries * (_PREEMPTION in codes),
-        "hostErrors": retries * bool(codes - {_PREEMPTION}),
+        "preemptions": retries if _PREEMPTION in codes else 0,
+        "hostErrors": retries if codes - {_PREEMPTION} else 0,
         "failures": 0,
     }
-    story = "only the listed exit codes are retried, as before"
+    message = "only the listed exit codes are retried, as before"
     if own:
-        story += f"; {', '.join(map(str, sorted(own)))} will be reported as HostError, whose budget is used"
-    job.note(job.task["lifecyclePolicies"][0], story)
+        message += f"; {', '.join(map(str, sorted(own)))} will be reported as HostError, whose budget is used"
+    job.note(job.task["lifecyclePolicies"][0], message)
     if retry["preemptions"] and retry["hostErrors"]:
         job.note(job.task["maxRetryCount"], _SEPARATE.format(retries))
     unlisted = _HOST_ERRORS - codes if retry["hostErrors"] else set()

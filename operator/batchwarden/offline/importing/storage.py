@@ -21,7 +21,7 @@ class _Mount:
     path: PurePosixPath
     source: Json
     fields: list[Field]
-    """Those that `source` stands for."""
+    """The fields to mark as taken once `source` is used."""
     is_read_only: bool
 
 
@@ -34,7 +34,8 @@ class Storage:
     def __post_init__(self) -> None:
         self._mounts = [mount for volume in self.job.task["volumes"] if (mount := self._read(volume))]
 
-    def see_as_the_vm_does(self) -> None:
+    def take_vm_mounts(self) -> None:
+        """For a step that has no binds of its own, and so finds each volume where the VM mounts it."""
         for mount in self._mounts:
             if why_not := self._add(mount, PurePosixPath(), str(mount.path), is_read_only=False):
                 mount.volume.leave(why_not)
@@ -74,7 +75,7 @@ class Storage:
         return True
 
     def _add(self, mount: _Mount, folder: PurePosixPath, target: str, *, is_read_only: bool) -> str | None:
-        """Returns why it can't."""
+        """Adds `folder` of the mount as a volume at `target`. Returns None, or the reason that it can't."""
         source = _inside(mount.source, folder)
         volume = (source or {}) | {"mountPath": target} | given(readOnly=is_read_only or mount.is_read_only)
         if volume in self.volumes:

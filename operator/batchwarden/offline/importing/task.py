@@ -51,7 +51,7 @@ class TaskImport:
         runnables = self._without_barriers()
         is_bound = len(runnables) > 1 and storage.take_our_binds(runnables[0]["script"]["text"])
         steps: list[Json] = []
-        for runnable in runnables[is_bound:]:
+        for runnable in runnables[1:] if is_bound else runnables:
             if not (program := self._program(runnable)):
                 runnable.leave("it has no script, and no container with an imageUri")
                 continue
@@ -59,7 +59,7 @@ class TaskImport:
             for bind in runnable["container"]["volumes"]:
                 storage.take_bind(bind)
             if not (runnable["container"]["volumes"] or is_bound):
-                storage.see_as_the_vm_does()
+                storage.take_vm_mounts()
 
         env = self._variables(job.task["environments"]) | self._env(job.task["environment"]) | self._common_env()
         task: Json = {"steps": steps}
@@ -77,7 +77,7 @@ class TaskImport:
     def _without_barriers(self) -> list[Field]:
         runnables = self.job.task["runnables"]
         for barrier in (runnable["barrier"] for runnable in runnables):
-            (barrier["name"] or barrier).take()  # a gang has one between all steps, and a lone task waits for no one
+            (barrier["name"] or barrier).take()  # a gang has barriers anyway, and a lone task needs none
         return [runnable for runnable in runnables if not runnable["barrier"]]
 
     def _program(self, runnable: Field) -> Json:
@@ -115,7 +115,7 @@ class TaskImport:
         )
 
     def _text(self, field: Field) -> str:
-        """Takes text that a task may evaluate."""
+        """Takes a script, argument or value, and notes any of Batch's variables in it that a retry changes."""
         text: str = field.take("")
         for name, advice in _RENUMBERED.items():
             if name in text:
@@ -138,7 +138,7 @@ class TaskImport:
         return found
 
     def _common_env(self) -> dict[str, Json]:
-        """What every task is given alike, of `taskEnvironments`."""
+        """The variables in `taskEnvironments` that are the same for every task."""
         tasks, found = self.job.group["taskEnvironments"], {}
         for index, task in enumerate(tasks):
             task["variables"]["TASK_INDEX"].take_if(str(index))
@@ -159,6 +159,9 @@ class TaskImport:
         """Takes those that a BatchJob implies, and returns the variables that they set."""
         options, runnables = container["options"], self.job.task["runnables"]
         is_on_host_network = self.is_gang or any(runnable["background"] for runnable in runnables)
+        implied = [("--network", "host"), ("--net", "host")] if is_on_host_network else []
+        if self.has_gpus:
+            implied.append(("--gpus", "all"))
         env, left = {}, []
         if container["imageUri"] and is_on_host_network and not re.search("--net(work)?[= ]+host", options.value or ""):
             self.job.note(container, "in a gang, or beside a background step, a container is on the VM's network")
@@ -170,10 +173,7 @@ class TaskImport:
                 if self._shared_mib not in (0, mib):
                     self.job.note(options, "every container gets the largest --shm-size")
                 self._shared_mib = max(self._shared_mib, mib)
-            elif not (
-                ((flag, value) == ("--gpus", "all") and self.has_gpus)
-                or (flag in ("--network", "--net") and value == "host" and is_on_host_network)
-            ):
+            elif (flag, value) not in implied:
                 left.append(flag if flag.startswith("-") else "other words")  # no values, which may be secrets
         if left:
             options.leave(
