@@ -22,21 +22,22 @@ class ControlPlane:
     """Keeps its data, logs and kubeconfig in `folder`, which only its owner should be able to read."""
 
     api: ApiClient
+    etcd_port: int
 
     def __init__(self, binaries: Path, folder: Path) -> None:
         self.binaries = binaries
         self.kubeconfig = folder / "kubeconfig"
         self.processes: list[ChildProcess] = []
         self._folder = folder
-        self._certificates = write_certificates(folder)
+        self.certificates = write_certificates(folder)
         self._token = secrets.token_hex(16)
 
     def start(self) -> None:
         # Another program may take a port between our choosing it and the child's binding it.
         for tries_left in reversed(range(_PORT_TRIES)):
             try:
-                self._etcd_port, peer_port, api_port = free_ports(3)
-                self.api = ApiClient(api_port, self._certificates.authority, self._token)
+                self.etcd_port, peer_port, api_port = free_ports(3)
+                self.api = ApiClient(api_port, self.certificates.authority, self._token)
                 self._start_etcd(peer_port)
                 self.start_api_server()
                 break
@@ -68,7 +69,7 @@ class ControlPlane:
         return self.processes[-1]
 
     def _start_etcd(self, peer_port: int) -> None:
-        clients, peers = f"https://127.0.0.1:{self._etcd_port}", f"https://127.0.0.1:{peer_port}"
+        clients, peers = f"https://127.0.0.1:{self.etcd_port}", f"https://127.0.0.1:{peer_port}"
         flags: dict[str, object] = {
             "data-dir": self._folder / f"etcd-{peer_port}",
             "listen-client-urls": clients,
@@ -80,9 +81,9 @@ class ControlPlane:
         }
         for side in ("", "peer-"):
             flags |= {
-                f"{side}cert-file": self._certificates.certificate,
-                f"{side}key-file": self._certificates.key,
-                f"{side}trusted-ca-file": self._certificates.authority,
+                f"{side}cert-file": self.certificates.certificate,
+                f"{side}key-file": self.certificates.key,
+                f"{side}trusted-ca-file": self.certificates.authority,
                 f"{side}client-cert-auth": "true",
             }
         etcd = self._spawn("etcd", flags)
@@ -91,7 +92,7 @@ class ControlPlane:
     def start_api_server(self) -> None:
         tokens = self._folder / "tokens.csv"
         tokens.write_text(f"{self._token},admin,admin,system:masters\n")
-        certificates = self._certificates
+        certificates = self.certificates
         server = self._spawn(
             "kube-apiserver",
             {
@@ -102,7 +103,7 @@ class ControlPlane:
                 "service-cluster-ip-range": "10.0.0.0/24",
                 "tls-cert-file": certificates.certificate,
                 "tls-private-key-file": certificates.key,
-                "etcd-servers": f"https://127.0.0.1:{self._etcd_port}",
+                "etcd-servers": f"https://127.0.0.1:{self.etcd_port}",
                 "etcd-cafile": certificates.authority,
                 "etcd-certfile": certificates.certificate,
                 "etcd-keyfile": certificates.key,
@@ -136,7 +137,7 @@ class ControlPlane:
         name = "batchwarden-sandbox"
         cluster = {
             "server": f"https://127.0.0.1:{self.api.port}",
-            "certificate-authority": str(self._certificates.authority),
+            "certificate-authority": str(self.certificates.authority),
         }
         config = {
             "apiVersion": "v1",
