@@ -51,7 +51,8 @@ def show_demo(box: Sandbox) -> bool:
 
 
 def _describe(attempt: Attempt) -> str:
-    return f"{'Spot: ' * attempt.candidate.is_spot}{attempt.cause or attempt.state}"
+    result = attempt.cause or attempt.state
+    return f"Spot: {result}" if attempt.candidate.is_spot else str(result)
 
 
 def _table(examples: Sequence[Example], statuses: Mapping[str, BatchJobStatus]) -> Table:

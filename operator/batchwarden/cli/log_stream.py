@@ -50,7 +50,9 @@ class Printer:
         if self._as_json:
             fields = {"attempt": line.attempt, "index": line.index, "severity": line.severity, "text": line.text}
             return json.dumps({"time": time} | fields) + "\n"
-        prefix = f"{time} " * self._timestamps + f"[{'?' if line.index is None else line.index}] " * self.shows_index
+        prefix = f"{time} " if self._timestamps else ""
+        if self.shows_index:
+            prefix += "[?] " if line.index is None else f"[{line.index}] "
         rows = (row.removesuffix("\r") for row in line.text.removesuffix("\n").split("\n"))
         return "".join(f"{prefix}{safe(row)}\n" for row in rows)
 
@@ -139,9 +141,10 @@ class LogStream:
         if not any("taskStartTime" in attempt for attempt in job.status.get("attempts", ())):
             say(f"No task of {job.name} has started: it is {job.phase} ({job.reason}).", err=True)
         elif not self._has_asked:
-            say(f"No {'failed ' * self._selection.failed}task of {job.name} matches: it is {job.phase}.", err=True)
+            task = "failed task" if self._selection.failed else "task"
+            say(f"No {task} of {job.name} matches: it is {job.phase}.", err=True)
         else:
-            what = "No log entries" + " of anything that failed" * self._selection.failed
+            what = "No log entries of anything that failed" if self._selection.failed else "No log entries"
             say(f"{what} were found. Logging keeps them for 30 days by default.", err=True)
 
 

@@ -65,7 +65,8 @@ def rerun(
     elif dry_run:
         write(yaml.safe_dump(copy, sort_keys=False))  # all but printable ASCII is escaped
     else:
-        say(str(Reference(JOB, copy["metadata"]["name"])), " created" * (output is Output.TEXT))
+        created = Reference(JOB, copy["metadata"]["name"])
+        say(f"{created} created" if output is Output.TEXT else str(created))
         if depends_on:
             say(f"It waits for {', '.join(dependency['name'] for dependency in depends_on)}.", err=True)
 
@@ -74,7 +75,7 @@ def _warn_of_copies(place: Place, job: dict[str, Any]) -> None:
     from batchwarden.kube.errors import ClusterError
     from batchwarden.plugin.rerun import RERUN_LABEL, family_of, newest_sound_copy
 
-    with suppress(ClusterError):  # `rerun` doesn't need leave to list
+    with suppress(ClusterError):  # `rerun` doesn't need the right to list
         family, _ = place.session.items(place.path(JOB), labelSelector=f"{RERUN_LABEL}={family_of(job)}")
         if copy := newest_sound_copy(job, family):
             warn(f"there is a copy already, {copy.name}, which is {copy.phase}. Another may do the same work twice.")

@@ -71,7 +71,7 @@ def resume(
 
 
 def _each(wanted: list[Reference], act: Callable[[Reference], Done], output: Output) -> None:
-    """As with kubectl, one object's trouble doesn't spare the others."""
+    """As with kubectl, an error with one object doesn't stop the others."""
     from batchwarden.kube.errors import ClusterError
 
     items: list[dict[str, Any]] = []
@@ -98,7 +98,7 @@ def _cancel(place: Place, end: float, target: Reference) -> Done:
     from batchwarden.plugin.standing import Standing
 
     path = place.path(JOB, target.name)
-    # The run's id depends on the operator's installation id. spec.cancel would do without, but ends later runs too.
+    # The run's id depends on the operator's installation id. spec.cancel needs no id, but ends later runs too.
     while (job := Standing(place.session.get(path))).run is None:
         if time.monotonic() >= end:
             raise ClusterError(

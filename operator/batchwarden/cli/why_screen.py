@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from batchwarden.api.ranges import abridge_ranges
+from batchwarden.api.status import Blocker
 from batchwarden.api.units import format_duration
 from batchwarden.cli.phases import phase_in_colour
 from batchwarden.cli.terminal import Styled, is_terminal, safe
@@ -46,7 +47,9 @@ def table(reports: list[Report], with_namespace: bool) -> Iterator[Line]:
         step, deadline = report.next_steps[0], timestamp(report.deadline.time) if report.deadline else "-"
         advice = f"{step.text} {step.command}" if step.text.endswith(":") else step.text
         rows.append([report.namespace, report.name, report.phase, report.reason, deadline, advice])
-    return ([line] for line in _columns([row[not with_namespace :] for row in rows]))
+    if not with_namespace:
+        rows = [row[1:] for row in rows]
+    return ([line] for line in _columns(rows))
 
 
 def _wrap(text: str, width: int) -> list[str]:
@@ -76,21 +79,24 @@ def _timeline(report: Report, now: datetime) -> list[str]:
     rows = [["#", "STARTED", "WAITED", "RAN", "MACHINE", "REGION", "RESULT"]]
     for attempt in shown:
         end, started = attempt.end_time or now, attempt.task_start_time
-        machine = f"{attempt.machine_type or 'any'}/{attempt.provisioning}" + f" {attempt.memory}" * has_grown
+        machine = f"{attempt.machine_type or 'any'}/{attempt.provisioning}"
+        if has_grown:
+            machine += f" {attempt.memory}"
         times = [_span((started or end) - attempt.start_time), _span(end - started) if started else "-"]
         rows.append(
             [str(attempt.number), timestamp(attempt.start_time), *times, machine, attempt.region, _result(attempt)]
         )
-    hidden = shown[0].number - 1
-    return _columns(rows) + [f"({hidden} earlier not shown; -o json has the last {len(report.attempts)})"] * bool(
-        hidden
-    )
+    lines = _columns(rows)
+    if hidden := shown[0].number - 1:
+        lines.append(f"({hidden} earlier not shown; -o json has the last {len(report.attempts)})")
+    return lines
 
 
 def _result(attempt: Try) -> str:
     details = [attempt.quota_metric, f"exit {attempt.exit_code}" if attempt.exit_code else None]
     details.append(attempt.stop_reason if attempt.stop_reason != attempt.cause else None)
-    details.append(f"{attempt.indexes} index{'es' * (attempt.indexes != 1)}" if attempt.indexes else None)
+    if attempt.indexes:
+        details.append("1 index" if attempt.indexes == 1 else f"{attempt.indexes} indexes")
     return ", ".join(filter(None, (attempt.cause or attempt.state, *details)))
 
 
@@ -98,40 +104,53 @@ def _facts(report: Report, now: datetime) -> Iterator[tuple[str, list[str]]]:
     if report.warning:
         yield "Warning", [report.warning]
     if report.is_array and report.attempts:
-        counts = ", ".join(f"{count} {state}" for state, count in report.tasks if count and state != "total")
-        kinds = sorted(report.index_failures, key=lambda kind: -kind.count)
-        failures = [
-            f"{kind.cause}{f' (exit {kind.exit_code})' if kind.exit_code else ''}: {abridge_ranges(kind.indexes, 40)}"
-            for kind in kinds[:_MOST_FAILURES]
-        ]
-        others = sum(kind.count for kind in kinds[_MOST_FAILURES:])
-        yield (
-            "Indexes",
-            [f"{report.tasks.total}: {counts or 'none ended'}", *failures, *[f"Otherwise: {others}"] * bool(others)],
-        )
-    if report.is_array and report.attempts:
+        yield "Indexes", _indexes(report)
         yield "Retries", [_of_each_index(budget) for budget in report.budgets]
     else:
-        left = [f"{b.name} {b.left} of {b.allowed}" if b.allowed is not None else f"{b.name} ?" for b in report.budgets]
-        unknown = " (? is for the class to say)" * any(budget.allowed is None for budget in report.budgets)
-        yield "Retries", [f"left{' for each index' * report.is_array}: {', '.join(left)}{unknown}"]
+        yield "Retries", [_retries_left(report)]
     if report.grown_memory:
         yield "Memory", [f"grown to {report.grown_memory}"]
     if blocker := report.blocked_by:
-        what = f"quota {blocker.metric}" if blocker.metric else blocker.cause
-        place = (
-            None
-            if is_global(blocker.metric or "")
-            else blocker.region
-            if blocker.metric
-            else blocker.zone or blocker.region
+        yield (
+            "Blocker",
+            [f"{_describe_blocker(blocker)}, since {timestamp(blocker.since)} ({_span(now - blocker.since)} ago)"],
         )
-        what += f" in {place}" * bool(place) + f", limit {blocker.limit}" * (blocker.limit is not None)
-        yield "Blocker", [f"{what}, since {timestamp(blocker.since)} ({_span(now - blocker.since)} ago)"]
     if deadline := report.deadline:
         when = f"in {_span(deadline.time - now)}" if deadline.time >= now else f"{_span(now - deadline.time)} ago"
         setting = f", by {deadline.setting}: {deadline.limit}" if deadline.setting else ""
         yield "Deadline", [f"{timestamp(deadline.time)} ({when}){setting}"]
+
+
+def _indexes(report: Report) -> list[str]:
+    counts = ", ".join(f"{count} {state}" for state, count in report.tasks if count and state != "total")
+    lines = [f"{report.tasks.total}: {counts or 'none ended'}"]
+    kinds = sorted(report.index_failures, key=lambda kind: -kind.count)
+    for kind in kinds[:_MOST_FAILURES]:
+        exit_code = f" (exit {kind.exit_code})" if kind.exit_code else ""
+        lines.append(f"{kind.cause}{exit_code}: {abridge_ranges(kind.indexes, 40)}")
+    if others := sum(kind.count for kind in kinds[_MOST_FAILURES:]):
+        lines.append(f"Otherwise: {others}")
+    return lines
+
+
+def _retries_left(report: Report) -> str:
+    left = [f"{b.name} ?" if b.allowed is None else f"{b.name} {b.left} of {b.allowed}" for b in report.budgets]
+    text = f"{'left for each index' if report.is_array else 'left'}: {', '.join(left)}"
+    if any(budget.allowed is None for budget in report.budgets):
+        text += " (? is for the class to say)"
+    return text
+
+
+def _describe_blocker(blocker: Blocker) -> str:
+    if blocker.metric:
+        text, place = f"quota {blocker.metric}", None if is_global(blocker.metric) else blocker.region
+    else:
+        text, place = str(blocker.cause), blocker.zone or blocker.region
+    if place:
+        text += f" in {place}"
+    if blocker.limit is not None:
+        text += f", limit {blocker.limit}"
+    return text
 
 
 def _of_each_index(budget: BudgetLeft) -> str:

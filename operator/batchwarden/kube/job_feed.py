@@ -14,6 +14,9 @@ _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 2
 # A server that has just started refuses for a moment, until it has read its roles and CRDs.
 _PATIENCE_WITH_REFUSALS = 30
+_REFUSALS = (400, 401, 403, 404)
+# The version is too old or, after a restore from a backup, too new.
+_UNUSABLE_VERSION = (410, 504)
 
 
 class Change(NamedTuple):
@@ -25,6 +28,30 @@ class Change(NamedTuple):
 
 class Outage(NamedTuple):
     message: str
+
+
+class _FailureStreak:
+    """The tries since the watch last worked."""
+
+    def __init__(self) -> None:
+        self.error: ClusterError | None = None
+        self._pause = _FIRST_PAUSE
+        self._refused_since: float | None = None
+
+    def add(self, error: ClusterError, at: float) -> None:
+        """Raises the error once the server has refused for too long."""
+        self.error = error
+        if error.status not in _REFUSALS:
+            self._refused_since = None
+        elif self._refused_since is None:
+            self._refused_since = at
+        elif at - self._refused_since > _PATIENCE_WITH_REFUSALS:
+            raise error
+
+    def next_pause(self) -> float:
+        pause = self._pause
+        self._pause = min(2 * pause, _LONGEST_PAUSE)
+        return pause
 
 
 class JobFeed:
@@ -70,28 +97,26 @@ class JobFeed:
             self._news.put(error)
 
     def _persist(self) -> None:
-        pause, is_out, refused_since = _FIRST_PAUSE, False, None
+        streak = _FailureStreak()
         while not self._closed.is_set():
             began, version = time.monotonic(), self._version
-            try:
-                self._follow()
-                error = None
-            except ClusterError as raised:
-                error = raised
+            error = self._follow_until_error()
             if self._version != version or time.monotonic() - began > _PATIENCE_WITH_REFUSALS:
-                pause, is_out, refused_since = _FIRST_PAUSE, False, None
-            # The version is too old, or after a restore from a backup, too new.
-            if error and error.status in (410, 504):
-                self._version = None
-            elif error:
-                refused_since = (refused_since or began) if error.status in (400, 401, 403, 404) else None
-                if refused_since and began - refused_since > _PATIENCE_WITH_REFUSALS:
-                    raise error
-                if not is_out:
+                streak = _FailureStreak()  # it worked for a while
+            if error:
+                if streak.error is None:
                     self._news.put(Outage(str(error)))
-                is_out = True
-            self._closed.wait(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+                streak.add(error, began)
+            self._closed.wait(streak.next_pause())
+
+    def _follow_until_error(self) -> ClusterError | None:
+        try:
+            self._follow()
+        except ClusterError as error:
+            if error.status not in _UNUSABLE_VERSION:
+                return error
+            self._version = None
+        return None
 
     def _follow(self) -> None:
         if self._version is None:
