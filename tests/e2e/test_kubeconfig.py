@@ -2,16 +2,19 @@
 
 import json
 import os
+from contextlib import closing
 
 import pytest
 import yaml
 
 from batchwarden.controller import StartupError
 from batchwarden.controller.preconditions import check_cluster
+from batchwarden.kube.async_client import open_session
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.errors import NoCluster
 from batchwarden.kube.paths import Target
+from batchwarden.kube.session import Session
 from tests.deploy.programs import run
 
 ADA = {"as": "ada", "as-uid": "7", "as-groups": ["ml", "bio"], "as-user-extra": {"example.com/scopes": ["a", "b"]}}
@@ -62,6 +65,16 @@ async def test_the_server_and_the_user_are_kubectls_and_stay_when_it_moves_on(fi
     assert files.as_kubectl()[0] != at_first[0]
     await credentials.renew()
     assert await as_the_operator(credentials) == at_first
+
+
+async def test_kopf_and_the_plugin_are_the_same_user_as_kubectl(files):
+    server, user = files.as_kubectl()
+    path, review = "/apis/authentication.k8s.io/v1/selfsubjectreviews", {"kind": "SelfSubjectReview"}
+    with closing(Session(None, None, "test")) as session:
+        assert session.create(path, review)["status"]["userInfo"] == user
+    http, address = await open_session(Credentials())
+    async with http, http.post(address + path, json=review) as response:
+        assert (address, (await response.json())["status"]["userInfo"]) == (server, user)
 
 
 async def test_a_start_without_rights_says_how_to_bind_them(files):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import aiohttp
 from kubernetes.aio.client.api_client import ApiClient
@@ -13,7 +14,7 @@ from pydantic_core import from_json
 from batchwarden.api import Body
 from batchwarden.kube.access import Access
 from batchwarden.kube.credentials import Credentials
-from batchwarden.kube.errors import ClusterError, error_of
+from batchwarden.kube.errors import ClusterError, NoCluster, error_of
 from batchwarden.kube.throttling import Throttling
 from batchwarden.pacing import Fence, Gate
 
@@ -117,9 +118,9 @@ async def open_session(
             request.headers["Authorization"] = authorization
         return await send(request)
 
+    options = _session_options(access, *middlewares, sign)
     connector = aiohttp.TCPConnector(limit=0, ssl=access.tls)
-    session = aiohttp.ClientSession(connector=connector, middlewares=(*middlewares, sign), **_session_options(access))
-    return session, access.server
+    return aiohttp.ClientSession(connector=connector, **options), access.server
 
 
 def _api_client(access: Access) -> ApiClient:
@@ -131,12 +132,24 @@ def _api_client(access: Access) -> ApiClient:
     return api
 
 
-def _session_options(access: Access) -> dict[str, Any]:
+def _session_options(access: Access, *middlewares: aiohttp.ClientMiddlewareType) -> dict[str, Any]:
+    if access.proxy and (scheme := urlsplit(access.proxy).scheme) not in ("http", "https"):
+        raise NoCluster(f"can't use a {scheme} proxy: give an http:// or https:// one")
     headers = {"Accept": "application/json", "Accept-Encoding": "identity", "User-Agent": "batchwarden"}
     return {
         "headers": [*headers.items(), *access.impersonation],
         "cookie_jar": aiohttp.DummyCookieJar(),
+        "middlewares": (*middlewares, _hide_proxy_password),
         "proxy": access.proxy,
         # aiohttp's own look at the environment knows no CIDRs, and reads files in a thread for every request.
         "trust_env": False,
     }
+
+
+async def _hide_proxy_password(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    try:
+        return await send(request)
+    except aiohttp.ClientHttpProxyError as error:  # it quotes the proxy's whole URL
+        raise aiohttp.ClientConnectionError(f"the proxy answered {error.status} {error.message}") from None

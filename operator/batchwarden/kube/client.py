@@ -24,7 +24,7 @@ class Client:
     def __init__(self, sign_in: Callable[[], Access], user_agent: str) -> None:
         """`sign_in` is called again whenever the credentials have expired or are refused."""
         self._sign_in = sign_in
-        self._headers = {"Accept": "application/json", "User-Agent": user_agent}
+        self._headers = {"Accept": "application/json, */*", "User-Agent": user_agent}
         self.access = sign_in()
         self._api = _api_client(self.access)
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ from kubernetes.client.configuration import Configuration
 from kubernetes.config.config_exception import ConfigException
 from kubernetes.config.incluster_config import load_incluster_config
 from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
+from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
 from batchwarden.kube.access import Access
 from batchwarden.kube.errors import NoCluster
@@ -23,6 +25,7 @@ from batchwarden.kube.exec_plugin import run_plugin
 
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TOKEN_FILE_REREAD_SECONDS = 60
+_EXPIRED_JWT = "e30.eyJleHAiOjB9."  # {}.{"exp":0}, unsigned
 
 
 class NoContext(NoCluster):
@@ -57,17 +60,9 @@ class Kubeconfig:
         with _explaining_faults(self._source):
             chosen = self._find("context", name).value
             cluster, user = self._find("cluster", chosen.get("cluster")), self._find("user", chosen.get("user"))
-            if not cluster.value.get("server"):
+            if "server" not in cluster.value:
                 raise ValueError(f"context {name} leads to no server")
-            renew_at = _complete_credentials(user, cluster)
-            configuration = Configuration()
-            # The loader puts keys in temporary files, and leaves them there until a clean exit.
-            with TemporaryDirectory() as folder:
-                loader = KubeConfigLoader(self._merger.config, name, config_base_path=None, temp_file_path=folder)  # type: ignore[no-untyped-call]
-                loader.load_and_set(configuration)  # type: ignore[no-untyped-call]
-                access = Access.of(configuration, cluster.value.get("proxy-url"))
-            namespace, impersonation = chosen.get("namespace") or "default", _impersonation(user.value)
-            return replace(access, context=name, namespace=namespace, impersonation=impersonation, renew_at=renew_at)
+            return replace(_load(cluster, user), context=name, namespace=chosen.get("namespace", "default"))
 
     def _merge(self, path: str) -> None:
         try:
@@ -92,12 +87,12 @@ class Kubeconfig:
         return [] if self.is_empty else list(self._merger.config.value[f"{kind}s"])
 
     def _find(self, kind: str, name: str | None) -> ConfigNode:
+        """A copy without empty fields, which kubectl takes for absent and the client doesn't."""
         for entry in self._entries(kind):
             if entry.value["name"] == name:
-                # The client's errors quote an entry's label, and it labels each with its whole content.
-                entry.name = f"{kind} {name}"
-                return ConfigNode(entry.name, entry.value.get(kind) or {}, entry.path)  # type: ignore[no-untyped-call]
-        return ConfigNode(kind, {})  # type: ignore[no-untyped-call]
+                fields = entry.value.get(kind) or {}
+                return _node(kind, {key: value for key, value in fields.items() if value}, entry.path)
+        return _node(kind, {}, None)
 
 
 def is_in_pod() -> bool:
@@ -116,18 +111,46 @@ def pod_namespace() -> str:
         return os.environ.get("POD_NAMESPACE") or POD_NAMESPACE_FILE.read_text().strip()
 
 
-def _complete_credentials(user: ConfigNode, cluster: ConfigNode) -> float:
-    """Puts a plugin's answer in the plugin's place, in memory. Returns when to read the credentials again."""
-    plugin = user.value.pop("exec", None)
-    if user.value.get("token"):
-        return math.inf
-    if user.value.get("tokenFile"):
-        return time.time() + _TOKEN_FILE_REREAD_SECONDS
-    if not plugin:
-        return math.inf
-    credential = run_plugin(ConfigNode("exec", plugin, user.path), cluster)  # type: ignore[no-untyped-call]
-    user.value.update(credential.fields)
-    return credential.expires_at
+def _node(label: str, fields: dict[str, Any], file: Path | None) -> ConfigNode:
+    """Paths in it are relative to `file`. Errors quote the label, which the client would make of secrets."""
+    return ConfigNode(label, fields, file)  # type: ignore[no-untyped-call]
+
+
+def _load(cluster: ConfigNode, user: ConfigNode) -> Access:
+    fields, renew_at = _credentials(user, cluster)
+    config = {
+        "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
+        "clusters": [_node("the cluster", {"name": "chosen", "cluster": cluster.value}, cluster.path)],
+        "users": [_node("the user", {"name": "chosen", "user": fields}, user.path)],
+    }
+    configuration = Configuration()
+    # The loader puts keys in temporary files, which it would leave there until a clean exit.
+    with TemporaryDirectory() as folder:
+        loader = KubeConfigLoader(config, "chosen", config_base_path=None, temp_file_path=folder)  # type: ignore[no-untyped-call]
+        loader.load_and_set(configuration)  # type: ignore[no-untyped-call]
+        access = Access.of(configuration, cluster.value.get("proxy-url"))
+    return replace(access, impersonation=_impersonation(fields), renew_at=renew_at)
+
+
+def _credentials(user: ConfigNode, cluster: ConfigNode) -> tuple[dict[str, Any], float]:
+    """The user's fields, with a plugin's answer in the plugin's place, and when to read them again."""
+    fields = dict(user.value)
+    plugin = fields.pop("exec", None)
+    if fields.get("auth-provider", {}).get("name") == "oidc":
+        return {**fields, "auth-provider": _with_oidc_defaults(fields["auth-provider"])}, math.inf
+    if "tokenFile" in fields:
+        return fields, time.time() + _TOKEN_FILE_REREAD_SECONDS
+    if plugin and "token" not in fields:
+        credential = run_plugin(_node("exec", plugin, user.path), cluster)
+        return fields | credential.fields, credential.expires_at
+    return fields, math.inf
+
+
+def _with_oidc_defaults(provider: dict[str, Any]) -> dict[str, Any]:
+    """Without an authority the client would trust any identity provider, and without a token it fetches none."""
+    authorities = ssl.get_default_verify_paths().cafile or DEFAULT_CA_BUNDLE_PATH
+    defaults = {"idp-certificate-authority": authorities, "id-token": _EXPIRED_JWT}
+    return provider | {"config": defaults | provider["config"]}
 
 
 def _impersonation(user: dict[str, Any]) -> tuple[tuple[str, str], ...]:

@@ -1,6 +1,5 @@
-"""A small blocking client for the sandbox's own API server."""
+"""Calls the sandbox's own API server, as its administrator."""
 
-import http.client
 import json
 import ssl
 from collections.abc import Mapping
@@ -8,8 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from batchwarden.api import API_VERSION, CLASS_KIND, CLASS_PLURAL, CRON_KIND, CRON_PLURAL, JOB_KIND, JOB_PLURAL
+from batchwarden.kube.access import Access
+from batchwarden.kube.client import Client
+from batchwarden.kube.errors import ClusterError
+from batchwarden.kube.paths import with_query
 from batchwarden.sandbox import SandboxError
 
+_MANAGER = "batchwarden-sandbox"
+_PATIENCE_SECONDS = 60
 _COLLECTIONS = {
     "CustomResourceDefinition": "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
     "Namespace": "/api/v1/namespaces",
@@ -34,17 +39,18 @@ class ApiClient:
         self.port = port
         self.headers = {"Authorization": f"Bearer {token}"}
         self.tls = ssl.create_default_context(cafile=authority)
+        access = Access(f"https://127.0.0.1:{port}", self.tls, authorization=self.headers["Authorization"])
+        self._client = Client(lambda: access, user_agent=_MANAGER)
 
     def request(self, method: str, path: str, body: object = None, content_type: str = "application/json") -> Any:
-        connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=self.tls, timeout=60)
         try:
-            payload = None if body is None else json.dumps(body)
-            connection.request(method, path, payload, self.headers | {"Content-Type": content_type})
-            response = connection.getresponse()
-            text = response.read().decode()
-        finally:
-            connection.close()
-        is_json = "json" in response.getheader("Content-Type", "")
+            with self._client.request(
+                method, path, body, {"Content-Type": content_type}, _PATIENCE_SECONDS
+            ) as response:
+                text = response.data.decode()
+        except ClusterError as error:
+            raise SandboxError(str(error)) from error
+        is_json = "json" in response.headers.get("Content-Type", "")
         if response.status >= 400:
             raise RequestRefused(response.status, json.loads(text).get("message", text) if is_json else text)
         return json.loads(text) if is_json else text
@@ -52,13 +58,13 @@ class ApiClient:
     def answers(self, path: str) -> bool:
         try:
             self.request("GET", path)
-        except (OSError, http.client.HTTPException, RequestRefused):
+        except SandboxError:
             return False
         return True
 
     def apply(self, manifest: Mapping[str, Any], *, dry_run: bool = False) -> Any:
         metadata = manifest["metadata"]
         collection = collection_path(manifest["kind"], metadata.get("namespace", "default"))
-        query = "fieldManager=batchwarden-sandbox&force=true" + ("&dryRun=All" if dry_run else "")
-        path = f"{collection}/{metadata['name']}?{query}"
+        options = {"fieldManager": _MANAGER, "force": "true", "dryRun": "All" if dry_run else None}
+        path = with_query(f"{collection}/{metadata['name']}", **options)
         return self.request("PATCH", path, manifest, "application/apply-patch+yaml")
