@@ -6,8 +6,9 @@ from typing import Any
 
 from google.cloud import batch_v1
 
-from batchwarden.emulator.cloud import Cloud, JobRecord
-from batchwarden.emulator.environment import whole_environment
+from batchwarden.emulator.batch.environment import whole_environment
+from batchwarden.emulator.batch.state import JobRecord
+from batchwarden.emulator.cloud import Cloud
 from batchwarden.emulator.world import World
 
 TASKS, POLL_SECONDS = 20, 10

@@ -2,7 +2,7 @@
 
 import pytest
 
-from batchwarden.emulator.world import WorldError
+from batchwarden.emulator.errors import WorldError
 from tests.emulator.support import DAY, RUNNING_AT, SCRIPT, Sim, job, name, refused, request
 
 FAILS_ONCE = {"outcomesBy": "TASK_INDEX", "outcomes": [{"exitCode": 1}, {"exitCode": 0}]}

@@ -9,7 +9,8 @@ from google.api_core.exceptions import BadRequest
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import compute_v1
 
-from batchwarden.emulator.server import Emulator, EmulatorError
+from batchwarden.emulator.errors import EmulatorError
+from batchwarden.emulator.server import Emulator
 from batchwarden.emulator.world import World
 from tests.emulator.support import REGION, START, Clock
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from batchwarden.emulator.execution import MAX_TASKS
+from batchwarden.emulator.errors import WorldError
+from batchwarden.emulator.local.execution import MAX_TASKS
 from batchwarden.emulator.server import Emulator
-from batchwarden.emulator.world import World, WorldError, parse
+from batchwarden.emulator.world import World, parse
 from tests.e2e.harness import eventually
 from tests.emulator.support import PARENT, connect, job, name, refused
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from batchwarden.emulator import logs
+from batchwarden.emulator.apis import logs
 from batchwarden.emulator.server import Emulator
 from batchwarden.emulator.world import World
 from tests.emulator.support import DAY, PARENT, RUNNING_AT, Clock, Sim, job, name, refused, request, send

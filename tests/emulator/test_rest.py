@@ -6,22 +6,10 @@ from google.api_core import exceptions
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import batch_v1
 
-from batchwarden.emulator.server import Emulator
-from tests.emulator.support import DAY, PARENT, RUNNING_AT, SCRIPT, Clock, connect, job, name, send
+from tests.emulator.support import DAY, PARENT, RUNNING_AT, SCRIPT, connect, job, name, send
 
 JOBS = f"/v1/{PARENT}/jobs"
 BODY = {"taskGroups": [{"taskSpec": {"runnables": [SCRIPT]}}]}
-
-
-@pytest.fixture
-def clock():
-    return Clock()
-
-
-@pytest.fixture
-def emulator(clock):
-    with Emulator(clock=clock) as running:
-        yield running
 
 
 @pytest.fixture

@@ -8,21 +8,11 @@ import pytest
 from google.api_core import exceptions
 from google.cloud import batch_v1
 
-from batchwarden.emulator.server import Emulator, EmulatorError
-from tests.emulator.support import DONE_AT, PARENT, RUNNING_AT, START, Clock, connect, job, name
+from batchwarden.emulator.errors import EmulatorError
+from batchwarden.emulator.server import Emulator
+from tests.emulator.support import DONE_AT, PARENT, RUNNING_AT, START, connect, job, name
 
 State = batch_v1.JobStatus.State
-
-
-@pytest.fixture
-def clock():
-    return Clock()
-
-
-@pytest.fixture
-def emulator(clock):
-    with Emulator(clock=clock) as running:
-        yield running
 
 
 @pytest.fixture

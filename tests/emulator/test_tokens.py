@@ -3,9 +3,8 @@
 import pytest
 from google.api_core import exceptions
 
-from batchwarden.emulator.server import Emulator
 from batchwarden.emulator.world import World
-from tests.emulator.support import PARENT, Clock, connect, send
+from tests.emulator.support import PARENT, connect, send
 
 ACCOUNT = "submitter@demo.iam.gserviceaccount.com"
 PATH = "/v1/projects/-/serviceAccounts/{}:generateAccessToken"
@@ -13,15 +12,8 @@ PROJECT = "/compute/v1/projects/demo"
 
 
 @pytest.fixture
-def clock():
-    return Clock()
-
-
-@pytest.fixture
-def emulator(clock):
-    world = World.model_validate({"iam": {"deniedAccounts": ["*@other.iam.*"], "tokenLifetime": "10m"}})
-    with Emulator(world, clock=clock) as running:
-        yield running
+def world():
+    return World.model_validate({"iam": {"deniedAccounts": ["*@other.iam.*"], "tokenLifetime": "10m"}})
 
 
 def test_each_call_notes_whose_token_it_had_until_that_expires(emulator, clock):

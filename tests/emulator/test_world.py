@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from batchwarden.emulator.world import World, WorldError, load_world
+from batchwarden.emulator.errors import WorldError
+from batchwarden.emulator.world import World, load_world
 from tests.emulator.support import REGION, Sim, region
 
 

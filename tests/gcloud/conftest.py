@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from batchwarden.emulator.server import Emulator
 from batchwarden.sandbox.binaries import fetch_programs
-from tests.emulator.support import REGION, Clock
+from tests.emulator.conftest import clock, emulator, world  # noqa: F401 (fixtures)
+from tests.emulator.support import REGION
 
 # Before changing it, check in the new source that OFFLINE still covers every caller of `gce_cache` and `gce.Metadata`.
 VERSION = "588.0.0"
@@ -22,18 +22,7 @@ OFFLINE = {
 
 
 @pytest.fixture
-def clock():
-    return Clock()
-
-
-@pytest.fixture
-def emulator(clock):
-    with Emulator(clock=clock) as running:
-        yield running
-
-
-@pytest.fixture
-def gcloud(emulator, tmp_path):
+def gcloud(emulator, tmp_path):  # noqa: F811
     """Runs `gcloud batch ...` with none of the user's environment or configuration."""
     programs = fetch_programs(f"google-cloud-sdk-{VERSION}", [f"google-cloud-sdk=={VERSION}"])
     script = (programs / "gcloud").resolve().parents[1] / "lib" / "gcloud.py"

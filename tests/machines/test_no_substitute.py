@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 import pytest
 from google.cloud import batch_v1
 
-from batchwarden.emulator.machines import find_machine
+from batchwarden.emulator.compute.machines import find_machine
 from tests.support.manifests import exits
 from tests.support.simulation import Simulation
 

@@ -41,7 +41,8 @@ def _warn_of_execution(*addresses: str) -> None:
 
 
 def _load_world(path: Path) -> "World":
-    from batchwarden.emulator.world import WorldError, load_world
+    from batchwarden.emulator.errors import WorldError
+    from batchwarden.emulator.world import load_world
 
     with reporting(WorldError, exit_code=BAD_INPUT):
         return load_world(path)

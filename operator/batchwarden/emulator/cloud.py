@@ -10,27 +10,34 @@ from typing import Any
 
 import grpc
 
-from . import texts, tokens, validation
-from .conditions import Conditions
-from .errors import ApiError, Json, invalid_field, not_found, wrong_state
-from .execution import has_scripts
-from .filters import job_filter, task_filter
-from .google_apis import GoogleApis
-from .lifecycle import Lifecycle
-from .logs import Logs
-from .messages import Job, JobStatus, ListJobsResponse, ListTasksResponse, Message, clone, set_seconds
-from .names import ALL_REGIONS, GROUP, JobName, Names, digest
-from .operations import Operations
-from .outcomes import VM_LOST
-from .output import OnOutput, OutputLine
-from .paging import Pager
-from .plan import fill_defaults, make_plan
-from .ratelimit import RateLimiter, RequestKind
-from .state import JobRecord, JobState
-from .timeline import Timeline
-from .world import World
-
-__all__ = ["Cloud", "JobRecord"]
+from batchwarden.emulator.apis import tokens
+from batchwarden.emulator.apis.filters import job_filter, task_filter
+from batchwarden.emulator.apis.google_apis import GoogleApis
+from batchwarden.emulator.apis.logs import Logs
+from batchwarden.emulator.apis.paging import Pager
+from batchwarden.emulator.apis.ratelimit import RateLimiter, RequestKind
+from batchwarden.emulator.batch import texts, validation
+from batchwarden.emulator.batch.lifecycle import Lifecycle
+from batchwarden.emulator.batch.operations import Operations
+from batchwarden.emulator.batch.outcomes import VM_LOST
+from batchwarden.emulator.batch.plan import fill_defaults, make_plan
+from batchwarden.emulator.batch.state import JobRecord, JobState
+from batchwarden.emulator.conditions import Conditions
+from batchwarden.emulator.errors import ApiError, Json, invalid_field, not_found, wrong_state
+from batchwarden.emulator.local.execution import has_scripts
+from batchwarden.emulator.local.output import OnOutput, OutputLine
+from batchwarden.emulator.messages import (
+    Job,
+    JobStatus,
+    ListJobsResponse,
+    ListTasksResponse,
+    Message,
+    clone,
+    set_seconds,
+)
+from batchwarden.emulator.names import ALL_REGIONS, GROUP, JobName, Names, digest
+from batchwarden.emulator.timeline import Timeline
+from batchwarden.emulator.world import World
 
 # Not scaled by the world's speed, because it protects a client's retries, which run on the client's clock.
 _REQUEST_ID_SECONDS = 3600

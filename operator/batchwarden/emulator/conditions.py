@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from .environment import whole_environment
-from .errors import WorldError
-from .metrics import GLOBAL_METRICS, VmShape
-from .names import REGION
-from .state import JobState, Series, TaskState
-from .world import Match, Region, Rule, Stockout, World, parse
+from batchwarden.emulator.batch.environment import whole_environment
+from batchwarden.emulator.batch.state import JobState, Series, TaskState
+from batchwarden.emulator.compute.metrics import GLOBAL_METRICS, VmShape
+from batchwarden.emulator.errors import WorldError
+from batchwarden.emulator.names import REGION
+from batchwarden.emulator.world import Match, Region, Rule, Stockout, World, parse
 
 _UNLIMITED = Region()
 # In a world that has every region, replies that must list regions list these.

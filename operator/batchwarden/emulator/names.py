@@ -4,7 +4,7 @@ import hashlib
 import re
 from typing import NamedTuple
 
-from .errors import invalid_field
+from batchwarden.emulator.errors import invalid_field
 
 ALL_REGIONS = "-"
 GROUP = "group0"

@@ -15,17 +15,15 @@ from typing import Any, NamedTuple, Self
 import grpc
 from google.cloud import batch_v1
 
-from .cloud import Cloud
-from .errors import ApiError, EmulatorError, HttpError, Json
-from .faults import Fault, Gate, Traps, When
-from .http_server import HttpRequest, JsonServer
-from .messages import GetOperationRequest, Message
-from .output import OnOutput, print_output
-from .rest import batch_route, to_json
-from .tokens import Caller, caller_of
-from .world import World
-
-__all__ = ["ApiCall", "Call", "Emulator", "EmulatorError"]
+from batchwarden.emulator.apis.tokens import Caller, caller_of
+from batchwarden.emulator.cloud import Cloud
+from batchwarden.emulator.errors import ApiError, EmulatorError, HttpError, Json
+from batchwarden.emulator.local.output import OnOutput, print_output
+from batchwarden.emulator.messages import GetOperationRequest, Message
+from batchwarden.emulator.transport.faults import Fault, Gate, Traps, When
+from batchwarden.emulator.transport.http_server import HttpRequest, JsonServer
+from batchwarden.emulator.transport.rest import batch_route, to_json
+from batchwarden.emulator.world import World
 
 _BATCH = "google.cloud.batch.v1.BatchService"
 _METHODS: dict[str, tuple[str, Any, Callable[[Cloud, Message], Message]]] = {

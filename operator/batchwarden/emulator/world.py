@@ -23,24 +23,11 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from .disks import LOCAL_SSD, LOCAL_SSD_GB, local_ssd_counts
-from .errors import WorldError
-from .machines import CATALOGUE, find_machine, takes_gpus
-from .metrics import GLOBAL_METRICS, REGIONAL_METRICS, Disk, VmShape
-from .names import REGION
-
-__all__ = [
-    "Outage",
-    "Outcome",
-    "Region",
-    "Reservation",
-    "Rule",
-    "Stockout",
-    "World",
-    "WorldError",
-    "load_world",
-    "parse",
-]
+from batchwarden.emulator.compute.disks import LOCAL_SSD, LOCAL_SSD_GB, local_ssd_counts
+from batchwarden.emulator.compute.machines import CATALOGUE, find_machine, takes_gpus
+from batchwarden.emulator.compute.metrics import GLOBAL_METRICS, REGIONAL_METRICS, Disk, VmShape
+from batchwarden.emulator.errors import WorldError
+from batchwarden.emulator.names import REGION
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|d)")

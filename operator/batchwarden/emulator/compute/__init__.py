@@ -1,0 +1,1 @@
+"""Compute Engine: which machines exist, and which VMs a project can get."""

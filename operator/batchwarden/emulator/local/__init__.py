@@ -1,0 +1,1 @@
+"""Local execution: really runs a job's scripts on this machine."""
