@@ -173,6 +173,12 @@ async def test_no_key_is_left_in_a_file_and_the_kubeconfig_is_untouched(
     assert config.stat().st_mtime_ns == written
 
 
+async def test_without_inline_keys_no_temporary_folder_is_needed(call_once, server, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    await call_once()
+    assert tokens(server) == ["t"]
+
+
 async def test_impersonation_is_sent_whole(call_once, configure, server):
     configure({"token": "t", "as": "ada", "as-groups": ["ml", "bio"]})
     await call_once()

@@ -74,6 +74,7 @@ class Client:
 def _api_client(access: Access) -> ApiClient:
     configuration = Configuration(access.server, tls_server_name=access.tls_server_name, retries=False, no_proxy="")
     configuration.proxy = access.proxy
+    configuration.proxy_ssl_context = access.tls  # as for kubectl, the cluster's authority vouches for the proxy too
     proxy = urlsplit(access.proxy or "")
     if proxy.username:  # urllib3 doesn't look for these in the URL
         login = unquote(f"{proxy.username}:{proxy.password or ''}")

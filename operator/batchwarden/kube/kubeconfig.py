@@ -5,7 +5,7 @@ import os
 import ssl
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -124,8 +124,10 @@ def _load(cluster: ConfigNode, user: ConfigNode) -> Access:
         "users": [_node("the user", {"name": "chosen", "user": fields}, user.path)],
     }
     configuration = Configuration()
-    # The loader puts keys in temporary files, which it would leave there until a clean exit.
-    with TemporaryDirectory() as folder:
+    # The loader puts inline keys in temporary files, which it would leave there until a clean exit.
+    # Without any, nothing is written, so the file system may be read-only.
+    has_inline_data = any(key.endswith("-data") for key in (*fields, *cluster.value))
+    with TemporaryDirectory() if has_inline_data else nullcontext() as folder:
         loader = KubeConfigLoader(config, "chosen", config_base_path=None, temp_file_path=folder)  # type: ignore[no-untyped-call]
         loader.load_and_set(configuration)  # type: ignore[no-untyped-call]
         access = Access.of(configuration, cluster.value.get("proxy-url"))
