@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from batchwarden.controller import StartupError
 from batchwarden.controller.election import Election, LeaseSettings
-from batchwarden.controller.operator import StartupError
 from batchwarden.controller.presence import Presence
 from batchwarden.kube.leases import Leases, lease_name
 
@@ -59,22 +59,22 @@ def test_lease_names_are_valid_distinct_and_fixed():
 async def test_a_silent_leader_stops_before_a_standby_starts(replica, leases):
     first, second = replica(), replica(duration=30)
     assert [await first.leads_at(0, leases), await second.leads_at(0, leases)] == [True, False]
-    tenure = first.election.tenure
+    leadership = first.election.leadership
     assert [await first.leads_at(99, leases), await second.leads_at(160, leases)] == [True, False]
     first.now = 198
-    assert tenure.holds()
+    assert leadership.holds()
     first.now = 199
-    assert not tenure.holds()
+    assert not leadership.holds()
     assert [await second.leads_at(now, leases) for now in (309, 310)] == [False, True], "the holder's duration counts"
     assert not await first.leads_at(310, leases)
 
 
-async def test_a_late_renewal_begins_a_new_tenure(replica, leases):
+async def test_a_late_renewal_begins_a_new_term(replica, leases):
     only = replica()
     await only.leads_at(0, leases)
-    tenure = only.election.tenure
+    leadership = only.election.leadership
     assert await only.leads_at(120, leases)
-    assert not tenure.holds()
+    assert not leadership.holds()
 
 
 @pytest.mark.parametrize("year", [1999, 2999])

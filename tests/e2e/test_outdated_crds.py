@@ -4,7 +4,7 @@ import copy
 import pytest
 
 from batchwarden.api.crd import RESOURCES
-from batchwarden.controller.operator import StartupError
+from batchwarden.controller import StartupError
 from batchwarden.controller.preconditions import check_cluster
 from batchwarden.kube.schemas import Schemas, shortcomings
 

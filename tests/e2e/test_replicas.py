@@ -4,8 +4,8 @@ import os
 import signal
 from datetime import timedelta
 
+from batchwarden.controller.leadership import Leadership
 from batchwarden.controller.operator import Operator, Settings
-from batchwarden.controller.tenure import Tenure
 from batchwarden.gcp.connection import endpoints_in
 from batchwarden.kube.cluster import Cluster
 from tests.e2e.harness import NO_BACKOFF, PATIENCE, eventually
@@ -86,7 +86,7 @@ def test_a_leader_that_is_killed_frozen_or_stopped_makes_no_duplicate_job(tenant
     assert {(tenant.name, "killed", "HostError"), (tenant.name, "long", "Succeeded")} <= told
 
 
-class WatchedTenure(Tenure):
+class WatchedLeadership(Leadership):
     def __init__(self):
         super().__init__()
         self.late_calls = asyncio.Queue()
@@ -103,18 +103,18 @@ async def test_work_that_resumes_before_it_is_cancelled_makes_no_call(tenant, mo
     tenant.set_world(jobs=[exits(0, after="never")])
     monkeypatch.setenv("KUBECONFIG", str(tenant.box.control_plane.kubeconfig))
     endpoints = endpoints_in({"BATCH_EMULATOR_HOST": tenant.emulator.address})
-    settings, tenure, stop = Settings("sandbox", timedelta(milliseconds=100)), WatchedTenure(), asyncio.Event()
-    async with Cluster.connect(tenure.fence) as cluster, asyncio.TaskGroup() as group:
-        group.create_task(Operator(settings, cluster, endpoints, tenure).run(stop))
+    settings, leadership, stop = Settings("sandbox", timedelta(milliseconds=100)), WatchedLeadership(), asyncio.Event()
+    async with Cluster.connect(leadership.fence) as cluster, asyncio.TaskGroup() as group:
+        group.create_task(Operator(settings, cluster, endpoints, leadership).run(stop))
         tenant.apply("polled")
         await asyncio.to_thread(eventually, lambda: ("Normal", "Running") in tenant.events())
         look = tenant.pause("GetJob", lambda request: "/jobs/new" in request.name)
         tenant.apply("new")
         assert await asyncio.to_thread(look.reached.wait, PATIENCE)
-        tenure.end()
+        leadership.end()
         look.release()
         for _ in ("the poll", "the write"):
-            await asyncio.wait_for(tenure.late_calls.get(), PATIENCE)
+            await asyncio.wait_for(leadership.late_calls.get(), PATIENCE)
         await asyncio.to_thread(tenant.get, "new")  # time enough for a write that got through
         assert "finalizers" not in (await asyncio.to_thread(tenant.get, "new"))["metadata"]
         stop.set()

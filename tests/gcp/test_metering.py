@@ -5,7 +5,7 @@ import pytest
 from prometheus_client import generate_latest
 
 from batchwarden.controller import utc_now
-from batchwarden.controller.tenure import Tenure
+from batchwarden.controller.leadership import Leadership
 from batchwarden.emulator.server import Emulator
 from batchwarden.emulator.world import World
 from batchwarden.gcp.apis import emulated_apis
@@ -47,7 +47,7 @@ async def test_every_page_is_a_call_and_only_a_surprise_is_an_error(emulator):
     assert growth_since(before) == calls | {("batch", "CreateJob", "UNAVAILABLE"): 1}
 
 
-async def test_the_other_apis_are_counted_and_outlast_a_tenure(emulator):
+async def test_the_other_apis_are_counted_and_outlast_a_term(emulator):
     api, before = HttpRestApi(emulated_apis(emulator.api_address)), counts()
     with pytest.raises(RestError, match="404"):
         await api.get("compute", "acme-ml", "/nothing", {})
@@ -57,12 +57,12 @@ async def test_the_other_apis_are_counted_and_outlast_a_tenure(emulator):
     assert growth_since(before) == {("compute", "GET", None): 2, ("compute", "GET", "404"): 1}
 
 
-async def test_no_call_leaves_once_the_tenure_is_over(emulator):
-    tenure = Tenure()
-    gateway = BatchGateway(partial(connect_to_emulator, emulator.address), utc_now, tenure.fence)
+async def test_no_call_leaves_once_the_term_is_over(emulator):
+    leadership = Leadership()
+    gateway = BatchGateway(partial(connect_to_emulator, emulator.address), utc_now, leadership.fence)
     subject, create = subject_and_create()
     await gateway.perform(Look(create.attempt.job), subject)
-    tenure.end()
+    leadership.end()
     for action in (create, Cancel(create.attempt.job)):
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(gateway.perform(action, subject), 0.2)

@@ -1,4 +1,4 @@
-"""One tenure of the real operator, and the unreliable network between it and everything else."""
+"""One term of the real operator, and the unreliable network between it and everything else."""
 
 import asyncio
 from functools import partial
@@ -6,8 +6,8 @@ from functools import partial
 from google.api_core.exceptions import GoogleAPICallError
 
 from batchwarden.api import CLASS_KIND
+from batchwarden.controller.leadership import Leadership
 from batchwarden.controller.operator import Operator
-from batchwarden.controller.tenure import Tenure
 from batchwarden.gcp.connection import Endpoints
 from batchwarden.gcp.rest import RestError
 from batchwarden.kube.errors import ClusterError
@@ -25,7 +25,7 @@ class Process:
     def __init__(self, sim, name, skew):
         self.sim, self.name = sim, name
         self.loop = Loop(sim.agenda, sim.promises.note_error, skew)
-        self.tenure = Tenure(clock=self.loop.time)
+        self.leadership = Leadership(clock=self.loop.time)
         self.is_dead = False
         self.is_forgotten = False
         """Whether its requests that are still on their way are dropped."""
@@ -60,13 +60,13 @@ class Process:
             return batch
 
         async def send_to_kubernetes(*call):
-            await self.tenure.fence()
+            await self.leadership.fence()
             return await self._send("kube", *call)
 
         endpoints = Endpoints(connect, RestClient(sim.cloud, partial(self._send, "compute")), "the simulated cloud")
         cluster = MemoryCluster(self._server, send_to_kubernetes)
         try:
-            await Operator(sim.settings, cluster, endpoints, self.tenure, watch=self._watch).run(self.stop)
+            await Operator(sim.settings, cluster, endpoints, self.leadership, watch=self._watch).run(self.stop)
         except Exception as error:
             sim.promises.note_error(f"the operator ended with {error!r}")
 

@@ -107,7 +107,7 @@ class Simulation(ExitStack):
         process.loop.is_frozen = True
         self.agenda.after(seconds, process.thaw)
         if seconds > LEASE:
-            process.tenure.end()
+            process.leadership.end()
             self.agenda.after(seconds + 0.2, process.kill)
             self._replace_leader(LEASE)
 

@@ -124,7 +124,8 @@ def run(
     """
     import asyncio
 
-    from batchwarden.controller.operator import Settings, StartupError, run_until_signalled
+    from batchwarden.controller import StartupError
+    from batchwarden.controller.operator import Settings, run_until_signalled
     from batchwarden.gcp.apis import EndpointError
     from batchwarden.gcp.connection import endpoints_in
     from batchwarden.kube.errors import NoCluster

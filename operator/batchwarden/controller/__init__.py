@@ -8,6 +8,9 @@ from datetime import UTC, datetime
 Key = tuple[str, str]
 """A BatchJob's namespace and name."""
 
+Clock = Callable[[], datetime]
+"""Whatever bears on a decision takes its time from one of these, or from the event loop, to allow simulation."""
+
 
 class StartupError(Exception):
     """The operator can't start. The message says what to do."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from batchwarden.api import Body
 from batchwarden.controller import StartupError, utc_now
+from batchwarden.controller.leadership import Leadership, uptime
 from batchwarden.controller.presence import Presence
-from batchwarden.controller.tenure import Tenure, uptime
 from batchwarden.kube.errors import ClusterError, Conflict, Gone, Refused
 from batchwarden.kube.leases import Leases
 
@@ -41,13 +41,13 @@ class LeaseSettings:
         return min(self.duration / 15, 1)
 
     @property
-    def patience(self) -> float:
+    def timeout(self) -> float:
         return self.duration / 3
 
 
 class Election:
     def __init__(self, lease: LeaseSettings, presence: Presence, clock: Callable[[], float] = uptime) -> None:
-        self.tenure: Tenure | None = None
+        self.leadership: Leadership | None = None
         self.has_joined = False
         """Whether it has ever led or stood by."""
         self._lease = lease
@@ -59,12 +59,12 @@ class Election:
         self._is_failing = False
 
     def is_leading(self) -> bool:
-        return bool((tenure := self.tenure) and tenure.holds())
+        return bool((leadership := self.leadership) and leadership.holds())
 
     async def take_turn(self, leases: Leases) -> float:
         """Takes or renews the Lease if it may. Returns the seconds until the next turn."""
         try:
-            async with asyncio.timeout(self._lease.patience):
+            async with asyncio.timeout(self._lease.timeout):
                 await self._contend(leases)
         except Conflict:
             return self._lease.retry_interval
@@ -76,17 +76,17 @@ class Election:
 
     async def resign(self, leases: Leases) -> None:
         """Only once all work has stopped."""
-        if self.tenure:
-            self.tenure.end()
+        if self.leadership:
+            self.leadership.end()
         try:
-            async with asyncio.timeout(self._lease.patience):
+            async with asyncio.timeout(self._lease.timeout):
                 while (lease := await self._read(leases)) and _holder(lease["spec"]) == self._presence.identity:
                     with suppress(Conflict):
                         await leases.update(lease, lease["spec"] | {"holderIdentity": ""})
                         log.info("released the Lease %s", self._lease)
                         return
         except (ClusterError, TimeoutError) as error:
-            if self.tenure:
+            if self.leadership:
                 log.warning("the Lease %s was not released, and will expire: %s", self._lease, _describe(error))
 
     async def _read(self, leases: Leases) -> Body | None:
@@ -107,9 +107,9 @@ class Election:
         else:
             await leases.create(self._lease.namespace, self._lease.name, spec)
         self._seen, self._following = spec, None
-        if not (self.tenure and self.tenure.extend(until)):
+        if not (self.leadership and self.leadership.extend(until)):
             log.info("leading as %s, with the Lease %s", self._presence.identity, self._lease)
-            self.tenure = Tenure(until, self._clock)
+            self.leadership = Leadership(until, self._clock)
 
     def _is_taken(self, at: float) -> bool:
         holder = _holder(self._seen)
@@ -118,8 +118,8 @@ class Election:
         return bool(at < self._seen_at + self._seen.get("leaseDurationSeconds", self._lease.duration))
 
     async def _stand_by(self, leases: Leases, lease: Body | None) -> None:
-        if self.tenure:
-            self.tenure.end()
+        if self.leadership:
+            self.leadership.end()
         if lease and not self.has_joined:
             # A missing permission must show now, and not on the day that the leader dies.
             with suppress(Conflict, Gone):

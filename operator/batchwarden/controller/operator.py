@@ -15,14 +15,14 @@ from pydantic import ValidationError
 
 from batchwarden.api import Body
 from batchwarden.controller import Key, utc_now
-from batchwarden.controller import StartupError as StartupError
-from batchwarden.controller.announcer import Announcer
-from batchwarden.controller.census import Census
 from batchwarden.controller.classes import ClassCache
 from batchwarden.controller.dependants import Dependants
 from batchwarden.controller.election import LeaseSettings
+from batchwarden.controller.events import EventRecorder
 from batchwarden.controller.jobs import JobCache, key_of
 from batchwarden.controller.lanes import Lane, lane_of
+from batchwarden.controller.leadership import Leadership
+from batchwarden.controller.metrics import JobMetrics
 from batchwarden.controller.poller import Poller
 from batchwarden.controller.preconditions import check_cluster
 from batchwarden.controller.queue import Requeue, WorkQueue
@@ -32,7 +32,6 @@ from batchwarden.controller.schedules import Schedules
 from batchwarden.controller.surroundings import Surroundings
 from batchwarden.controller.survey import Survey
 from batchwarden.controller.sweeper import Sweeper
-from batchwarden.controller.tenure import Tenure
 from batchwarden.controller.watches import Breakages, Watch, keep_watching
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.compute import ComputeGateway
@@ -67,14 +66,14 @@ class Settings:
 
 
 class Operator:
-    """What a replica runs for one tenure as leader."""
+    """What a replica runs for one term as leader."""
 
     def __init__(
         self,
         settings: Settings,
         cluster: Cluster,
         endpoints: Endpoints,
-        tenure: Tenure | None = None,
+        leadership: Leadership | None = None,
         health: Health | None = None,
         watch: Watch = keep_watching,
     ) -> None:
@@ -82,25 +81,23 @@ class Operator:
         self._settings = settings
         self._cluster = cluster
         self._watch = watch
-        self._tenure = tenure or Tenure()
+        self._leadership = leadership or Leadership()
         self._health = health or Health()
-        self._census = Census(settings.installation)
+        self._metrics = JobMetrics(settings.installation)
         self._breakages = Breakages()
         self._class_changed = asyncio.Event()
-        self._batch = BatchGateway(endpoints.connect_to_batch, utc_now, self._tenure.fence, endpoints)
+        self._batch = BatchGateway(endpoints.connect_to_batch, utc_now, self._leadership.fence, endpoints)
         self._rest = endpoints.rest
         quota_lifetime = max(3 * settings.poll_interval, _SHORTEST_QUOTA_LIFETIME)
         self._survey = Survey(ComputeGateway(endpoints.rest, utc_now), utc_now, quota_lifetime)
         self._jobs = JobCache()
         self._classes = ClassCache(cluster, self._wake_unfinished)
-        self._announcer = Announcer(cluster)
-        self._schedules = Schedules(cluster, self._announcer, settings.namespaces, poll)
+        self._events = EventRecorder(cluster, utc_now)
+        self._schedules = Schedules(cluster, self._events, settings.namespaces, poll, utc_now)
         self._queue: WorkQueue = WorkQueue(
             self._reconcile, first_retry=min(poll, 1), longest_retry=6 * poll, lane_of=self._lane_of
         )
-        self._poller = Poller(
-            self._batch, settings.installation, poll, self._queue.add, lambda: self._queue.depth, settings.namespaces
-        )
+        self._poller = Poller(self._batch, settings.installation, poll, self._queue.add, utc_now)
         self._sweeper = Sweeper(
             self._batch, settings.installation, settings.namespaces, self._jobs, lambda: self._classes.classes
         )
@@ -112,7 +109,7 @@ class Operator:
             self._jobs,
             self._classes,
             self._poller,
-            self._announcer,
+            self._events,
             Surroundings(self._survey, self._read_every_job, dependants, self._queue.add, utc_now),
             utc_now,
         )
@@ -122,7 +119,7 @@ class Operator:
         async with AsyncExitStack() as stack:
             for part in (self._batch, self._rest, self._survey, self._poller, self._queue, self._schedules):
                 stack.push_async_callback(part.close)
-            stack.enter_context(showing(self._gauges, only_while=self._tenure.holds))
+            stack.enter_context(showing(self._gauges, only_while=self._leadership.holds))
             vitals = {"the work queue": self._queue.stalled_since, "the watches": self._breakages.stalled_since}
             stack.enter_context(self._health.monitoring(vitals))
             async with asyncio.TaskGroup() as group:
@@ -138,7 +135,7 @@ class Operator:
         async with asyncio.TaskGroup() as group:
             for chore in (
                 watches,
-                self._announcer.run(),
+                self._events.run(),
                 self._follow_classes(),
                 self._schedules.run(),
                 self._sweeper.run(),
@@ -148,11 +145,11 @@ class Operator:
     async def _reconcile(self, key: Key) -> Requeue:
         self._health.beat()  # with a long backlog, one turn of the event loop can take minutes
         if key not in self._jobs:
-            self._census.forget(key)
+            self._metrics.forget(key)
         return await self._reconciler.reconcile(key)
 
     def _gauges(self) -> Iterator[Metric]:
-        yield from self._census.gauges()
+        yield from self._metrics.gauges()
         interval = self._settings.poll_interval.total_seconds()
         for name, meaning, value in (
             ("queue_depth", "BatchJobs that are due or being worked on.", self._queue.depth),
@@ -185,7 +182,7 @@ class Operator:
         self._schedules.on_job(job, deleted)
         if is_held(job):  # it must not run before its CronBatchJob has recorded it
             return
-        self._census.observe(job, deleted, is_leading=self._tenure.holds())
+        self._metrics.observe(job, deleted, is_leading=self._leadership.holds())
         key = key_of(job)
         if deleted:
             self._jobs.remove(job)
@@ -228,10 +225,10 @@ async def run_until_signalled(settings: Settings, endpoints: Endpoints) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
-    async def lead(tenure: Tenure, health: Health, over: asyncio.Event) -> None:
-        # Nothing is kept from an earlier tenure: another leader may have changed anything since.
-        async with Cluster.connect(tenure.fence, credentials) as cluster:
-            await Operator(settings, cluster, endpoints, tenure, health).run(over)
+    async def lead(leadership: Leadership, health: Health, over: asyncio.Event) -> None:
+        # Nothing is kept from an earlier term: another leader may have changed anything since.
+        async with Cluster.connect(leadership.fence, credentials) as cluster:
+            await Operator(settings, cluster, endpoints, leadership, health).run(over)
 
     name = lease_name(settings.installation, settings.namespaces)
     lease = LeaseSettings(settings.lease_namespace or own_namespace(), name, settings.lease_duration.total_seconds())

@@ -3,24 +3,22 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from batchwarden.controller import Key, utc_now
+from batchwarden.controller import Clock, Key
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.messages import ReportMemo
 from batchwarden.policy.actions import CallFailure, Observation, Source
-from batchwarden.policy.identity import JobName, is_from
+from batchwarden.policy.identity import JobName
 from batchwarden.policy.reports import JobReport
 
 log = logging.getLogger(__name__)
 
 # A blip is not worth a status write on every job. After this many failed lists, each job asks for itself.
 _FAILED_POLLS_BEFORE_WAKING = 3
-# With more jobs than this in the queue, as after a failover, a Batch job's owner may simply not have had its turn.
-_LONG_BACKLOG = 100
 
 
 @dataclass
@@ -35,8 +33,8 @@ class _Followed:
 class _Location:
     jobs: dict[str, _Followed] = field(default_factory=dict)
     """By job id: Batch may name the project by its number."""
-    strangers: dict[str, JobReport] = field(default_factory=dict)
-    """What the last list held beyond `jobs`. After a start, their owners are still to come."""
+    unfollowed: dict[str, JobReport] = field(default_factory=dict)
+    """What the last list held beyond `jobs`. After a start, their BatchJobs may not have been reconciled yet."""
     asked: datetime | None = None
     """When that list was asked for. None if it failed."""
     failures: int = 0
@@ -45,8 +43,6 @@ class _Location:
     is_wanted_now: bool = False
     has_polled: asyncio.Event = field(default_factory=asyncio.Event)
     memo: ReportMemo = field(default_factory=ReportMemo)
-    suspected: set[str] = field(default_factory=set)
-    reported: set[str] = field(default_factory=set)
     listed_at: float = field(default_factory=time.monotonic)
     """When a list last succeeded, or polling began."""
 
@@ -58,17 +54,13 @@ class Poller:
         installation: str,
         interval: float,
         wake: Callable[[Key, bool], None],
-        backlog: Callable[[], int] = lambda: 0,
-        namespaces: Sequence[str] = (),
-        clock: Callable[[], datetime] = utc_now,
+        clock: Clock,
     ) -> None:
-        self._clock = clock
-        self._namespaces = namespaces
         self._batch = batch
         self._installation = installation
         self._interval = interval
         self._wake = wake
-        self._backlog = backlog
+        self._clock = clock
         self._names: dict[Key, JobName] = {}
         self._locations: dict[str, _Location] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -113,7 +105,7 @@ class Poller:
         location.is_wanted_now |= is_first
         if location.is_wanted_now:
             await location.has_polled.wait()
-        followed, report = location.jobs.get(name.job_id), location.strangers.pop(name.job_id, None)
+        followed, report = location.jobs.get(name.job_id), location.unfollowed.pop(name.job_id, None)
         if followed and report and location.asked and not followed.seen:
             followed.seen = Observation(job, location.asked, Source.POLL, report)
 
@@ -164,15 +156,7 @@ class Poller:
             if report is None or before is None or (before.job is not report and before.job != report):
                 self._wake(followed.key, report is None)
 
-        location.strangers, location.asked = reports, asked
-        if self._backlog() > _LONG_BACKLOG:
-            return
-        # A job just created is listed a moment before it is followed, so one sighting proves nothing.
-        ours = {job_id for job_id, report in reports.items() if is_from(self._namespaces, report.labels)}
-        for job_id in (ours & location.suspected) - location.reported:
-            log.warning("%s/jobs/%s is live, but no watched BatchJob claims it; it is left alone", parent, job_id)
-        location.reported = ours & location.suspected
-        location.suspected = ours
+        location.unfollowed, location.asked = reports, asked
 
     def _on_failure(self, parent: str, location: _Location, failure: CallFailure | None) -> None:
         location.asked = None

@@ -9,8 +9,8 @@ from batchwarden.api import Body
 from batchwarden.api.status import BatchJobStatus
 from batchwarden.api.vocabulary import DeletionPolicy, Phase, Reason
 from batchwarden.controller import Key
-from batchwarden.controller.announcer import Announcer
 from batchwarden.controller.classes import ClassCache
+from batchwarden.controller.events import EventRecorder
 from batchwarden.controller.jobs import JobCache, key_of, version_of
 from batchwarden.controller.poller import Poller
 from batchwarden.controller.queue import Requeue
@@ -36,7 +36,7 @@ class Reconciler:
     jobs: JobCache
     classes: ClassCache
     poller: Poller
-    announcer: Announcer
+    announcer: EventRecorder
     surroundings: Surroundings
     clock: Callable[[], datetime]
 

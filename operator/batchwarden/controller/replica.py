@@ -11,8 +11,8 @@ from prometheus_client import Gauge
 
 from batchwarden.controller import StartupError
 from batchwarden.controller.election import Election, LeaseSettings
+from batchwarden.controller.leadership import Leadership, uptime
 from batchwarden.controller.presence import Presence
-from batchwarden.controller.tenure import Tenure, uptime
 from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.leases import Leases
 from batchwarden.telemetry.health import Health
@@ -24,8 +24,8 @@ _LEADER = Gauge("batchwarden_leader", "1 on the replica that holds the Lease, el
 # Threads and clocks raise no asyncio event, so they are looked at this often.
 _TICK_SECONDS = 0.1
 
-Work = Callable[[Tenure, Health, asyncio.Event], Coroutine[Any, Any, None]]
-"""Runs for one tenure, until the event is set."""
+Work = Callable[[Leadership, Health, asyncio.Event], Coroutine[Any, Any, None]]
+"""Runs for one term, until the event is set."""
 
 
 async def run_replica(
@@ -50,20 +50,20 @@ async def run_replica(
         await check()
         async with _campaigning(election, credentials, health) as campaign:
             while not (stop.is_set() or campaign.done()):
-                if (tenure := election.tenure) and tenure.holds():
-                    await _lead(tenure, health, work, stop)
+                if (leadership := election.leadership) and leadership.holds():
+                    await _lead(leadership, health, work, stop)
                 else:
                     health.beat()
                     await asyncio.sleep(_TICK_SECONDS)
 
 
-async def _lead(tenure: Tenure, health: Health, work: Work, stop: asyncio.Event) -> None:
+async def _lead(leadership: Leadership, health: Health, work: Work, stop: asyncio.Event) -> None:
     over = asyncio.Event()
-    working = asyncio.create_task(work(tenure, health, over))
-    while tenure.holds() and not (stop.is_set() or working.done()):
+    working = asyncio.create_task(work(leadership, health, over))
+    while leadership.holds() and not (stop.is_set() or working.done()):
         health.beat()
         await asyncio.wait([working], timeout=_TICK_SECONDS)
-    if not tenure.holds():
+    if not leadership.holds():
         log.warning("no longer leading: the Lease was taken, or not renewed in time; Batch jobs go on")
     over.set()
     await working

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from batchwarden.api import CRON_LABEL, CRON_PLURAL, JOB_PLURAL, Body
 from batchwarden.api.cron import CronReason
-from batchwarden.controller import Key, utc_now
-from batchwarden.controller.announcer import Announcer
+from batchwarden.controller import Clock, Key
+from batchwarden.controller.events import EventRecorder
 from batchwarden.controller.jobs import key_of
 from batchwarden.controller.queue import Requeue, WorkQueue
 from batchwarden.controller.watches import watch_until_trouble
@@ -30,9 +30,12 @@ _PERMISSIONS = (
 
 
 class Schedules:
-    def __init__(self, cluster: Cluster, announcer: Announcer, namespaces: Sequence[str], poll: float) -> None:
+    def __init__(
+        self, cluster: Cluster, events: EventRecorder, namespaces: Sequence[str], poll: float, clock: Clock
+    ) -> None:
+        self._clock = clock
         self._cluster = cluster
-        self._announcer = announcer
+        self._events = events
         self._namespaces = namespaces
         self._recheck_seconds = 3 * poll
         self._queue = WorkQueue(self.reconcile, first_retry=min(poll, 1), longest_retry=6 * poll)
@@ -78,13 +81,13 @@ class Schedules:
             return Requeue(failed=True)
 
     async def _drive(self, cron: Body, departed: list[Body]) -> Requeue:
-        jobs, now, answer = await self._read_jobs(cron), utc_now(), None
+        jobs, now, answer = await self._read_jobs(cron), self._clock(), None
         while isinstance(decision := decide(cron, list(jobs.values()), now, answer, departed), Create):
             answer = await self._create(cron, decision, jobs)
         if (status := decision.status.to_json()) != cron.get("status"):
             await self._cluster.write_status(cron, status)
             for announcement in decision.announcements:
-                self._announcer.announce(cron, announcement)
+                self._events.announce(cron, announcement)
         for action in decision.actions:
             # The change that causes either one wakes us again.
             with suppress(Conflict, Gone):
@@ -92,7 +95,7 @@ class Schedules:
                     await self._cluster.delete_job(action.job)
                 else:
                     await self._cluster.annotate_job(action.job, action.key, action.value)
-        wait = (decision.wake_at - utc_now()).total_seconds() if decision.wake_at else _LONGEST_SLEEP_SECONDS
+        wait = (decision.wake_at - self._clock()).total_seconds() if decision.wake_at else _LONGEST_SLEEP_SECONDS
         return Requeue(min(wait, _LONGEST_SLEEP_SECONDS), failed=decision.retry)
 
     async def _read_jobs(self, cron: Body) -> dict[str, Body]:

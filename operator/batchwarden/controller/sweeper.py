@@ -17,7 +17,7 @@ _SWEEP_SECONDS = 600
 
 
 class Sweeper:
-    """The poller sees only the places where some job is followed. This looks through every class's project."""
+    """Looks through every region of every class's project, whether or not a job is followed there."""
 
     def __init__(
         self,

@@ -2,8 +2,8 @@ import itertools
 
 from prometheus_client import generate_latest
 
-from batchwarden.controller.census import Census
-from batchwarden.controller.tenure import Tenure
+from batchwarden.controller.leadership import Leadership
+from batchwarden.controller.metrics import _QUOTA_BLOCKS, JobMetrics
 from batchwarden.telemetry.gauges import showing
 from tests.support.monitoring import Scrape
 
@@ -20,14 +20,14 @@ def attempt(number, state, **fields):
     return {"number": number, "state": state, "startTime": NOON} | fields
 
 
-def read(census, tenure=None):
-    with showing(census.gauges, only_while=(tenure or Tenure()).holds):
+def read(metrics, leadership=None):
+    with showing(metrics.gauges, only_while=(leadership or Leadership()).holds):
         return Scrape(generate_latest().decode())
 
 
 def test_each_transition_counts_once_and_history_does_not():
-    census = Census("prod")
-    before = read(census)
+    metrics = JobMetrics("prod")
+    before = read(metrics)
     earlier = attempt(1, "Failed", cause="HostError", taskStartTime=NOON, endTime=NOON)
     clock = {"wait": {"since": NOON, "earlierMilliseconds": 30_000}}
     waiting = job(phase="Waiting", reason="WaitingForMachines", attempts=[earlier], waiting=clock)
@@ -35,9 +35,9 @@ def test_each_transition_counts_once_and_history_does_not():
     attempts.append(attempt(3, "Succeeded", taskStartTime=LATER, endTime=LATER))
     done = job(phase="Succeeded", reason="Succeeded", attempts=attempts, completionTime=LATER)
     for version in (waiting, done, waiting, done):
-        census.observe(version, deleted=False)
+        metrics.observe(version, deleted=False)
 
-    after = read(census)
+    after = read(metrics)
     grown = {
         (sample.name.removeprefix("batchwarden_"), *sample.labels.values()): change
         for name in ("attempts_total", "jobs_finished_total", "wait_seconds_sum", "wait_seconds_count", "jobs")
@@ -55,21 +55,21 @@ def test_each_transition_counts_once_and_history_does_not():
 
 
 def test_only_this_installations_living_jobs_are_counted():
-    census, old = Census("prod"), job("recreated", "old")
+    metrics, old = JobMetrics("prod"), job("recreated", "old")
     for seen in (old, job("recreated", "new"), job("deleted"), job("taken"), job("taken", installation="other")):
-        census.observe(seen, deleted=False)
-    census.observe(old, deleted=True)
-    census.observe(job("deleted"), deleted=True)
-    assert read(census).sum("jobs") == 1
-    assert read(census, Tenure(until=0)).series("jobs") == []
+        metrics.observe(seen, deleted=False)
+    metrics.observe(old, deleted=True)
+    metrics.observe(job("deleted"), deleted=True)
+    assert read(metrics).sum("jobs") == 1
+    assert read(metrics, Leadership(until=0)).series("jobs") == []
 
 
-def test_ten_thousand_strange_statuses_make_few_series(monkeypatch):
-    monkeypatch.setattr("batchwarden.controller.census._quotas_named", set())
-    census = Census("prod")
+def test_ten_thousand_strange_statuses_make_few_series():
+    _QUOTA_BLOCKS.clear()  # of other tests' quotas
+    metrics = JobMetrics("prod")
     for number in range(10_000):
         blocker = {"cause": "QuotaExceeded", "metric": f"METRIC_{number}", "region": "us-east4"}
-        census.observe(job(f"job-{number}", phase=f"P{number}", reason=f"R{number}", blockedBy=blocker), deleted=False)
-    found = read(census)
+        metrics.observe(job(f"job-{number}", phase=f"P{number}", reason=f"R{number}", blockedBy=blocker), deleted=False)
+    found = read(metrics)
     assert found.sum("jobs", phase="Other", reason="Other") == found.sum("quota_blocked_jobs") == 10_000
     assert len(found.series("quota_blocked_jobs")) == 201

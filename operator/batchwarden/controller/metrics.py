@@ -1,7 +1,7 @@
 """Metrics about BatchJobs, kept up to date from the watch so that a scrape never visits a job."""
 
 import re
-from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
@@ -37,8 +37,6 @@ for _ending in _ENDINGS:
 for _reason in Reason:
     _FINISHED.labels(_reason)
 
-_quotas_named: set[tuple[str, str]] = set()
-
 
 class _Entry(NamedTuple):
     uid: str
@@ -52,21 +50,26 @@ class _Entry(NamedTuple):
     wait_clock: Body | None
 
 
-class Census:
+class JobMetrics:
     """A job's first sighting counts no transition, so a new leader repeats none of the last one's."""
 
     def __init__(self, installation: str) -> None:
         self._installation = installation
         self._entries: dict[Key, _Entry] = {}
-        self._states: Tally[tuple[str, str]] = Tally({(Phase.RUNNING, Reason.RUNNING): 0})
-        self._blocked: Tally[tuple[str, str]] = Tally()
+        self._states: dict[tuple[str, str], int] = defaultdict(int, {(Phase.RUNNING, Reason.RUNNING): 0})
+        self._blocked: dict[tuple[str, str], int] = defaultdict(int)
+        # The counter outlives a term as leader, so the series that it already has count against the limit.
+        samples = (sample for family in _QUOTA_BLOCKS.collect() for sample in family.samples)
+        self._quotas_named = {(sample.labels["metric"], sample.labels["region"]) for sample in samples}
 
     def observe(self, job: Body, deleted: bool, *, is_leading: bool = True) -> None:
-        """A leader that wakes from a freeze hears of its successor's work before it stands down."""
+        """A leader that was frozen may see its successor's writes before it stands down, and must not count them."""
         key, status = key_of(job), job.get("status", {})
-        old, new = self._entries.get(key), _entry(job)
+        old, new = self._entries.get(key), _entry(job, self._quota_labels(status.get("blockedBy", {})))
         is_same = old is not None and old.uid == new.uid
-        if old and (old.version > new.version if is_same else deleted):
+        if old and is_same and old.version > new.version:
+            return
+        if old and not is_same and deleted:  # an earlier object of the same name
             return
         self.forget(key)
         if status.get("installation", self._installation) != self._installation:
@@ -83,14 +86,22 @@ class Census:
 
     def gauges(self) -> Iterator[GaugeMetricFamily]:
         """For any thread."""
-        for name, meaning, labels, tally in (
+        for name, meaning, labels, counts in (
             ("batchwarden_jobs", "BatchJobs that exist.", ["phase", "reason"], self._states),
             ("batchwarden_quota_blocked_jobs", "BatchJobs that wait for quota.", ["metric", "region"], self._blocked),
         ):
             gauge = GaugeMetricFamily(name, meaning, labels=labels)
-            for values, count in dict(tally).items():
+            for values, count in dict(counts).items():
                 gauge.add_metric(values, count)
             yield gauge
+
+    def _quota_labels(self, blocker: Body) -> tuple[str, str] | None:
+        if blocker.get("cause") != Cause.QUOTA_EXCEEDED:
+            return None
+        quota = blocker.get("metric", _OTHER), blocker.get("region", _OTHER)
+        if len(self._quotas_named) < _MAX_QUOTAS and all(map(_QUOTA_WORD.fullmatch, quota)):
+            self._quotas_named.add(quota)
+        return quota if quota in self._quotas_named else (_OTHER, _OTHER)
 
     def _add(self, entry: _Entry, amount: int) -> None:
         self._states[entry.state] += amount
@@ -98,7 +109,7 @@ class Census:
             self._blocked[entry.quota] += amount
 
 
-def _entry(job: Body) -> _Entry:
+def _entry(job: Body, quota: tuple[str, str] | None) -> _Entry:
     """From the raw status, which may be a newer version's."""
     status = job.get("status", {})
     attempts = status.get("attempts", ())
@@ -107,7 +118,7 @@ def _entry(job: Body) -> _Entry:
         version=version_of(job),
         run=status.get("run"),
         state=(_among(_PHASES, status.get("phase")), _among(_REASONS, status.get("reason"))),
-        quota=_quota(status.get("blockedBy", {})),
+        quota=quota,
         is_finished="completionTime" in status,
         last_ended=max((attempt["number"] for attempt in attempts if "endTime" in attempt), default=0),
         last_started=max((attempt["number"] for attempt in attempts if "taskStartTime" in attempt), default=0),
@@ -117,15 +128,6 @@ def _entry(job: Body) -> _Entry:
 
 def _among(known: frozenset[str], word: str | None) -> str:
     return word if word and word in known else _OTHER
-
-
-def _quota(blocker: Body) -> tuple[str, str] | None:
-    if blocker.get("cause") != Cause.QUOTA_EXCEEDED:
-        return None
-    quota = blocker.get("metric", _OTHER), blocker.get("region", _OTHER)
-    if len(_quotas_named) < _MAX_QUOTAS and all(map(_QUOTA_WORD.fullmatch, quota)):
-        _quotas_named.add(quota)
-    return quota if quota in _quotas_named else (_OTHER, _OTHER)
 
 
 def _count_transitions(old: _Entry, new: _Entry, status: Body) -> None:

@@ -6,7 +6,7 @@ from collections import deque
 from datetime import datetime
 
 from batchwarden.api import JOB_KIND, Body
-from batchwarden.controller import utc_now
+from batchwarden.controller import Clock
 from batchwarden.controller.jobs import key_of
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError
@@ -22,11 +22,12 @@ _MAX_ROUTINE_BACKLOG = 3_000
 _SAID_ONCE = frozenset({"OtherInstallation"})
 
 
-class Announcer:
+class EventRecorder:
     """Events are best effort: the status holds the same facts, and a terminating namespace refuses them."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, clock: Clock) -> None:
         self._cluster = cluster
+        self._clock = clock
         # When one is full, its oldest is dropped.
         self._warnings: deque[tuple[Body, Announcement, datetime]] = deque(maxlen=_MAX_BACKLOG)
         self._routine: deque[tuple[Body, Announcement, datetime]] = deque(maxlen=_MAX_ROUTINE_BACKLOG)
@@ -41,7 +42,8 @@ class Announcer:
         log.log(level, "%s/%s: %s: %s", *key, reason, announcement.message, extra=about(key, reason))
         metadata = {name: job["metadata"][name] for name in ("namespace", "name", "uid")}
         regarding = {"kind": job.get("kind", JOB_KIND), "metadata": metadata}
-        (self._warnings if announcement.is_warning else self._routine).append((regarding, announcement, utc_now()))
+        backlog = self._warnings if announcement.is_warning else self._routine
+        backlog.append((regarding, announcement, self._clock()))
         self._has_news.set()
 
     async def run(self) -> None:
@@ -51,7 +53,7 @@ class Announcer:
                 self._has_news.clear()
                 continue
             job, announcement, at = backlog.popleft()
-            # Routine news gives way to real work, but not for so long that a warning waits behind it.
+            # Routine Events have the lowest priority among calls to the API server. Warnings go before them.
             current_priority.set(Priority.FOLLOW if announcement.is_warning else Priority.SUBMIT)
             try:
                 await self._cluster.post_event(

@@ -1,4 +1,4 @@
-"""One unbroken spell as leader."""
+"""One unbroken term as leader."""
 
 import asyncio
 import math
@@ -13,7 +13,7 @@ def uptime() -> float:
     return time.clock_gettime(_CLOCK)
 
 
-class Tenure:
+class Leadership:
     """It runs out unless it is extended in time, and once anyone has seen it over, it stays over."""
 
     def __init__(self, until: float = math.inf, clock: Callable[[], float] = uptime) -> None:
