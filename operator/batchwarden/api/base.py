@@ -26,9 +26,9 @@ CANNOT_CHANGE = (
 
 @dataclass(frozen=True)
 class Rule:
-    """A CEL rule and its Python twin. Use it in `Annotated`, or in a model's `rules`.
+    """One check, written in CEL and in Python. Use it in `Annotated`, or in a model's `rules`.
 
-    A rule that compares with `oldSelf` has no twin: only the API server sees the old object.
+    A rule that compares with `oldSelf` has no Python form: only the API server sees the old object.
     """
 
     cel: str

@@ -10,7 +10,7 @@ from batchwarden.api import SCHEDULED_TIME_VARIABLE
 from batchwarden.api.base import Rule, SpecModel, StatusModel, matching, optional, required
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.status import Condition
-from batchwarden.api.task import Task
+from batchwarden.api.task import MAX_ENV
 from batchwarden.api.units import Duration
 
 MACROS = {
@@ -28,7 +28,6 @@ SCHEDULE_HELP = (
 )
 
 _FIELD = "[-0-9A-Za-z*?,/#]+"
-_MAX_ENV = next(bound.max_length for bound in Task.model_fields["env"].metadata if hasattr(bound, "max_length"))
 
 Expression = Annotated[
     str, Field(max_length=512), matching(rf"\s*({_FIELD}(\s+{_FIELD}){{4}}|{'|'.join(MACROS)})\s*", SCHEDULE_HELP)
@@ -85,9 +84,9 @@ class JobTemplate(SpecModel):
             ),
         ),
         Rule(
-            f"!has(self.spec.task.env) || size(self.spec.task.env) < {_MAX_ENV}",
-            f"write at most {_MAX_ENV - 1} variables in task.env, to leave room for {SCHEDULED_TIME_VARIABLE}",
-            lambda template: len(template.spec.task.env) < _MAX_ENV,
+            f"!has(self.spec.task.env) || size(self.spec.task.env) < {MAX_ENV}",
+            f"write at most {MAX_ENV - 1} variables in task.env, to leave room for {SCHEDULED_TIME_VARIABLE}",
+            lambda template: len(template.spec.task.env) < MAX_ENV,
         ),
     )
 

@@ -19,7 +19,7 @@ def _is_set(root: str, path: str) -> str:
 
 
 def _is_unchanged(path: str) -> str:
-    """On the spec, since a rule on a field itself is skipped when the field is added or removed."""
+    """CEL for a rule on the whole spec, since one on the field is skipped when the field is added or removed."""
     new, old = _is_set("self", path), _is_set("oldSelf", path)
     return f"{new} == {old} && (!{new} || self.{path} == oldSelf.{path})"
 

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_snake
 
 
 def keyed_by(key: str) -> Any:
-    """For `Annotated`. The API server refuses a repeated key by itself; `each_once` is that rule's Python twin."""
+    """For `Annotated`. The API server then refuses a repeated key; `each_once` does the same in Python."""
     return Field(json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]})
 
 

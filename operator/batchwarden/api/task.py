@@ -9,6 +9,7 @@ from batchwarden.api.step import Env, Image, Program, Step
 from batchwarden.api.units import CpuMilli, MemoryMib
 from batchwarden.api.volume import Volume
 
+MAX_ENV = 200
 _DEFAULT_MEMORY = "2Gi"
 
 # What the VM, Batch's agent and docker need, and where Batch mounts the volumes.
@@ -37,7 +38,7 @@ Steps = Annotated[
 
 
 def _hides_a_vm_folder(task: "Task") -> bool:
-    # A lone script may put its own scratch disks anywhere, as at /tmp: stored specs do.
+    # A task with no steps and only writable scratch disks may mount them anywhere, as at /tmp. Stored specs do so.
     is_exempt = not task.steps and all(volume.scratch and not volume.read_only for volume in task.volumes)
     return task.uses_the_vm and not is_exempt and any(re.fullmatch(_VM_FOLDERS, v.mount_path) for v in task.volumes)
 
@@ -48,7 +49,9 @@ class Task(Program):
     )
     # Not a keyed list: order matters, and the API server compares keyed lists as sets.
     steps: Steps = optional("In place of `command`, `args` and `script`: several, run in order.", [], max_length=20)
-    env: Env = optional("Environment variables, beside TASK_INDEX, TASK_COUNT and TASK_ATTEMPT.", [], max_length=200)
+    env: Env = optional(
+        "Environment variables, beside TASK_INDEX, TASK_COUNT and TASK_ATTEMPT.", [], max_length=MAX_ENV
+    )
     cpu_milli: CpuMilli = optional("vCPUs for the task, such as 8, 0.5 or 500m.", 1, alias="cpu")
     memory_mib: MemoryMib = optional("Memory for the task, such as 512Mi or 16Gi.", _DEFAULT_MEMORY, alias="memory")
     shared_memory_mib: MemoryMib | None = optional(

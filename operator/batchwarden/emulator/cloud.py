@@ -1,6 +1,7 @@
 """Google Cloud without a transport: a simulation that catches up with its clock on every call."""
 
 import dataclasses
+import operator
 import threading
 import time
 import uuid
@@ -92,15 +93,10 @@ class Cloud:
             key, descending = _ordering(request.order_by)
             pager = Pager(request.page_size, request.page_token, request.parent, request.filter, request.order_by)
             unreachable = self._conditions.unreachable_regions() if region == ALL_REGIONS else []
-            jobs = [
-                job
-                for name, job in self._jobs.items()
-                if name.project == project
-                and region in (ALL_REGIONS, name.region)
-                and name.region not in unreachable
-                and job.is_listed
-                and (pager.after is None or (key(job) < pager.after if descending else key(job) > pager.after))
-            ]
+            jobs = [job for job in self._listed_jobs(project, region) if job.name.region not in unreachable]
+            if pager.after is not None:
+                follows = operator.lt if descending else operator.gt
+                jobs = [job for job in jobs if follows(key(job), pager.after)]
             jobs.sort(key=key, reverse=descending)
             page, token = pager.take((job for job in jobs if wanted(job.message)), key)
             response = ListJobsResponse(next_page_token=token, unreachable=unreachable)
@@ -248,9 +244,9 @@ class Cloud:
             self._execute = execute
             self._lifecycle.tasks.on_output = on_output
 
-    def tend_processes(self) -> None:
+    def poll_processes(self) -> None:
         with self._now():
-            self._lifecycle.tasks.tend_processes()
+            self._lifecycle.tasks.poll_processes()
 
     def kill_processes(self) -> None:
         with self._now():
@@ -292,6 +288,13 @@ class Cloud:
         if key not in self._answered or now > self._answered[key][0] + _REQUEST_ID_SECONDS:
             self._answered[key] = (now, action())
         return self._answered[key][1]
+
+    def _listed_jobs(self, project: str, region: str) -> list[JobState]:
+        return [
+            job
+            for name, job in self._jobs.items()
+            if name.project == project and region in (ALL_REGIONS, name.region) and job.is_listed
+        ]
 
     def _find(self, name: JobName) -> JobState:
         if name not in self._jobs:

@@ -20,7 +20,7 @@ from batchwarden.emulator.cloud import Cloud
 from batchwarden.emulator.errors import ApiError, EmulatorError, HttpError, Json
 from batchwarden.emulator.local.output import OnOutput, print_output
 from batchwarden.emulator.messages import GetOperationRequest, Message
-from batchwarden.emulator.transport.faults import Fault, Gate, Traps, When
+from batchwarden.emulator.transport.faults import Fault, Gate, Interceptors, When
 from batchwarden.emulator.transport.http_server import HttpRequest, JsonServer
 from batchwarden.emulator.transport.rest import batch_route, to_json
 from batchwarden.emulator.world import World
@@ -48,7 +48,7 @@ _OPTIONS = [
 ]
 _GENERATE_TOKEN = re.compile("/v1/projects/-/serviceAccounts/([^/]+):generateAccessToken")
 _CALLS_KEPT = 50_000
-_TEND_SECONDS = 0.01
+_POLL_SECONDS = 0.01
 _THREADS = 64  # a paused call occupies one
 _MAX_ERROR_CHARS = 2000  # errors quote their input, and clients drop trailers over 8 KiB
 
@@ -95,15 +95,15 @@ class Emulator:
         self._port = port
         self._api_port = api_port
         self._clock = clock
-        self._traps = Traps()
-        self._api_traps = Traps()
+        self._interceptors = Interceptors()
+        self._api_interceptors = Interceptors()
         self._calls: deque[Call] = deque(maxlen=_CALLS_KEPT)
         self._api_calls: deque[ApiCall] = deque(maxlen=_CALLS_KEPT)
         self._calls_lock = threading.Lock()
         self._running: tuple[grpc.Server, ThreadPoolExecutor, JsonServer] | None = None
         self._on_output = on_output
         self._has_executed = False
-        self._tender: threading.Thread | None = None
+        self._poller: threading.Thread | None = None
         self.cloud = Cloud(world, clock)
         self.set_execute(execute)
 
@@ -113,19 +113,19 @@ class Emulator:
             raise EmulatorError("local execution needs /bin/sh; run the emulator under WSL")
         self.cloud.set_execute(execute, self._on_output)
         self._has_executed |= execute
-        self._start_tending()
+        self._start_polling()
 
-    def _start_tending(self) -> None:
-        if self._has_executed and self._running and not self._tender:
-            self._tender = threading.Thread(target=self._tend, name="local-execution", daemon=True)
-            self._tender.start()
+    def _start_polling(self) -> None:
+        if self._has_executed and self._running and not self._poller:
+            self._poller = threading.Thread(target=self._poll, name="local-execution", daemon=True)
+            self._poller.start()
 
-    def _tend(self) -> None:
+    def _poll(self) -> None:
         """The simulation moves only when it is called, but real processes can't wait for a client."""
         try:
             while self._running:
-                self.cloud.tend_processes()
-                time.sleep(_TEND_SECONDS)
+                self.cloud.poll_processes()
+                time.sleep(_POLL_SECONDS)
         finally:
             self.cloud.kill_processes()
 
@@ -179,7 +179,7 @@ class Emulator:
         server.start()
         self._api_port = apis.port
         self._running = (server, threads, apis)
-        self._start_tending()
+        self._start_polling()
         return self
 
     def _cannot_listen(self, port: int) -> EmulatorError:
@@ -190,16 +190,16 @@ class Emulator:
 
     def stop(self) -> None:
         running, self._running = self._running, None
-        self._traps.release_gates()
-        self._api_traps.release_gates()
+        self._interceptors.release_gates()
+        self._api_interceptors.release_gates()
         if running:
             server, threads, apis = running
             apis.stop()
             server.stop(grace=None).wait()
             threads.shutdown()
-        if self._tender:
-            self._tender.join()
-            self._tender = None
+        if self._poller:
+            self._poller.join()
+            self._poller = None
 
     def __enter__(self) -> Self:
         return self.start()
@@ -218,19 +218,19 @@ class Emulator:
     ) -> Fault:
         """Fail the next `times` matching calls. With `after_effect`, they take effect first."""
         fault = Fault(_known_method(method), ApiError(code, message), times, after_effect, when)
-        self._traps.add_fault(fault)
+        self._interceptors.add_fault(fault)
         return fault
 
     def pause(self, method: str, after_effect: bool = False, when: When | None = None) -> Gate:
         """Block the next matching call. Once released it goes on, even if its client has gone."""
         gate = Gate(_known_method(method), after_effect, when)
-        self._traps.add_gate(gate)
+        self._interceptors.add_gate(gate)
         return gate
 
     def pause_api(self, path: str) -> Gate:
         """Block every HTTP request whose path matches the glob, until the gate is released."""
         gate = Gate("*", False, lambda http: fnmatchcase(http.path, path), times=None)
-        self._api_traps.add_gate(gate)
+        self._api_interceptors.add_gate(gate)
         return gate
 
     def _handlers(self) -> list[grpc.GenericRpcHandler]:
@@ -254,7 +254,7 @@ class Emulator:
         code = grpc.StatusCode.UNKNOWN
         try:
             caller.check(self._clock())
-            reply = self._traps.call(method, request, partial(_METHODS[method][2], self.cloud))
+            reply = self._interceptors.call(method, request, partial(_METHODS[method][2], self.cloud))
             code = grpc.StatusCode.OK
             return reply
         except ApiError as error:
@@ -269,7 +269,7 @@ class Emulator:
     def _serve_api(self, http: HttpRequest) -> tuple[int, Json]:
         caller = caller_of(http.authorization)
         try:
-            status, body = 200, self._api_traps.call(http.verb, http, partial(self._call_api, caller=caller))
+            status, body = 200, self._api_interceptors.call(http.verb, http, partial(self._call_api, caller=caller))
         except ApiError as error:
             status, body = error.http_status, error.body
         with self._calls_lock:

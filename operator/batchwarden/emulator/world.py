@@ -1,6 +1,5 @@
 """The world file: what exists, what is scarce and how jobs turn out."""
 
-import codecs
 import difflib
 import math
 import os
@@ -22,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
+from yaml.reader import ReaderError
 
 from batchwarden.emulator.compute.disks import LOCAL_SSD, LOCAL_SSD_GB, local_ssd_counts
 from batchwarden.emulator.compute.machines import CATALOGUE, find_machine, takes_gpus
@@ -372,13 +372,11 @@ class _Loader(yaml.SafeLoader):
 
 def load_world(path: str | os.PathLike[str]) -> World:
     try:
-        raw = Path(path).read_bytes()
-        utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        data = yaml.load(raw.decode("utf-16" if utf16 else "utf-8-sig"), _Loader)
+        data = yaml.load(Path(path).read_bytes(), _Loader)
     except OSError as error:
         raise WorldError(f"{path}: cannot read the world file: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise WorldError(f"{path}: cannot decode the world file; save it as UTF-8") from None
+    except ReaderError as error:
+        raise WorldError(f"{path}: not valid YAML: {error.reason}; save it as UTF-8 text") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise WorldError(f"{path}: {line}not valid YAML: {error.problem}") from None

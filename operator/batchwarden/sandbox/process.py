@@ -53,14 +53,14 @@ class ChildProcess:
 
     def check_alive(self) -> None:
         if (code := self._process.poll()) is not None:
-            raise SandboxError(f"{self.name} exited with code {code}. {self._last_words()}")
+            raise SandboxError(f"{self.name} exited with code {code}. {self._log_tail()}")
 
     def wait_until(self, is_ready: Callable[[], bool]) -> None:
         give_up = time.monotonic() + _START_TIMEOUT
         while not is_ready():
             self.check_alive()
             if time.monotonic() > give_up:
-                raise SandboxError(f"{self.name} was not ready in {_START_TIMEOUT} s. {self._last_words()}")
+                raise SandboxError(f"{self.name} was not ready in {_START_TIMEOUT} s. {self._log_tail()}")
             time.sleep(0.05)
 
     def terminate(self, grace: float = 30) -> int:
@@ -74,7 +74,7 @@ class ChildProcess:
         self._process.kill()
         self._process.wait()
 
-    def _last_words(self) -> str:
+    def _log_tail(self) -> str:
         return "Its log ends:\n" + "\n".join(self.output().splitlines()[-15:])
 
 

@@ -123,6 +123,9 @@ class _Parser:
             if not self._accept(")"):
                 raise _bad("a parenthesis is not closed")
             return inner
+        return self._comparison()
+
+    def _comparison(self) -> Predicate:
         field = self._word("a field")
         if not self._tokens or self._tokens[-1] not in _OPERATORS:
             raise _bad(f"expected an operator after {field}")
@@ -142,10 +145,9 @@ def _field_name(path: list[str]) -> str:
     return ".".join(path).replace("_", "").lower()
 
 
-def _equality(symbol: str, path: list[str]) -> Callable[[Any, Any], bool]:
+def _check_equality(symbol: str, path: list[str]) -> None:
     if symbol not in ("=", ":", "!="):
         raise _bad(f"{'.'.join(path)} cannot be compared with {symbol}")
-    return _OPERATORS[symbol]
 
 
 def _state_number(states: Any, name: str) -> int:
@@ -160,11 +162,13 @@ def _compare_job(path: list[str], symbol: str, value: str) -> Predicate:
         key = path[-1]
         if (symbol, value) == (":", "*"):
             return lambda job: any(key in labels for labels in source(job))
-        same = _equality(symbol, path)
-        return lambda job: same(any(labels.get(key) == value for labels in source(job)), True)
+        _check_equality(symbol, path)
+        should_have = symbol != "!="
+        return lambda job: any(labels.get(key) == value for labels in source(job)) == should_have
     field = _field_name(path)
     if field == "status.state":
-        same, state = _equality(symbol, path), _state_number(JobStatus.State, value)
+        _check_equality(symbol, path)
+        same, state = _OPERATORS[symbol], _state_number(JobStatus.State, value)
         return lambda job: same(job.status.state, state)
     if field == "createtime":
         compare, time = _OPERATORS[symbol], _timestamp(value)
@@ -175,7 +179,8 @@ def _compare_job(path: list[str], symbol: str, value: str) -> Predicate:
 def _compare_task(path: list[str], symbol: str, value: str) -> Predicate:
     if _field_name(path) != "state":
         raise _bad(f"tasks cannot be filtered by {'.'.join(path)}")
-    same, wanted = _equality(symbol, path), _state_number(TaskStatus.State, value)
+    _check_equality(symbol, path)
+    same, wanted = _OPERATORS[symbol], _state_number(TaskStatus.State, value)
     return lambda state: same(TaskStatus.State.Value(state), wanted)
 
 

@@ -1,6 +1,7 @@
 """Cloud Logging: keeps what tasks print, and answers `entries:list`."""
 
 import itertools
+import operator
 import re
 from collections import deque
 from collections.abc import Iterable
@@ -40,6 +41,11 @@ class Entry(NamedTuple):
     task_index: int
     severity: str
     text: str
+
+    @property
+    def position(self) -> list[float]:
+        """Its place in a list, as a page token holds it."""
+        return [self.time, self.serial]
 
     @property
     def insert_id(self) -> str:
@@ -100,36 +106,45 @@ class Logs:
         projects = self._projects(_field(request, "resourceNames", []))
         for project in projects:
             self._rate_limiter.admit_log_read(project, now)
-        text, order = _field(request, "filter", ""), _field(request, "orderBy", "timestamp asc")
-        size = _field(request, "pageSize", _DEFAULT_PAGE_SIZE)
-        if len(text) > _MAX_FILTER_LENGTH:
-            raise invalid_field("filter", f"it is longer than {_MAX_FILTER_LENGTH} characters")
-        if order not in ("timestamp", "timestamp asc", "timestamp desc"):
-            raise invalid_field("order_by", 'it must be "timestamp asc" or "timestamp desc"')
-        if not 0 < size <= _MAX_PAGE_SIZE:
-            raise invalid_field("page_size", f"it must be between 0 and {_MAX_PAGE_SIZE}")
-        wanted, descending = log_filter(text), order.endswith("desc")
+        text, order, size = _filter_order_and_size(request)
+        wanted = log_filter(text)
         query, token = digest(projects, text, order), _field(request, "pageToken", "")
         after, empty_pages = read_token(query, token) if token else (None, 0)
 
-        entries: Iterable[Entry] = sorted(
-            (e for e in self._entries if e.source.project in projects), reverse=descending
-        )
-        if after:
-            last = tuple(after)
-            entries = (e for e in entries if (e[:2] < last if descending else e[:2] > last))
+        entries = self._entries_after(after, projects, descending=order.endswith("desc"))
         page = list(itertools.islice(filter(wanted, entries), size + 1))
         if not page:
             return {}
         if empty_pages < self._conditions.world.logging.empty_pages:
             return {"nextPageToken": write_token(query, after, empty_pages + 1)}
-        more = {"nextPageToken": write_token(query, list(page[size - 1][:2]), 0)} if len(page) > size else {}
-        return {"entries": [entry.to_json() for entry in page[:size]], **more}
+        reply: Json = {"entries": [entry.to_json() for entry in page[:size]]}
+        if len(page) > size:
+            reply["nextPageToken"] = write_token(query, page[size - 1].position, 0)
+        return reply
+
+    def _entries_after(self, position: list[float] | None, projects: list[str], *, descending: bool) -> list[Entry]:
+        entries = sorted((entry for entry in self._entries if entry.source.project in projects), reverse=descending)
+        if position is None:
+            return entries
+        follows = operator.lt if descending else operator.gt
+        return [entry for entry in entries if follows(entry.position, position)]
 
     def _projects(self, names: list[Any]) -> list[str]:
         if not names or not all(re.fullmatch(f"projects/{PROJECT}", str(name)) for name in names):
             raise invalid_field("resource_names", 'give a list such as ["projects/my-project"]')
         return sorted({self._names.project_id(name.removeprefix("projects/")) for name in names})
+
+
+def _filter_order_and_size(request: Json) -> tuple[str, str, int]:
+    text, order = _field(request, "filter", ""), _field(request, "orderBy", "timestamp asc")
+    size = _field(request, "pageSize", _DEFAULT_PAGE_SIZE)
+    if len(text) > _MAX_FILTER_LENGTH:
+        raise invalid_field("filter", f"it is longer than {_MAX_FILTER_LENGTH} characters")
+    if order not in ("timestamp", "timestamp asc", "timestamp desc"):
+        raise invalid_field("order_by", 'it must be "timestamp asc" or "timestamp desc"')
+    if not 0 < size <= _MAX_PAGE_SIZE:
+        raise invalid_field("page_size", f"it must be between 0 and {_MAX_PAGE_SIZE}")
+    return text, order, size
 
 
 def _field(request: Json, name: str, default: Any) -> Any:

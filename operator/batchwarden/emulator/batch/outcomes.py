@@ -8,7 +8,7 @@ from batchwarden.emulator.batch.state import JobState, Series, TaskState
 from batchwarden.emulator.conditions import Conditions
 from batchwarden.emulator.messages import LifecyclePolicy
 from batchwarden.emulator.names import digest
-from batchwarden.emulator.world import Rule
+from batchwarden.emulator.world import Outcome, Rule, World
 
 OUT_OF_MEMORY = 137
 PREEMPTED = 50001
@@ -20,48 +20,61 @@ VM_LOST = frozenset({PREEMPTED, 50002, REBOOTED, 50004, 50006})
 _SUCCESS = Rule()
 
 
-class Doom(NamedTuple):
-    """The loss of a VM under a real script, whose length is unknown."""
+class VmLoss(NamedTuple):
+    """When to kill a real script, whose length is unknown, as though its VM had been lost."""
 
     exit_code: int
     fraction: float
     seconds: float | None = None  # on the clock, if a rule gives the time
 
 
-class Fate(NamedTuple):
+class TryResult(NamedTuple):
     exit_code: int
     seconds: float
     starts: bool = True
-    doom: Doom | None = None
+    vm_loss: VmLoss | None = None
 
 
-def fate_of_next_try(conditions: Conditions, rule: Rule | None, job: JobState, task: TaskState) -> Fate:
-    world = conditions.world
+def result_of_next_try(conditions: Conditions, rule: Rule | None, job: JobState, task: TaskState) -> TryResult:
     rule = rule or _SUCCESS
     series = _series(rule, job, task)
     position = conditions.outcomes_used[series] if series else task.tries
     outcome = rule.outcomes[min(position, len(rule.outcomes) - 1)]
-    fate = Fate(outcome.exit_code, world.timing.run if outcome.after is None else outcome.after)
-    if outcome.before_start:
-        fate = Fate(outcome.exit_code, 0, starts=False)
-    elif job.message.task_groups[0].task_spec.compute_resource.memory_mib < rule.needs_memory_mib:
-        fate = Fate(OUT_OF_MEMORY, min(fate.seconds, world.timing.run))
-    if fate.seconds > job.plan.task_time_limit:
-        fate = Fate(TIMED_OUT, job.plan.task_time_limit)
-    if fate.starts and job.plan.shape.provisioning == "SPOT" and world.preemption.probability:
-        dice = digest(world.seed, job.name.id, task.index, task.tries)
-        chance, moment = (int(digits, 16) / 16**12 for digits in (dice[:12], dice[12:24]))
-        if chance < world.preemption.probability:
-            span = fate.seconds if math.isfinite(fate.seconds) else world.timing.run
-            return Fate(PREEMPTED, span * moment, doom=Doom(PREEMPTED, moment))
+    result = _within_limits(conditions.world, rule, outcome, job)
+    if preemption := _random_preemption(conditions.world, result, job, task):
+        return preemption
     if job.executed and outcome.exit_code in VM_LOST:
         seconds = None if outcome.after is None else conditions.scaled(outcome.after)
-        fate = fate._replace(doom=Doom(outcome.exit_code, 0.5, seconds))
+        result = result._replace(vm_loss=VmLoss(outcome.exit_code, 0.5, seconds))
     if series:
         conditions.outcomes_used[series] += 1
-        # An outcome that never comes can only be cut short, so that uses it up.
+        # An outcome that never comes always ends by being cut short, so it is not given back then.
         task.series = None if outcome.after == math.inf else series
-    return fate
+    return result
+
+
+def _within_limits(world: World, rule: Rule, outcome: Outcome, job: JobState) -> TryResult:
+    """The rule's outcome, unless the task runs out of memory or time first."""
+    result = TryResult(outcome.exit_code, world.timing.run if outcome.after is None else outcome.after)
+    if outcome.before_start:
+        result = TryResult(outcome.exit_code, 0, starts=False)
+    elif job.message.task_groups[0].task_spec.compute_resource.memory_mib < rule.needs_memory_mib:
+        result = TryResult(OUT_OF_MEMORY, min(result.seconds, world.timing.run))
+    if result.seconds > job.plan.task_time_limit:
+        return TryResult(TIMED_OUT, job.plan.task_time_limit)
+    return result
+
+
+def _random_preemption(world: World, result: TryResult, job: JobState, task: TaskState) -> TryResult | None:
+    if not (result.starts and job.plan.shape.provisioning == "SPOT" and world.preemption.probability):
+        return None
+    random_hex = digest(world.seed, job.name.id, task.index, task.tries)
+    chance = int(random_hex[:12], 16) / 16**12
+    fraction = int(random_hex[12:24], 16) / 16**12
+    if chance >= world.preemption.probability:
+        return None
+    length = result.seconds if math.isfinite(result.seconds) else world.timing.run
+    return TryResult(PREEMPTED, length * fraction, vm_loss=VmLoss(PREEMPTED, fraction))
 
 
 def _series(rule: Rule, job: JobState, task: TaskState) -> Series | None:

@@ -85,24 +85,12 @@ def make_plan(job: Message, name: JobName, region: Region) -> Plan:
     tasks_per_vm = max(1, min(group.task_count_per_node or room, MAX_TASKS_PER_VM, parallelism))
     most_vms = 2000 if len(zones) == 1 else 4000
 
-    attached = policy.accelerators[0] if policy.accelerators and not machine.gpus else None
-    interfaces = job.allocation_policy.network.network_interfaces
     model = provisioning_model(job)
-    shape = VmShape(
-        project=name.project,
-        region=name.region,
-        machine=machine,
-        provisioning="SPOT" if model == "PREEMPTIBLE" else model,
-        gpu_type=attached.type_ if attached else machine.gpu_type,
-        gpus=attached.count if attached else machine.gpus,
-        disks=_disks(policy, machine, resource.boot_disk_mib * tasks_per_vm),
-        external_addresses=sum(not nic.no_external_ip_address for nic in interfaces) if interfaces else 1,
-    )
     unreserved_a3 = (machine.series, model, policy.reservation) == ("a3", "STANDARD", "NO_RESERVATION")
     may_reserve = model in ("STANDARD", "RESERVATION_BOUND") and policy.reservation != "NO_RESERVATION"
     compact = job.allocation_policy.placement.collocation == "COLLOCATED"
     return Plan(
-        shape=shape,
+        shape=_shape(job, name, machine, tasks_per_vm),
         machine_exists=known is not None and known.runs_on_batch,
         zones=zones,
         task_count=group.task_count,
@@ -113,6 +101,23 @@ def make_plan(job: Message, name: JobName, region: Region) -> Plan:
         short_run_limit=model == "FLEX_START" or unreserved_a3,
         barriers=_barriers(group.task_spec.runnables),
         reservation=policy.reservation if may_reserve and not compact else None,
+    )
+
+
+def _shape(job: Message, name: JobName, machine: Machine, tasks_per_vm: int) -> VmShape:
+    policy, model = instance_policy(job), provisioning_model(job)
+    attached = policy.accelerators[0] if policy.accelerators and not machine.gpus else None
+    interfaces = job.allocation_policy.network.network_interfaces
+    extra_boot_mib = job.task_groups[0].task_spec.compute_resource.boot_disk_mib * tasks_per_vm
+    return VmShape(
+        project=name.project,
+        region=name.region,
+        machine=machine,
+        provisioning="SPOT" if model == "PREEMPTIBLE" else model,
+        gpu_type=attached.type_ if attached else machine.gpu_type,
+        gpus=attached.count if attached else machine.gpus,
+        disks=_disks(policy, machine, extra_boot_mib),
+        external_addresses=sum(not nic.no_external_ip_address for nic in interfaces) if interfaces else 1,
     )
 
 

@@ -10,10 +10,10 @@ from batchwarden.emulator.batch.outcomes import (
     REBOOTED,
     TIMED_OUT,
     VM_LOST,
-    Fate,
-    fate_of_next_try,
+    TryResult,
     give_back_outcome,
     is_retried,
+    result_of_next_try,
 )
 from batchwarden.emulator.batch.state import STOPPING, JobState, TaskEvent, TaskState, Vm
 from batchwarden.emulator.compute.fleet import Fleet
@@ -59,27 +59,27 @@ class TaskRunner:
 
     def _start(self, job: JobState, task: TaskState, vm: Vm) -> None:
         rule = self._conditions.rule(job, task)
-        fate = fate_of_next_try(self._conditions, rule, job, task)
+        result = result_of_next_try(self._conditions, rule, job, task)
         task.tries += 1
         task.vm = vm
         vm.tasks.append(task)
         job.idle_vms.pop(vm, None)
         if len(vm.tasks) == job.plan.tasks_per_vm:
             del job.vms_with_room[vm]
-        if not fate.starts:
-            self._end_on_vm(job, task, fate.exit_code)
+        if not result.starts:
+            self._end_on_vm(job, task, result.exit_code)
             return
         self._log(task, vm, "PENDING", "ASSIGNED")
         self._log(task, vm, "ASSIGNED", "RUNNING")
         job.set_task_state(task, "RUNNING")
         job.record.task_starts += 1
         if job.executed:
-            self._execution.start(job, task, fate.doom, partial(self._print, job, task))
+            self._execution.start(job, task, result.vm_loss, partial(self._print, job, task))
             return
         lines = rule.log if rule and rule.log is not None else [texts.simulated_output(task.index, task.tries)]
         self._logs.add(job, task.index, lines, "INFO", self._timeline.now)
         task.deadline = self._timeline.now + self._conditions.scaled(job.plan.max_run_duration)
-        job.start_barrier.arrive(task, partial(self._work, job, task, fate))
+        job.start_barrier.arrive(task, partial(self._work, job, task, result))
         if task in job.start_barrier.waiting:
             self._hang(job, task)
 
@@ -88,7 +88,7 @@ class TaskRunner:
         for text in lines:
             self.on_output(OutputLine(job.name.id, task.index, text))
 
-    def tend_processes(self) -> None:
+    def poll_processes(self) -> None:
         self._execution.paused = False
         for job, task, exit_code in self._execution.poll():
             self.finish(job, task, exit_code)
@@ -96,18 +96,19 @@ class TaskRunner:
             self._on_finish(job)
 
     def kill_processes(self) -> None:
-        """As though every VM had been rebooted. No script starts until the next `tend_processes`."""
+        """As though every VM had been rebooted. No script starts until the next `poll_processes`."""
         self._execution.paused = True
         running = self._execution.tasks()
-        own_ends = self._execution.halt(task for _, task in running)
-        for job, task in sorted(running, key=lambda pair: pair[1] not in own_ends):
+        exit_codes = self._execution.halt(task for _, task in running)
+        # Those that ended by themselves go first, since a reboot ends every task on its VM.
+        for job, task in sorted(running, key=lambda pair: pair[1] not in exit_codes):
             if task.vm:
-                self._end_on_vm(job, task, own_ends.get(task, REBOOTED))
+                self._end_on_vm(job, task, exit_codes.get(task, REBOOTED))
         for job in dict(running):
             self._on_finish(job)
 
-    def _work(self, job: JobState, task: TaskState, fate: Fate) -> None:
-        self._finish_at(job, task, self._timeline.now + self._conditions.scaled(fate.seconds), fate.exit_code)
+    def _work(self, job: JobState, task: TaskState, result: TryResult) -> None:
+        self._finish_at(job, task, self._timeline.now + self._conditions.scaled(result.seconds), result.exit_code)
 
     def _hang(self, job: JobState, task: TaskState) -> None:
         """Leave a task at a barrier, where only its time limit can end it."""
@@ -144,10 +145,10 @@ class TaskRunner:
         assert vm is not None
         self._end_try(job, task, vm, exit_code)
         if exit_code in VM_LOST:
-            own_ends = self._execution.halt(vm.tasks)
+            exit_codes = self._execution.halt(vm.tasks)
             for neighbour in list(vm.tasks):
                 give_back_outcome(self._conditions, neighbour)
-                self._end_try(job, neighbour, vm, own_ends.get(neighbour, exit_code))
+                self._end_try(job, neighbour, vm, exit_codes.get(neighbour, exit_code))
             self._fleet.remove_vm(job, vm)
         else:
             job.vms_with_room[vm] = None
@@ -172,12 +173,12 @@ class TaskRunner:
     def abandon(self, job: JobState) -> None:
         """Settle the tasks that the job's end cuts short."""
         interrupted = self._conditions.world.interrupted_task_state
-        self._execution.leave_line(job)
-        own_ends = self._execution.halt(task for vm in job.vms for task in vm.tasks)
+        self._execution.leave_queue(job)
+        exit_codes = self._execution.halt(task for vm in job.vms for task in vm.tasks)
         for vm in job.vms:
             for task in list(vm.tasks):
-                if task in own_ends:
-                    self._end_try(job, task, vm, own_ends[task])
+                if task in exit_codes:
+                    self._end_try(job, task, vm, exit_codes[task])
                     continue
                 give_back_outcome(self._conditions, task)
                 _detach(job, task, vm)

@@ -25,10 +25,10 @@ class Fleet:
         self._wake = wake
         self.ledger = Ledger(conditions)
         self._reservations = Reservations(conditions)
-        # Each waiting job, with the quota line that it stands in.
+        # Each waiting job, with the quota queue that it is in.
         self._waiting: dict[JobState, VmShape | None] = {}
-        # One line per project and shape, so that freed quota is offered to the heads alone.
-        self._quota_lines: defaultdict[str, dict[VmShape, OrderedDict[JobState, None]]] = defaultdict(dict)
+        # One queue per project and shape, so that freed quota is offered to the heads alone.
+        self._quota_queues: defaultdict[str, dict[VmShape, OrderedDict[JobState, None]]] = defaultdict(dict)
         self._stockout_timers: list[Timer] = []
 
     def has_machine_type(self, job: JobState) -> bool:
@@ -50,8 +50,8 @@ class Fleet:
         rule = self._conditions.rule(job)
         if rule and (error := rule.scheduling_error):
             return Blocker(error.description, can_fail and error.response == "Fail")
-        if flaw := self._flaw(job):
-            return Blocker(flaw, can_fail)
+        if reason := self._why_impossible(job):
+            return Blocker(reason, can_fail)
         if self._reservations.with_room(job):
             shape = replace(shape, reserved=True)
         elif job.plan.reservation:
@@ -69,7 +69,7 @@ class Fleet:
             return Blocker(texts.creation_failed(texts.POOL_EXHAUSTED, uid, detail, fatal), fatal)
         return None
 
-    def _flaw(self, job: JobState) -> str | None:
+    def _why_impossible(self, job: JobState) -> str | None:
         """Why Compute Engine could not make this VM, whatever its quota and stock."""
         shape, machine = job.plan.shape, job.plan.shape.machine
         if not self._usable_zones(job):
@@ -124,30 +124,30 @@ class Fleet:
         if vm.reservation:
             self._reservations.give_back(vm.reservation)
             self._timeline.after(0, self._offer_reservations)
-        if self._quota_lines[job.name.project]:
+        if self._quota_queues[job.name.project]:
             self._timeline.after(0, lambda: self._offer_quota(job.name.project))
 
     def wait(self, job: JobState, blocker: Blocker) -> None:
         if self._waiting.get(job) != blocker.lacks_quota:
-            self._leave_quota_line(job)
+            self._leave_quota_queue(job)
         self._waiting[job] = blocker.lacks_quota
         if blocker.lacks_quota:
-            self._quota_lines[job.name.project].setdefault(blocker.lacks_quota, OrderedDict())[job] = None
+            self._quota_queues[job.name.project].setdefault(blocker.lacks_quota, OrderedDict())[job] = None
 
     def stop_waiting(self, job: JobState) -> None:
-        self._leave_quota_line(job)
+        self._leave_quota_queue(job)
         self._waiting.pop(job, None)
 
-    def _leave_quota_line(self, job: JobState) -> None:
+    def _leave_quota_queue(self, job: JobState) -> None:
         if shape := self._waiting.get(job):
-            lines = self._quota_lines[job.name.project]
-            del lines[shape][job]
-            if not lines[shape]:
-                del lines[shape]
+            queues = self._quota_queues[job.name.project]
+            del queues[shape][job]
+            if not queues[shape]:
+                del queues[shape]
 
     def _offer_quota(self, project: str) -> None:
-        lines = self._quota_lines[project]
-        while heads := [next(iter(line)) for shape, line in lines.items() if not self.ledger.shortage(shape)]:
+        queues = self._quota_queues[project]
+        while heads := [next(iter(queue)) for shape, queue in queues.items() if not self.ledger.shortage(shape)]:
             self._wake(min(heads, key=lambda job: job.serial))
 
     def _offer_reservations(self) -> None:

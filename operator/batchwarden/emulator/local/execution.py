@@ -1,11 +1,11 @@
-"""Local execution: which jobs can really run, how many tasks at once, and when a doomed one is killed."""
+"""Local execution: which jobs can really run, how many tasks at once, and when one loses its VM."""
 
 import math
 import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from batchwarden.emulator.batch.outcomes import Doom
+from batchwarden.emulator.batch.outcomes import VmLoss
 from batchwarden.emulator.batch.state import JobState, TaskState
 from batchwarden.emulator.local.local_try import LocalTry
 from batchwarden.emulator.local.scripts import OnLines
@@ -15,7 +15,7 @@ from batchwarden.emulator.names import digest
 MAX_TASKS = 64
 
 _GRACE_SECONDS = 2
-# A kill can't be aimed at the middle of a shorter script.
+# A shorter script could end before a timed kill arrives, so it is killed before it starts.
 _SHORTEST_TARGET_SECONDS = 0.1
 # Launching is slow, and meanwhile the API waits and kills come late.
 _LAUNCHES_PER_POLL = 4
@@ -36,7 +36,7 @@ def obstacle(job: JobState) -> str | None:
         return "secrets, which can't be read here"
     if any(runnable.HasField("container") for runnable in spec.runnables):
         return "a container among its scripts, and containers don't run here"
-    if _seats(job) > MAX_TASKS:
+    if _slots(job) > MAX_TASKS:
         return f"a barrier for {job.plan.task_count} tasks, and at most {MAX_TASKS} run at once here"
     return None
 
@@ -45,8 +45,8 @@ def _is_gang(job: JobState) -> bool:
     return job.plan.barriers.before or job.plan.barriers.after
 
 
-def _seats(job: JobState) -> int:
-    """A gang takes all its seats at once, or two could each hold half and wait for ever."""
+def _slots(job: JobState) -> int:
+    """A gang takes all its slots at once, or two could each hold half and wait for ever."""
     return job.plan.task_count if _is_gang(job) else 1
 
 
@@ -64,48 +64,54 @@ class Execution:
     def __init__(self) -> None:
         self.paused = False
         self._running: dict[TaskState, _Running] = {}
-        self._line: dict[JobState, None] = {}
+        self._queue: dict[JobState, None] = {}
         self._turn: JobState | None = None
         self._shortest_success: dict[str, float] = {}
 
     def tasks(self) -> list[tuple[JobState, TaskState]]:
         return [(running.local.job, task) for task, running in self._running.items()]
 
-    # Seats
+    # Slots
 
     def admits(self, job: JobState) -> bool:
-        """Whether another task of the job may start. If not, the job joins the line."""
-        seated = _is_gang(job) and job.counts["RUNNING"] > 0
-        if not self.paused and (seated or ((job is self._turn or not self._line) and self._has_room(job))):
+        """Whether another task of the job may start. If not, the job joins the queue."""
+        holds_slots = _is_gang(job) and job.counts["RUNNING"] > 0
+        is_next = job is self._turn or not self._queue
+        if not self.paused and (holds_slots or (is_next and self._has_room(job))):
             return True
-        self._line[job] = None
+        self._queue[job] = None
         return False
 
     def _has_room(self, job: JobState) -> bool:
-        taken = {owner if _is_gang(owner) else task: _seats(owner) for owner, task in self.tasks()}
-        return sum(taken.values()) + _seats(job) <= MAX_TASKS
+        taken = {owner if _is_gang(owner) else task: _slots(owner) for owner, task in self.tasks()}
+        return sum(taken.values()) + _slots(job) <= MAX_TASKS
 
     def turns(self) -> Iterator[JobState]:
-        """The jobs in line for which there is room now. Each is admitted until the next is asked for."""
-        while not self.paused and self._line and self._has_room(job := next(iter(self._line))):
-            self.leave_line(job)
+        """The queued jobs for which there is room now. Each is admitted until the next is asked for."""
+        while not self.paused and self._queue and self._has_room(job := next(iter(self._queue))):
+            self.leave_queue(job)
             self._turn = job
             yield job
         self._turn = None
 
-    def leave_line(self, job: JobState) -> None:
-        self._line.pop(job, None)
+    def leave_queue(self, job: JobState) -> None:
+        self._queue.pop(job, None)
 
     # Tries
 
-    def start(self, job: JobState, task: TaskState, doom: Doom | None, on_lines: OnLines) -> None:
+    def start(self, job: JobState, task: TaskState, vm_loss: VmLoss | None, on_lines: OnLines) -> None:
         local = LocalTry(job, task.index, task.tries - 1, on_lines)
-        if doom is None:
+        if vm_loss is None:
             self._running[task] = _Running(local, math.inf, 0)
             return
+        self._running[task] = _Running(local, self._seconds_until(vm_loss, job), vm_loss.exit_code)
+
+    def _seconds_until(self, vm_loss: VmLoss, job: JobState) -> float:
+        """With no time given, a point in the first half of the shortest run of the same scripts."""
+        if vm_loss.seconds is not None:
+            return vm_loss.seconds
         shortest = self._shortest_success.get(_scripts_of(job), 0)
-        aimed = doom.fraction * shortest / 2 if shortest >= _SHORTEST_TARGET_SECONDS else 0
-        self._running[task] = _Running(local, aimed if doom.seconds is None else doom.seconds, doom.exit_code)
+        return vm_loss.fraction * shortest / 2 if shortest >= _SHORTEST_TARGET_SECONDS else 0
 
     def poll(self) -> Iterator[tuple[JobState, TaskState, int]]:
         """Move every try on, and give those that are over or due to be killed. The caller must `halt` each."""
@@ -116,10 +122,10 @@ class Execution:
                 continue
             local, kill_after, kill_code = self._running[task]
             due = local.advance()
-            is_doomed_now = not kill_after or time.monotonic() - local.first_launch >= kill_after
+            is_time_to_kill = not kill_after or time.monotonic() - local.first_launch >= kill_after
             if local.exit_code is not None:
                 yield local.job, task, local.exit_code
-            elif is_doomed_now and local.has_work_left:
+            elif is_time_to_kill and local.has_work_left:
                 yield local.job, task, kill_code
             elif due and launches < _LAUNCHES_PER_POLL:
                 launches += 1
@@ -131,19 +137,24 @@ class Execution:
         for local in tries.values():
             if local.exit_code is None:
                 local.advance()
-        cut = {local: script for local in tries.values() if local.exit_code is None and (script := local.foreground)}
-        for script in cut.values():
-            script.terminate()
-        give_up = time.monotonic() + _GRACE_SECONDS
-        for local, script in cut.items():
-            script.wait(max(0, give_up - time.monotonic()))
-            script.kill()
-            # Only now is it certain whether the signal or the script's own end came first.
-            if script.exit_code() == 0:
-                local.advance()
+        _stop_scripts(local for local in tries.values() if local.exit_code is None)
         for local in tries.values():
             local.close()
             if local.exit_code == 0:
                 key = _scripts_of(local.job)
                 self._shortest_success[key] = min(self._shortest_success.get(key, math.inf), local.seen_running_for)
         return {task: local.exit_code for task, local in tries.items() if local.exit_code is not None}
+
+
+def _stop_scripts(tries: Iterable[LocalTry]) -> None:
+    """Sends SIGTERM to each try's foreground script, and SIGKILL after a grace period that they share."""
+    scripts = {local: local.foreground for local in tries if local.foreground}
+    for script in scripts.values():
+        script.terminate()
+    give_up = time.monotonic() + _GRACE_SECONDS
+    for local, script in scripts.items():
+        script.wait(max(0, give_up - time.monotonic()))
+        script.kill()
+        # Only now is it certain whether the signal or the script's own end came first.
+        if script.exit_code() == 0:
+            local.advance()

@@ -47,16 +47,19 @@ class LocalTry:
         """Take note of what has ended, and pass what needs no process. True if a script is due to be launched."""
         now = time.monotonic()
         self._collect(now)
-        while not self.foreground and self._next < len(self._runnables):
-            runnable = self._runnables[self._next]
-            if (runnable.always_run or not self._failure) and not (runnable.HasField("barrier") and self._arrive()):
-                break
+        while not self.foreground and self._next < len(self._runnables) and self._passes(self._runnables[self._next]):
             self._next += 1
         if not self.foreground and self._next == len(self._runnables):
             self.exit_code = self._failure
         elif now >= self._deadline:
             self.exit_code = TIMED_OUT
         return self.exit_code is None and not self.foreground and self._runnables[self._next].HasField("script")
+
+    def _passes(self, runnable: Message) -> bool:
+        """Whether it needs no process: it is skipped after a failure, or is a barrier that every task has reached."""
+        if self._failure and not runnable.always_run:
+            return True
+        return bool(runnable.HasField("barrier")) and self._arrive()
 
     def _collect(self, now: float) -> None:
         ended = {script: script.exit_code() for script in self._running}
@@ -66,7 +69,7 @@ class LocalTry:
             runnable, deadline = self._running[script]
             if code is None and now >= deadline:
                 script.kill()
-                code = script.exit_code() and TIMED_OUT
+                code = 0 if script.exit_code() == 0 else TIMED_OUT  # it may have succeeded just in time
             if code is not None:
                 del self._running[script]
                 self._ended(runnable, code)

@@ -1,4 +1,4 @@
-"""Errors and pauses that a test plants in the server's path."""
+"""Errors and pauses that a test injects into the server's calls."""
 
 import threading
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from batchwarden.emulator.messages import Message
 When = Callable[[Message], object]
 
 
-class _Trap:
+class _Interceptor:
     def __init__(self, method: str, times: int | None, after_effect: bool, when: When | None) -> None:
         self.hits = 0
         self.after_effect = after_effect
@@ -26,7 +26,7 @@ class _Trap:
         return self.armed and self._method in ("*", method) and (not self._when or bool(self._when(request)))
 
 
-class Fault(_Trap):
+class Fault(_Interceptor):
     """Answers matching calls with an error. `hits` counts them."""
 
     def __init__(self, method: str, error: ApiError, times: int | None, after_effect: bool, when: When | None) -> None:
@@ -37,7 +37,7 @@ class Fault(_Trap):
         self._times = 0
 
 
-class Gate(_Trap):
+class Gate(_Interceptor):
     """Blocks matching calls. `reached` is set once one waits."""
 
     def __init__(self, method: str, after_effect: bool, when: When | None, times: int | None = 1) -> None:
@@ -54,7 +54,7 @@ class Gate(_Trap):
         self.released.wait()
 
 
-class Traps:
+class Interceptors:
     """A call meets at most one gate and one fault: the oldest of each that matches."""
 
     def __init__(self) -> None:
@@ -79,9 +79,9 @@ class Traps:
         with self._lock:
             gate = next((g for g in self._gates if g.catches(method, request)), None)
             fault = next((f for f in self._faults if f.catches(method, request)), None)
-            for trap in (gate, fault):
-                if trap:
-                    trap.hits += 1
+            for interceptor in (gate, fault):
+                if interceptor:
+                    interceptor.hits += 1
         if gate and not gate.after_effect:
             gate.block()
         try:
