@@ -9,6 +9,7 @@ import pytest
 from kubernetes.config import incluster_config
 
 from batchwarden.kube import kubeconfig
+from batchwarden.kube.async_client import open_session
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.errors import ClusterError, NoCluster
@@ -43,6 +44,15 @@ async def test_a_refused_token_is_read_again(connect, configure, server):
         assert refusal.value.status == 401
         configure({"token": "new"})
         assert await call() == []
+
+
+async def test_kopf_sees_no_refusal_that_a_new_token_mends(configure, server):
+    configure({"token": "old"})
+    session, address = await open_session(Credentials())
+    configure({"token": "new"})
+    accept_only(server, "new")
+    async with session, session.get(address) as response:
+        assert (response.status, tokens(server)) == (200, ["old", "new"])
 
 
 async def test_a_rotated_token_file_is_read_before_any_refusal(connect, configure, server, tmp_path, monkeypatch):

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _REQUESTS_AT_ONCE = 16
 _PATIENCE_SECONDS = 30
+_REFUSED = "%s was refused, so the credentials are read again"
 
 
 class Request(NamedTuple):
@@ -75,7 +76,7 @@ class AsyncClient:
             if reply.status != 401:
                 return reply
             if api is self._api:
-                await self._sign_in_again()
+                await self._sign_in_again(request)
             return await self._send(request)
 
     async def _send(self, request: Request) -> _Reply:
@@ -91,12 +92,12 @@ class AsyncClient:
         data = await response.read()  # type: ignore[no-untyped-call]
         return _Reply(response.status, response.reason, response.headers.get("Retry-After", ""), data)
 
-    async def _sign_in_again(self) -> None:
+    async def _sign_in_again(self, request: Request) -> None:
         """With new connections, since each is bound to the client certificate that it was opened with."""
         refused = self._api
         access = await self._credentials.renew()
         if refused is self._api:
-            log.info("the API server refused the credentials, so they were read again")
+            log.info(_REFUSED, request.path)
             # The refused client stays open for the calls that are still on their way.
             oldest, self._retired, self._api = self._retired, refused, _api_client(access)
             if oldest:
@@ -108,15 +109,27 @@ async def open_session(
 ) -> tuple[aiohttp.ClientSession, str]:
     """A session with freshly read credentials, for the caller to close, and the server's address.
 
-    Its token is kept current. After a 401, open another.
+    Its token is kept current. A 401 gets through only if a new token didn't help: then open another session, which
+    may have a new client certificate.
     """
     access = await credentials.renew()
 
     async def sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        async def send_as(user: Access) -> aiohttp.ClientResponse:
+            if user.authorization:
+                request.headers["Authorization"] = user.authorization
+            return await send(request)
+
         request.server_hostname = access.tls_server_name
-        if authorization := (await credentials.current()).authorization:
-            request.headers["Authorization"] = authorization
-        return await send(request)
+        response = await send_as(await credentials.current())
+        if response.status != 401:
+            return response
+        await response.read()
+        log.info(_REFUSED, request.url.path)
+        try:
+            return await send_as(await credentials.renew())
+        except NoCluster:  # opening the next session reports it
+            return response
 
     options = _session_options(access, *middlewares, sign)
     connector = aiohttp.TCPConnector(limit=0, ssl=access.tls)
