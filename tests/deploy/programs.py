@@ -69,7 +69,7 @@ def rendered(**values):
 
 
 def upgrade(plane, values, *flags, chart=CHART, **options):
-    """The command that docs/install.md gives, both to install and to upgrade."""
+    """The command that docs/operating/install.md gives, both to install and to upgrade."""
     command = ["upgrade", "--install", "batchwarden", chart, "-n", "batchwarden", "--create-namespace", "-f", "-"]
     return run("helm", *command, "--wait", "--force-conflicts", *flags, plane=plane, stdin=values, **options)
 

@@ -53,6 +53,6 @@ def test_the_metrics_tell_what_happened_and_cover_every_query(tenant, pytestconf
         series = [found.series(name) for name in re.findall(r"batchwarden_(\w+)", query)]
         assert all(series), query
         assert labels_in(query) - SCRAPE_LABELS <= set(series[0][0].labels), query
-    page = (pytestconfig.rootpath / "docs" / "monitoring.md").read_text()
+    page = (pytestconfig.rootpath / "docs" / "operating" / "monitoring.md").read_text()
     served = set(re.findall(r"# TYPE (batchwarden_\w+)", found.text))
     assert served == set(re.findall(r"^\| `(batchwarden_\w+)`", page, re.MULTILINE))

@@ -17,7 +17,7 @@ def path(tmp_path):
 
 
 def test_the_example_in_the_manual_loads(path):
-    manual = (Path(__file__).parents[2] / "docs" / "emulator.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "reference" / "emulator.md").read_text(encoding="utf-8")
     path.write_text(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1], encoding="utf-8")
     world = load_world(path)
     assert world.regions[REGION].quotas["N2_CPUS"] == 0

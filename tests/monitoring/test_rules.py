@@ -24,7 +24,7 @@ def test_each_alert_is_seen_to_fire_and_to_keep_quiet_and_is_documented(pytestco
     assert {(check["alertname"], "exp_alerts" in check) for check in checks} == {
         (name, fires) for name in names for fires in (True, False)
     }
-    page = (pytestconfig.rootpath / "docs" / "monitoring.md").read_text()
+    page = (pytestconfig.rootpath / "docs" / "operating" / "monitoring.md").read_text()
     assert [name for name in names if f"| `{name}` |" not in page] == []
 
 

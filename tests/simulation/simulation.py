@@ -118,7 +118,7 @@ class Simulation(ExitStack):
         self.promises.note_wipe()
         self.api = self._new_api_server()
         self._replace_leader(self.weather.trouble_for(seconds, seconds))
-        # The one assumption about late requests: see "Where a promise can't hold" in docs/faults.md.
+        # The one assumption about late requests: see "Where a promise can't hold" in docs/development/testing.md.
         for process in self._processes:
             self.agenda.after(seconds / 2, setattr, process, "is_forgotten", True)
 

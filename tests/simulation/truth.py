@@ -90,7 +90,10 @@ class Object:
 
     @property
     def never_searched(self):
-        """It timed out, or was deleted, before Batch had said whether earlier objects left jobs. See docs/faults.md."""
+        """It timed out, or was deleted, before Batch had said whether earlier objects left jobs.
+
+        See "Where a promise can't hold" in docs/development/testing.md.
+        """
         status, is_deleted = self.status, "deletionTimestamp" in self.body["metadata"]
         is_unsearched = "searchedProject" not in status and not status.get("attempts")
         return is_unsearched and (is_deleted or status["reason"].endswith("DeadlineExceeded"))

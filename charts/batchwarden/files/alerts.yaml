@@ -1,4 +1,4 @@
-# docs/monitoring.md says what to do about each alert.
+# docs/operating/monitoring.md says what to do about each alert.
 groups:
   - name: batchwarden
     rules:
