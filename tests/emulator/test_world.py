@@ -30,6 +30,12 @@ def test_files_from_windows_load(path, encoding):
     assert load_world(path).speed == 60
 
 
+def test_endless_nesting_is_refused(path):
+    path.write_text("jobs: " + "[" * 5000)
+    with pytest.raises(WorldError, match="nested too deeply"):
+        load_world(path)
+
+
 def test_an_empty_file_is_the_default_world(path):
     path.write_text("# nothing yet\n")
     assert load_world(path) == World()

@@ -375,6 +375,8 @@ def load_world(path: str | os.PathLike[str]) -> World:
         data = yaml.load(Path(path).read_bytes(), _Loader)
     except OSError as error:
         raise WorldError(f"{path}: cannot read the world file: {error.strerror}") from None
+    except RecursionError:
+        raise WorldError(f"{path}: its lists or maps are nested too deeply; check its brackets") from None
     except ReaderError as error:
         raise WorldError(f"{path}: not valid YAML: {error.reason}; save it as UTF-8 text") from None
     except yaml.MarkedYAMLError as error:
