@@ -1036,9 +1036,26 @@ spec:
               reason:
                 description: Why the job is in this phase, in a word.
                 type: string
+              reasonField:
+                type: string
+                description: The field of the spec that a final reason is about, such as `spec.timeouts.wait`, if
+                  there is one.
               message:
                 description: What has happened, and what to do next.
                 type: string
+              batchError:
+                properties:
+                  code:
+                    description: The gRPC status code.
+                    type: string
+                  message:
+                    description: What Google said.
+                    type: string
+                required:
+                - code
+                - message
+                type: object
+                description: The failed call to Batch that the message quotes.
               warning:
                 type: string
                 description: A setting that is being ignored, or that holds up the object's deletion.
@@ -1275,6 +1292,9 @@ spec:
                   message:
                     description: The final message to come.
                     type: string
+                  field:
+                    type: string
+                    description: The `reasonField` to come.
                 required:
                 - reason
                 - message

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from batchwarden.api import Body
-from batchwarden.policy.clocks import timestamp
+from batchwarden.policy.deadlines import timestamp
 
 # An attempt's times are by the operator's clock and an entry's are by a VM's, so the two may differ.
 CLOCK_SLACK = timedelta(minutes=10)

@@ -9,10 +9,10 @@ import pytest
 
 from batchwarden.api import CANCEL_ANNOTATION, CRON_KIND
 from batchwarden.api.cron import CronReason
-from batchwarden.policy.clocks import timestamp
 from batchwarden.policy.cron.actions import Answer, Create, Delete
 from batchwarden.policy.cron.children import Child, belongs_to, child_manifest, child_name, is_held
 from batchwarden.policy.cron.decide import decide
+from batchwarden.policy.deadlines import timestamp
 from tests.support.manifests import job_spec, manifest
 
 MIDNIGHT = datetime(2026, 6, 1, tzinfo=UTC)
@@ -58,7 +58,7 @@ class World:
             if cron["metadata"] != self.cron["metadata"]:
                 return
             self.touch(self.cron)["status"] = decision.status.to_json()
-            self.events += [announcement.reason for announcement in decision.announcements]
+            self.events += [announcement.reason for announcement in decision.events]
             self.writes += 1
         for action in decision.actions:
             yield
@@ -203,7 +203,7 @@ def test_a_success_counts_even_if_its_job_was_deleted_unseen():
     world.play(["01:00", "~01:20", "Succeeded"])
     decision = decide(world.cron, [], world.now, departed=list(world.jobs.values()))
     assert (decision.status.last_successful_time, decision.status.active) == (at("01:20"), [])
-    assert [announcement.reason for announcement in decision.announcements] == ["JobSucceeded"]
+    assert [announcement.reason for announcement in decision.events] == ["JobSucceeded"]
 
 
 @pytest.mark.parametrize(("refusal", "condition"), [("JobRefused", "Stalled"), ("CreateFailed", "Reconciling")])

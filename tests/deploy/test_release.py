@@ -11,7 +11,7 @@ from batchwarden.api import CLASS_KIND, CRON_KIND, FINALIZER, JOB_KIND
 from batchwarden.api.crd import RESOURCES
 from batchwarden.emulator.server import Emulator
 from batchwarden.emulator.world import World
-from batchwarden.policy.clocks import timestamp
+from batchwarden.policy.deadlines import timestamp
 from batchwarden.sandbox.api_client import collection_path
 from batchwarden.sandbox.stack import Sandbox
 from tests.deploy.node import Node

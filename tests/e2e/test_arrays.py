@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from batchwarden.api.ranges import format_ranges
-from batchwarden.policy.ledger import Tally, write_ledger
+from batchwarden.policy.retry.usage import Usage, write_ledger
 from tests.e2e.harness import NO_BACKOFF
 from tests.support.manifests import SPOT
 
@@ -57,7 +57,7 @@ def test_the_largest_spec_and_status_fit_in_etcd_together(tenant):
     tenant.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
     tenant.wait(phase="Suspended")
     sizes = [int(16 * 1.1**step) for step in range(160)]
-    tallies = {i: Tally(*(rng.randrange(1001) for _ in range(3)), rng.choice(sizes)) for i in range(100_000)}
+    tallies = {i: Usage(*(rng.randrange(1001) for _ in range(3)), rng.choice(sizes)) for i in range(100_000)}
     # The warning stands in for the indexes of an open attempt.
     worst = {"indexLedger": write_ledger(tallies), "warning": format_ranges(range(60_000, 100_000, 2))}
     assert len(json.dumps(tenant.patch({"status": worst}, subresource="/status"))) > 1_200_000

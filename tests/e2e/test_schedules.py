@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from batchwarden.api import CANCEL_ANNOTATION, CRON_KIND, CRON_PLURAL, GROUP
 from batchwarden.api.crd import RESOURCES
 from batchwarden.api.cron import CronBatchJobSpec
-from batchwarden.policy.clocks import timestamp
 from batchwarden.policy.cron.children import child_manifest, child_name
+from batchwarden.policy.deadlines import timestamp
 from batchwarden.sandbox.api_client import RequestRefused, collection_path
 from tests.deploy.programs import operator_role
 from tests.e2e.harness import eventually

@@ -18,24 +18,26 @@ from batchwarden.gcp.connection import Endpoints, connect_to_emulator, connect_t
 from batchwarden.gcp.requests import create_request
 from batchwarden.gcp.rest import NoRestApi
 from batchwarden.gcp.tokens import Tokens
-from batchwarden.policy.actions import Cancel, FailureKind, Look, Observation, Source
+from batchwarden.policy.actions import CancelJob, GetJob
 from batchwarden.policy.decide import decide
-from batchwarden.policy.subject import read_subject
+from batchwarden.policy.diagnosis.observation import FailureKind, Observation, Source
+from batchwarden.policy.job import read_job
+from batchwarden.policy.snapshot import Snapshot
 from tests.support.manifests import class_spec, field_cases, job_spec
 
 PARENT = "projects/acme-ml/locations/us-central1"
 
 
-def subject_and_create(name="job", installation="test"):
+def owner_and_create(name="job", installation="test"):
     body = {"metadata": {"namespace": "ml", "name": name, "uid": "u", "generation": 1}, "spec": job_spec()}
-    subject = read_subject(body, installation, {"main": BatchJobClassSpec.model_validate(class_spec())})
-    absent = Observation(decide(subject, None, utc_now()).action.job, utc_now(), Source.LOOK)
-    return subject, decide(subject, absent, utc_now()).action
+    owner = read_job(body, installation, {"main": BatchJobClassSpec.model_validate(class_spec())})
+    absent = Observation(decide(owner, Snapshot(), None, utc_now()).action.job, utc_now(), Source.GET)
+    return owner, decide(owner, Snapshot(), absent, utc_now()).action
 
 
 def submit(emulator, name="job", installation="test"):
-    subject, create = subject_and_create(name, installation)
-    request = create_request(subject.identity, subject.spec, create.attempt, create.settings)
+    owner, create = owner_and_create(name, installation)
+    request = create_request(owner.identity, owner.spec, create.attempt, create.settings)
     return emulator.cloud.create_job(batch_v1.CreateJobRequest.pb(request)).name
 
 
@@ -54,7 +56,7 @@ async def gateway(emulator):
 
 @pytest.mark.parametrize("case", field_cases("api-errors.json"), ids=lambda case: case["id"])
 async def test_errors_from_the_field(emulator, gateway, case):
-    subject, create = subject_and_create()
+    owner, create = owner_and_create()
     name, rpc = create.attempt.job, case["rpc"]
     if rpc != "CreateJob" or case["expect"] == "adopt":
         submit(emulator)
@@ -65,7 +67,7 @@ async def test_errors_from_the_field(emulator, gateway, case):
     if rpc == "ListJobs":
         job, failure = None, await gateway.list_unfinished(PARENT, "test")
     else:
-        seen = await gateway.perform({"CreateJob": create, "GetJob": Look(name)}.get(rpc, Cancel(name)), subject)
+        seen = await gateway.perform({"CreateJob": create, "GetJob": GetJob(name)}.get(rpc, CancelJob(name)), owner)
         job, failure = seen.job, seen.failure
 
     assert all(fault.hits == 1 for fault in faults)
@@ -74,7 +76,7 @@ async def test_errors_from_the_field(emulator, gateway, case):
     elif case["expect"] == "gone":
         assert (job, failure) == (None, None)
     else:
-        kinds = {"retry": FailureKind.PASSING, "report-and-retry": FailureKind.DENIED, "fail": FailureKind.REJECTED}
+        kinds = {"retry": FailureKind.TRANSIENT, "report-and-retry": FailureKind.DENIED, "fail": FailureKind.REJECTED}
         assert (failure.kind, failure.message) == (kinds[case["expect"]], case["message"])
 
 
@@ -96,7 +98,7 @@ async def test_missing_credentials_are_a_denial_that_can_be_mended_without_a_res
 
     gateway = BatchGateway(connect, utc_now)
     failure = await gateway.list_unfinished(PARENT, "test")
-    assert (failure.kind, failure.message) == (FailureKind.SIGNED_OUT, "Your default credentials were not found.")
+    assert (failure.kind, failure.message) == (FailureKind.UNAUTHENTICATED, "Your default credentials were not found.")
     assert await gateway.list_unfinished(PARENT, "test") == []
     await gateway.close()
 
@@ -105,7 +107,7 @@ async def test_a_token_that_cannot_be_refreshed_is_a_denial(emulator):
     connect = partial(connect_to_emulator, emulator.address)
     tokens = Tokens(Apis(f"http://{emulator.api_address}", lambda: Credentials(token=None), is_emulator=True))
     gateway = BatchGateway(connect, utc_now, endpoints=Endpoints(connect, NoRestApi(), "", tokens))
-    assert (await gateway.list_unfinished(PARENT, "test")).kind is FailureKind.SIGNED_OUT
+    assert (await gateway.list_unfinished(PARENT, "test")).kind is FailureKind.UNAUTHENTICATED
     await gateway.close()
 
 

@@ -12,8 +12,8 @@ from batchwarden.gcp.apis import emulated_apis
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.connection import connect_to_emulator
 from batchwarden.gcp.rest import HttpRestApi, RestError
-from batchwarden.policy.actions import Cancel, Look
-from tests.gcp.test_gateway import PARENT, subject_and_create, submit
+from batchwarden.policy.actions import CancelJob, GetJob
+from tests.gcp.test_gateway import PARENT, owner_and_create, submit
 from tests.support.monitoring import Scrape
 
 
@@ -35,12 +35,12 @@ def growth_since(before):
 
 async def test_every_page_is_a_call_and_only_a_surprise_is_an_error(emulator):
     gateway, before = BatchGateway(partial(connect_to_emulator, emulator.address), utc_now), counts()
-    subject, create = subject_and_create()
+    owner, create = owner_and_create()
     for number in range(500):
         submit(emulator, f"job-{number}")
     emulator.inject("CreateJob", after_effect=True)
-    for action in (Look(create.attempt.job), create, create):
-        await gateway.perform(action, subject)
+    for action in (GetJob(create.attempt.job), create, create):
+        await gateway.perform(action, owner)
     await gateway.list_unfinished(PARENT, "test")
     await gateway.close()
     calls = {("batch", method, None): 2 for method in ("GetJob", "CreateJob", "ListJobs")}
@@ -60,11 +60,11 @@ async def test_the_other_apis_are_counted_and_outlast_a_term(emulator):
 async def test_no_call_leaves_once_the_term_is_over(emulator):
     leadership = Leadership()
     gateway = BatchGateway(partial(connect_to_emulator, emulator.address), utc_now, leadership.fence)
-    subject, create = subject_and_create()
-    await gateway.perform(Look(create.attempt.job), subject)
+    owner, create = owner_and_create()
+    await gateway.perform(GetJob(create.attempt.job), owner)
     leadership.end()
-    for action in (create, Cancel(create.attempt.job)):
+    for action in (create, CancelJob(create.attempt.job)):
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(gateway.perform(action, subject), 0.2)
+            await asyncio.wait_for(gateway.perform(action, owner), 0.2)
     await gateway.close()
     assert [call.method for call in emulator.calls] == ["GetJob"]

@@ -12,8 +12,8 @@ from batchwarden.cli.terminal import say
 from batchwarden.cli.why_screen import screen
 from batchwarden.plugin.advice import ADVISERS, next_steps
 from batchwarden.plugin.case import read_case
+from batchwarden.plugin.job_view import NOT_OBSERVED, STALE
 from batchwarden.plugin.report import report_on
-from batchwarden.plugin.standing import NOT_OBSERVED, STALE
 from tests.support.manifests import SPOT, exits, quota_event, stuck, types
 from tests.support.simulation import Simulation
 

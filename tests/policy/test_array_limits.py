@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from batchwarden.api.ranges import abridge_ranges, count_ranges, format_ranges, parse_ranges
-from batchwarden.policy.ledger import Tally, read_ledger, write_ledger
+from batchwarden.policy.retry.usage import Usage, read_ledger, write_ledger
 from tests.support.arrays import by_index
 from tests.support.simulation import Simulation
 
@@ -34,7 +34,7 @@ def test_the_ledgers_stored_format_is_fixed():
         "H4sIAAAAAAAAA6tWKihKTc0tKMnMzytWsoo20DGM1VHKyC8ucS0qyi+CCBkBhdISM3NKi1"
         "IhAsZAgfSi/PI839Tc/KJK38wksLCJgaVZbC0AeH7mgFMAAAA="
     )
-    assert read_ledger(stored) == {1: Tally(1, 2, 3, 4096)}
+    assert read_ledger(stored) == {1: Usage(1, 2, 3, 4096)}
 
 
 @pytest.mark.parametrize("unfinished_share", [0, 0.5, 1])
@@ -42,7 +42,7 @@ def test_the_worst_patterns_fit_in_etcd(unfinished_share):
     rng = random.Random(0)
     sizes = [int(16 * 1.1**step) for step in range(160)]
     unfinished = rng.sample(range(FULL), int(FULL * unfinished_share))
-    tallies = {index: Tally(*(rng.randrange(1001) for _ in range(3)), rng.choice(sizes)) for index in unfinished}
+    tallies = {index: Usage(*(rng.randrange(1001) for _ in range(3)), rng.choice(sizes)) for index in unfinished}
     finished = [[i for i in range(parity, FULL, 2) if i not in tallies] for parity in (0, 1)]
     ledger = write_ledger(tallies)
     assert read_ledger(ledger) == tallies

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from batchwarden.policy.subject import read_subject
+from batchwarden.policy.job import read_job
 from tests.support.manifests import exits, types
 from tests.support.simulation import Simulation
 
@@ -113,8 +113,8 @@ def test_a_job_whose_start_time_puts_it_first_after_all_is_woken():
     second = Simulation(name="b", beside=first)
     for sim in (first, second):
         sim.set_class(limits=queue.limits)
-    begun = read_subject(second.body | {"status": {"startTime": second.now()}}, "test", second.classes)
-    first.env.controller.surroundings.note(begun)
+    begun = read_job(second.body | {"status": {"startTime": second.now()}}, "test", second.classes)
+    first.env.controller.snapshots.note(begun)
     asyncio.run(first.reconcile())
     assert (first.status.reason, queue.woken) == ("ClassLimitReached", {("ml", "a")})
 

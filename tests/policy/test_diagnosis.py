@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from batchwarden.gcp.documents import read_job, read_tasks, report_of
-from batchwarden.policy.diagnosis import diagnose, explain_refusal
-from batchwarden.policy.reports import JobReport, JobState, StatusEvent, TaskReport
-from batchwarden.policy.wording import Quota
+from batchwarden.policy.diagnosis.diagnosis import diagnose, explain_refusal
+from batchwarden.policy.diagnosis.reports import JobReport, JobState, StatusEvent, TaskReport
+from batchwarden.policy.diagnosis.wording import Quota
 from tests.support.manifests import as_json, field_cases, quota_event
 
 HOLD = "Quota checking process decided to delay scheduling for the job j-1 due to inadequate quotas [{}]."

@@ -5,12 +5,12 @@ from collections import Counter
 import pytest
 
 from batchwarden.api.vocabulary import AttemptState, Provisioning
+from batchwarden.controller.class_queues import ClassQueues
 from batchwarden.gcp import batch, requests
-from batchwarden.policy import creation, submission
-from batchwarden.policy.claims import Claim
-from batchwarden.policy.class_queue import ClassQueues
-from batchwarden.policy.draft import Draft, Step
-from batchwarden.policy.presentation import present
+from batchwarden.policy.admission.limits import Request
+from batchwarden.policy.attempt import create, record, submit
+from batchwarden.policy.state import Result
+from batchwarden.policy.status import with_derived_fields
 from tests.simulation import promises
 from tests.simulation.api_server import ApiServer, key_of
 from tests.simulation.scenario import play
@@ -32,23 +32,21 @@ def a_repeated_create_gets_a_new_job_id(patch):
 
 
 def a_resubmission_resets_the_waiting_clock(patch):
-    open_attempt = Draft.open
+    def open_and_reset(run, attempt):
+        record.open_attempt(run, attempt)
+        run.waiting.wait.since, run.waiting.wait.earlier_milliseconds = run.now, 0
 
-    def open_and_reset(draft, attempt):
-        open_attempt(draft, attempt)
-        draft.waiting.wait.since, draft.waiting.wait.earlier_milliseconds = draft.now, 0
-
-    patch(Draft, "open", open_and_reset)
+    patch(submit, "open_attempt", open_and_reset)
 
 
 def not_found_closes_an_attempt(patch):
-    def decide(draft, attempt, seen):
-        if attempt.stop_reason and not seen.failure:
-            draft.close(attempt, AttemptState.CANCELLED)
-            return Step()
-        return creation.create_or_withdraw(draft, attempt, seen)
+    def close_at_once(run, attempt, answer):
+        if attempt.stop_reason and not answer.failure:
+            record.end_attempt(run, attempt, AttemptState.CANCELLED)
+            return Result()
+        return create.create_or_withdraw(run, attempt, answer)
 
-    patch("batchwarden.policy.decide.create_or_withdraw", decide)
+    patch("batchwarden.policy.attempt.follow.create_or_withdraw", close_at_once)
 
 
 def spot_is_asked_for_as_standard(patch):
@@ -57,20 +55,20 @@ def spot_is_asked_for_as_standard(patch):
 
 
 def a_failed_array_claims_every_index(patch):
-    def embellish(draft):
-        if draft.status.reason == "IndexesFailed":
-            draft.status.succeeded_indexes = f"0-{draft.spec.task_count - 1}"
-        present(draft)
+    def embellish(status, job, now):
+        if status.reason == "IndexesFailed":
+            status.succeeded_indexes = f"0-{job.spec.task_count - 1}"
+        return with_derived_fields(status, job, now)
 
-    patch("batchwarden.policy.decide.present", embellish)
+    patch("batchwarden.policy.decide.with_derived_fields", embellish)
 
 
 def a_class_admits_any_namespace(patch):
-    patch("batchwarden.policy.admission._admits", lambda job_class, namespace: job_class.project == "acme-web")
+    patch("batchwarden.policy.admission.classes.admits", lambda job_class, namespace: job_class.project == "acme-web")
 
 
 def the_queue_forgets_what_is_held(patch):
-    patch(ClassQueues, "held", lambda queues, subject: Claim())
+    patch(ClassQueues, "held", lambda queues, job: Request())
 
 
 def nobody_is_woken_in_turn(patch):
@@ -78,7 +76,7 @@ def nobody_is_woken_in_turn(patch):
 
 
 def dependencies_are_not_awaited(patch):
-    patch(submission, "await_dependencies", lambda draft: None)
+    patch(submit, "check_dependencies", lambda *_, **__: None)
 
 
 @pytest.mark.parametrize(

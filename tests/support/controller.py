@@ -8,15 +8,15 @@ from types import SimpleNamespace
 from pydantic import ValidationError
 
 from batchwarden.controller.classes import ClassCache
+from batchwarden.controller.cloud_cache import CloudCache
 from batchwarden.controller.dependants import Dependants
 from batchwarden.controller.jobs import JobCache
 from batchwarden.controller.poller import Poller
 from batchwarden.controller.reconciler import Reconciler
-from batchwarden.controller.surroundings import Surroundings
-from batchwarden.controller.survey import Survey
+from batchwarden.controller.snapshots import Snapshots
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.compute import ComputeGateway
-from batchwarden.policy.subject import read_subject
+from batchwarden.policy.job import read_job
 
 INSTALLATION = "test"
 
@@ -53,12 +53,12 @@ class Controller:
         self.classes = GivenClasses(cluster, on_change=lambda: None)
         batch = BatchGateway(connect, clock)
         self.poller = SteppedPoller(batch, INSTALLATION, 0, lambda key, is_urgent: self.woken.add(key), clock=clock)
-        survey = Survey(ComputeGateway(rest, clock), clock, timedelta(seconds=30))
+        cloud = CloudCache(ComputeGateway(rest, clock), clock, timedelta(seconds=30))
         dependants = Dependants(self.jobs, cluster, self.woken.add)
-        self.surroundings = Surroundings(survey, self._read_every_job, dependants, self.woken.add, clock)
+        self.snapshots = Snapshots(cloud, self._read_every_job, dependants, self.woken.add, clock)
         events = SimpleNamespace(announce=lambda job, event: None)
         self._reconciler = Reconciler(
-            INSTALLATION, cluster, batch, self.jobs, self.classes, self.poller, events, self.surroundings, clock
+            INSTALLATION, cluster, batch, self.jobs, self.classes, self.poller, events, self.snapshots, clock
         )
 
     async def reconcile(self, key):
@@ -72,5 +72,5 @@ class Controller:
         jobs = []
         for body in self.jobs:
             with suppress(ValidationError):
-                jobs.append(read_subject(body, INSTALLATION, self.classes.classes))
+                jobs.append(read_job(body, INSTALLATION, self.classes.classes))
         return jobs

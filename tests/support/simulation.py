@@ -121,7 +121,7 @@ class Environment:
         for key, sim in self.simulations.items():
             stored = self.api.put(sim.body | {"kind": JOB_KIND})
             if self.controller.jobs.offer(copy(stored)):
-                self.controller.surroundings.dependants.pass_on(key)
+                self.controller.snapshots.dependants.pass_on(key)
 
     async def _send(self, method, name, effect):
         sim = self.simulations.get(("ml", name))

@@ -14,6 +14,10 @@ def parse_ranges(text: str | None) -> list[int]:
     return [index for span in _spans(text) for index in span]
 
 
+def first_index(text: str) -> int:
+    return next(_spans(text)).start
+
+
 def count_ranges(text: str | None) -> int:
     return sum(map(len, _spans(text)))
 

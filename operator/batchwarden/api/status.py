@@ -50,7 +50,7 @@ class QueuedFor(StatusModel):
     """GPUs."""
 
 
-class Blocker(StatusModel):
+class Blocker(StatusModel, frozen=True):
     cause: str
     """QuotaExceeded, CapacityExhausted, Unknown, or the reason that keeps the job Pending."""
     metric: str | None = None
@@ -100,7 +100,7 @@ class TaskCounts(StatusModel):
     """Tasks that failed for good."""
 
 
-class BudgetsUsed(StatusModel):
+class BudgetsUsed(StatusModel, frozen=True):
     preemptions: int = 0
     """Failures charged to `retry.preemptions`."""
     host_errors: int = 0
@@ -145,7 +145,7 @@ class ArrayPart(StatusModel):
     """How many had failed when the failures were last looked into."""
 
 
-class IndexFailure(StatusModel):
+class IndexFailure(StatusModel, frozen=True):
     cause: Cause
     """Why their last tries failed."""
     exit_code: int | None = None
@@ -215,7 +215,7 @@ class Attempt(StatusModel):
     """When the operator learnt that nothing of it still runs."""
 
 
-class Refusal(StatusModel):
+class Refusal(StatusModel, frozen=True):
     reason: Reason
     """QuotaTooLow or Misconfigured."""
     candidate: Candidate
@@ -230,14 +230,23 @@ class Refusal(StatusModel):
     """For Misconfigured: the spec's generation. An edit may have mended it, so it lapses with the next."""
 
 
-class Verdict(StatusModel):
+class Verdict(StatusModel, frozen=True):
     reason: Reason
     """The final reason to come, unless the task succeeds first."""
     message: str
     """The final message to come."""
+    field: str | None = None
+    """The `reasonField` to come."""
 
 
-class MetDependency(StatusModel):
+class BatchError(StatusModel, frozen=True):
+    code: str
+    """The gRPC status code."""
+    message: str
+    """What Google said."""
+
+
+class MetDependency(StatusModel, frozen=True):
     name: str
     """The BatchJob."""
     run_id: str | None = None
@@ -258,8 +267,12 @@ class BatchJobStatus(StatusModel):
     """Succeeded, Failed and Cancelled are final, and never shown between retries."""
     reason: str = ""
     """Why the job is in this phase, in a word."""
+    reason_field: str | None = None
+    """The field of the spec that a final reason is about, such as `spec.timeouts.wait`, if there is one."""
     message: str = ""
     """What has happened, and what to do next."""
+    batch_error: BatchError | None = None
+    """The failed call to Batch that the message quotes."""
     warning: str | None = None
     """A setting that is being ignored, or that holds up the object's deletion."""
     conditions: list[Condition] = Field(

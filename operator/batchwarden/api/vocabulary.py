@@ -129,6 +129,19 @@ class Reason(StrEnum):
     CANCELLED = "Cancelled"
 
 
+class SpecField(StrEnum):
+    """Values of `status.reasonField`. A dependency's is `spec.dependsOn[name=NAME]`."""
+
+    CLASS_NAME = "spec.className"
+    TASK = "spec.task"
+    ARRAY_INDEXES = "spec.array.indexes"
+    MACHINES = "spec.machines"
+    DELETION_POLICY = "spec.deletionPolicy"
+    QUOTA_TIMEOUT = "spec.timeouts.quota"
+    WAIT_TIMEOUT = "spec.timeouts.wait"
+    TOTAL_TIMEOUT = "spec.timeouts.total"
+
+
 class AttemptState(StrEnum):
     CREATING = "Creating"
     WAITING = "Waiting"

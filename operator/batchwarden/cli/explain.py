@@ -20,7 +20,7 @@ def explain(
 ) -> None:
     """Say why any Batch job failed or is waiting. Works offline."""
     from batchwarden.gcp.documents import DocumentError, read_job, read_tasks, report_of
-    from batchwarden.policy.diagnosis import diagnose
+    from batchwarden.policy.diagnosis.diagnosis import diagnose
 
     if file == tasks == "-":
         raise typer.BadParameter("only one of FILE and --tasks can be standard input")

@@ -14,9 +14,9 @@ from batchwarden.cli.cluster_options import warn
 from batchwarden.cli.terminal import Styled, safe, say, write
 from batchwarden.gcp.log_reader import LogReader
 from batchwarden.kube.job_feed import Change, Outage
+from batchwarden.plugin.job_view import JobView
 from batchwarden.plugin.log_queries import Follower
 from batchwarden.plugin.log_sources import Selection, check_selection, sources_of, task_count
-from batchwarden.plugin.standing import Standing
 from batchwarden.task_logs import Line, Query
 
 # The quota is the whole project's, so most of it is left to others.
@@ -73,10 +73,10 @@ class LogStream:
     def print_once(self, body: Body) -> None:
         self._begin(body, may_grow=False)
         self._round(body)
-        self._explain_silence(Standing(body))
+        self._explain_silence(JobView(body))
 
     def follow(self, body: Body, feed: Feed) -> None:
-        job, is_gone = Standing(body), False
+        job, is_gone = JobView(body), False
         self._begin(body, may_grow=not job.is_finished)
         while not (is_gone or self._is_over(job)):
             self._round(job.body)
@@ -88,7 +88,7 @@ class LogStream:
                 elif news.body is None or news.body["metadata"]["uid"] != job.uid:
                     is_gone = True
                 else:
-                    job, is_gone = Standing(news.body), news.is_deleted
+                    job, is_gone = JobView(news.body), news.is_deleted
                 news = None if self._is_over(job) else feed.next(0)
         self._round(job.body)
         if (seconds := _SECONDS_TO_LINGER - self._seconds_since_the_end(job)) > 0:
@@ -105,11 +105,11 @@ class LogStream:
         if self._selection.attempt is None and status.attempts and (first := status.attempts[0].number) > 1:
             warn(f"the status keeps no attempt before {first}, so their logs are left out")
 
-    def _is_over(self, job: Standing) -> bool:
+    def _is_over(self, job: JobView) -> bool:
         attempts = job.status.get("attempts", ()) if job.is_current else ()
         return job.is_finished or any(a["number"] == self._selection.attempt and "endTime" in a for a in attempts)
 
-    def _seconds_since_the_end(self, job: Standing) -> float:
+    def _seconds_since_the_end(self, job: JobView) -> float:
         now, number = self._reader.by_googles_clock(self._clock()), self._selection.attempt
         ends = [a.end_time or now for a in _status_of(job.body).attempts if a.uid and number in (None, a.number)]
         return (now - max(ends)).total_seconds() if ends else _SECONDS_TO_LINGER
@@ -135,7 +135,7 @@ class LogStream:
             self._printer.has_printed = True
         return lines[::-1]
 
-    def _explain_silence(self, job: Standing) -> None:
+    def _explain_silence(self, job: JobView) -> None:
         if self._printer.has_printed:
             return
         if not any("taskStartTime" in attempt for attempt in job.status.get("attempts", ())):

@@ -74,13 +74,13 @@ def _ask_for_a_name(names: list[str]) -> NoReturn:
 def _request(seen: "Preview") -> dict[str, Any] | None:
     from batchwarden.offline.request import request_for
 
-    return request_for(seen.subject, seen.create) if seen.create else None
+    return request_for(seen.job, seen.create) if seen.create else None
 
 
 def _as_json(manifest: "Manifest", seen: "Preview") -> dict[str, Any]:
     return {
         "kind": manifest.resource.kind,
-        "namespace": seen.subject.identity.namespace,
+        "namespace": seen.job.identity.namespace,
         "name": manifest.name,
         "class": {"name": seen.class_name, "standIn": seen.is_stand_in},
         "candidates": [c.model_dump(mode="json", by_alias=True, exclude_none=True) for c in seen.candidates],
@@ -92,7 +92,7 @@ def _as_json(manifest: "Manifest", seen: "Preview") -> dict[str, Any]:
 def _describe(manifest: "Manifest", seen: "Preview") -> None:
     from batchwarden.files.writer import to_yaml
 
-    say(Styled(f"{manifest.resource.kind} {seen.subject.identity.namespace}/{manifest.name}", bold=True))
+    say(Styled(f"{manifest.resource.kind} {seen.job.identity.namespace}/{manifest.name}", bold=True))
     if seen.is_stand_in or seen.class_name:
         say("Class: ", Styled(f"{_STAND_IN}.", "yellow") if seen.is_stand_in else str(seen.class_name))
     if not (request := _request(seen)):
@@ -100,7 +100,7 @@ def _describe(manifest: "Manifest", seen: "Preview") -> None:
         return
     say("Candidates, in order, by the bundled catalogue:")
     for number, candidate in enumerate(seen.candidates, 1):
-        say(f"{number:3}. {candidate.describe(seen.subject.spec.nodes).removeprefix('a ')}")
+        say(f"{number:3}. {candidate.describe(seen.job.spec.nodes).removeprefix('a ')}")
     say("Request for the first:")
     say_lines("".join(f"  {line}" for line in to_yaml(request).splitlines(keepends=True)))
 

@@ -37,8 +37,8 @@ def rerun(
     """Run a finished job again, as a copy under a new name."""
     import yaml
 
+    from batchwarden.plugin.job_view import JobView
     from batchwarden.plugin.rerun import CannotRerun, copy_of, redirect, unmet_dependencies
-    from batchwarden.plugin.standing import Standing
 
     (target,) = references([job], JOB)
     if name is not None and not is_name(name):
@@ -46,7 +46,7 @@ def rerun(
     if dry_run and output is Output.NAME:
         raise typer.BadParameter("a dry run creates nothing to name; leave out -o name")
     with connect(namespace, context, kubeconfig) as place, reporting(CannotRerun, about=f"can't rerun {target.name}"):
-        original = Standing(place.session.get(place.path(JOB, target.name)))
+        original = JobView(place.session.get(place.path(JOB, target.name)))
         if not original.has_run_ended:
             raise CannotRerun(f"it is {original.phase} ({original.reason}), and would run twice. Wait, or cancel it.")
         if failed and original.status["phase"] == "Succeeded":

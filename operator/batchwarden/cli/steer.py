@@ -95,11 +95,11 @@ def _each(wanted: list[Reference], act: Callable[[Reference], Done], output: Out
 
 def _cancel(place: Place, end: float, target: Reference) -> Done:
     from batchwarden.kube.errors import ClusterError
-    from batchwarden.plugin.standing import Standing
+    from batchwarden.plugin.job_view import JobView
 
     path = place.path(JOB, target.name)
     # The run's id depends on the operator's installation id. spec.cancel needs no id, but ends later runs too.
-    while (job := Standing(place.session.get(path))).run is None:
+    while (job := JobView(place.session.get(path))).run is None:
         if time.monotonic() >= end:
             raise ClusterError(
                 f"{target.name} was not cancelled: no operator has seen it, so it has no run yet. "
@@ -114,7 +114,7 @@ def _cancel(place: Place, end: float, target: Reference) -> Done:
 
 
 def _set_suspend(place: Place, wanted: bool, target: Reference) -> Done:
-    from batchwarden.plugin.standing import Standing
+    from batchwarden.plugin.job_view import JobView
     from batchwarden.plugin.suspension import appliers_of_suspend, suspension_patch
 
     path = place.path(target.kind, target.name)
@@ -127,7 +127,7 @@ def _set_suspend(place: Place, wanted: bool, target: Reference) -> Done:
             f"the manifest that {appliers[0]} applies sets spec.suspend, so its next apply will undo this or "
             "conflict with it. Change the field there, or take it out."
         )
-    words, job = "suspended" if wanted else "resumed", Standing(body)
+    words, job = "suspended" if wanted else "resumed", JobView(body)
     if target.kind is JOB and job.has_run_ended:
         words += f"; its run has already ended as {job.status['reason']}"
     elif target.kind is JOB and wanted and job.phase == "Running":

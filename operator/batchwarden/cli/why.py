@@ -22,7 +22,7 @@ from batchwarden.plugin.references import JOB
 
 if TYPE_CHECKING:
     from batchwarden.plugin.report import Report
-    from batchwarden.policy.admission import Classes
+    from batchwarden.policy.admission.classes import Classes
 
 
 def why(
@@ -84,12 +84,12 @@ def _in_trouble(place: Place, selector: str | None, context: str | None, kubecon
     from pydantic import ValidationError
 
     from batchwarden.plugin.case import read_case
+    from batchwarden.plugin.job_view import JobView
     from batchwarden.plugin.report import report_on
-    from batchwarden.plugin.standing import Standing
 
     bodies, _ = place.session.items(place.path(JOB), labelSelector=selector or "")
     classes, reports = _classes(place), []
-    for job in (job for job in map(Standing, bodies) if not job.is_well):
+    for job in (job for job in map(JobView, bodies) if not job.is_well):
         namespace = job.body["metadata"]["namespace"]
         try:
             reports.append(report_on(read_case(job.body, classes, flags_for(namespace, context, kubeconfig))))

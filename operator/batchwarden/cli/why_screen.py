@@ -12,7 +12,7 @@ from batchwarden.cli.phases import phase_in_colour
 from batchwarden.cli.terminal import Styled, is_terminal, safe
 from batchwarden.machines.quota import is_global
 from batchwarden.plugin.report import BudgetLeft, Report, Try
-from batchwarden.policy.clocks import timestamp
+from batchwarden.policy.deadlines import timestamp
 
 Line = Sequence[str | Styled]
 

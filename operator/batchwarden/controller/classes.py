@@ -10,7 +10,7 @@ from batchwarden.api.base import describe_errors
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.controller import Key
 from batchwarden.kube.cluster import Cluster
-from batchwarden.policy.admission import Classes
+from batchwarden.policy.admission.classes import Classes
 
 
 class ClassCache:

@@ -1,4 +1,4 @@
-"""Tells the jobs that wait on others how those stand, and wakes them when that changes."""
+"""Keeps the status of each dependency that a job waits for, and wakes the job when one changes."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -7,10 +7,10 @@ from batchwarden.controller import Key
 from batchwarden.controller.jobs import JobCache
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import Gone
-from batchwarden.policy.subject import Subject
-from batchwarden.policy.upstream import Upstream, upstream_of
+from batchwarden.policy.admission.dependencies import DependencyStatus, dependency_status
+from batchwarden.policy.job import Job
 
-View = dict[str, Upstream | None]
+View = dict[str, DependencyStatus | None]
 
 
 class Dependants:
@@ -22,17 +22,19 @@ class Dependants:
         self._runs: dict[Key, str] = {}
         self._waiting_on: defaultdict[Key, set[Key]] = defaultdict(set)
 
-    def track(self, subject: Subject) -> None:
-        key, namespace = subject.key, subject.identity.namespace
-        names = [wanted.name for wanted in subject.spec.depends_on] if subject.awaits_dependencies else []
-        is_same_run = self._runs.get(key, subject.identity.run) == subject.identity.run
+    def track(self, job: Job) -> None:
+        key, namespace = job.key, job.identity.namespace
+        names = [wanted.name for wanted in job.spec.depends_on] if job.awaits_dependencies else []
+        is_same_run = self._runs.get(key, job.identity.run) == job.identity.run
         known = self._views.get(key, {}) if is_same_run else {}
         if is_same_run and list(known) == names:
             return
         self.forget(key)
         for name in names:
-            self._runs[key] = subject.identity.run
-            self._views.setdefault(key, {})[name] = known.get(name) or upstream_of(self._jobs.get((namespace, name)))
+            self._runs[key] = job.identity.run
+            self._views.setdefault(key, {})[name] = known.get(name) or dependency_status(
+                self._jobs.get((namespace, name))
+            )
             self._waiting_on[namespace, name].add(key)
 
     def forget(self, key: Key) -> None:
@@ -42,23 +44,23 @@ class Dependants:
             if not self._waiting_on[key[0], name]:
                 del self._waiting_on[key[0], name]
 
-    async def verify(self, subject: Subject) -> None:
-        """The watch may lag. Before the job starts, fails or calls another missing, the API server is asked."""
-        self.track(subject)
-        view = self._views.get(subject.key, {})
-        is_clear = all(upstream is None or upstream.ending for upstream in view.values())
-        for name, upstream in list(view.items()):
-            if upstream is None or (upstream.ending and (is_clear or not upstream.has_succeeded)):
-                await self._reread((subject.identity.namespace, name))
+    async def verify(self, job: Job) -> None:
+        """The watch may lag, so the API server is asked before the job starts, fails or reports a missing one."""
+        self.track(job)
+        view = self._views.get(job.key, {})
+        is_clear = all(other is None or other.ending for other in view.values())
+        for name, other in list(view.items()):
+            if other is None or (other.ending and (is_clear or not other.has_succeeded)):
+                await self._reread((job.identity.namespace, name))
 
-    def upstreams(self, subject: Subject) -> View:
+    def dependencies_of(self, job: Job) -> View:
         """The job's dependencies, and whatever those wait for in turn."""
-        found = dict(self._views.get(subject.key, {}))
+        found = dict(self._views.get(job.key, {}))
         unexplored = list(found.values())
         while unexplored:
-            upstream = unexplored.pop()
-            for name in set(upstream.waits_for if upstream else ()) - found.keys():
-                found[name] = upstream_of(self._jobs.get((subject.identity.namespace, name)))
+            other = unexplored.pop()
+            for name in set(other.waits_for if other else ()) - found.keys():
+                found[name] = dependency_status(self._jobs.get((job.identity.namespace, name)))
                 unexplored.append(found[name])
         return found
 
@@ -66,7 +68,7 @@ class Dependants:
         """Call whenever a job may have changed or gone."""
         if key not in self._waiting_on:
             return
-        news = upstream_of(self._jobs.get(key))
+        news = dependency_status(self._jobs.get(key))
         for dependant in sorted(self._waiting_on[key]):
             view = self._views[dependant]
             before = view[key[1]]

@@ -11,7 +11,7 @@ from batchwarden.controller.jobs import key_of
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError
 from batchwarden.pacing import Priority, current_priority
-from batchwarden.policy.announcements import Announcement
+from batchwarden.policy.events import Event
 from batchwarden.telemetry.logs import about
 
 log = logging.getLogger(__name__)
@@ -29,21 +29,21 @@ class EventRecorder:
         self._cluster = cluster
         self._clock = clock
         # When one is full, its oldest is dropped.
-        self._warnings: deque[tuple[Body, Announcement, datetime]] = deque(maxlen=_MAX_BACKLOG)
-        self._routine: deque[tuple[Body, Announcement, datetime]] = deque(maxlen=_MAX_ROUTINE_BACKLOG)
+        self._warnings: deque[tuple[Body, Event, datetime]] = deque(maxlen=_MAX_BACKLOG)
+        self._routine: deque[tuple[Body, Event, datetime]] = deque(maxlen=_MAX_ROUTINE_BACKLOG)
         self._has_news = asyncio.Event()
         self._already_said: set[tuple[str, str]] = set()
 
-    def announce(self, job: Body, announcement: Announcement) -> None:
-        if self._is_repeat(job, announcement):
+    def announce(self, job: Body, event: Event) -> None:
+        if self._is_repeat(job, event):
             return
-        key, reason = key_of(job), announcement.reason
-        level = logging.WARNING if announcement.is_warning else logging.INFO
-        log.log(level, "%s/%s: %s: %s", *key, reason, announcement.message, extra=about(key, reason))
+        key, reason = key_of(job), event.reason
+        level = logging.WARNING if event.is_warning else logging.INFO
+        log.log(level, "%s/%s: %s: %s", *key, reason, event.message, extra=about(key, reason))
         metadata = {name: job["metadata"][name] for name in ("namespace", "name", "uid")}
         regarding = {"kind": job.get("kind", JOB_KIND), "metadata": metadata}
-        backlog = self._warnings if announcement.is_warning else self._routine
-        backlog.append((regarding, announcement, self._clock()))
+        backlog = self._warnings if event.is_warning else self._routine
+        backlog.append((regarding, event, self._clock()))
         self._has_news.set()
 
     async def run(self) -> None:
@@ -52,21 +52,19 @@ class EventRecorder:
             if not (backlog := self._warnings or self._routine):
                 self._has_news.clear()
                 continue
-            job, announcement, at = backlog.popleft()
+            job, event, at = backlog.popleft()
             # Routine Events have the lowest priority among calls to the API server. Warnings go before them.
-            current_priority.set(Priority.FOLLOW if announcement.is_warning else Priority.SUBMIT)
+            current_priority.set(Priority.FOLLOW if event.is_warning else Priority.SUBMIT)
             try:
-                await self._cluster.post_event(
-                    job, announcement.reason, announcement.message, is_warning=announcement.is_warning, at=at
-                )
+                await self._cluster.post_event(job, event.reason, event.message, is_warning=event.is_warning, at=at)
             except ClusterError as error:
                 log.info("%s/%s: an Event was not posted: %s", *key_of(job), error, extra=about(key_of(job)))
 
-    def _is_repeat(self, job: Body, announcement: Announcement) -> bool:
-        said = job["metadata"]["uid"], announcement.reason
+    def _is_repeat(self, job: Body, event: Event) -> bool:
+        said = job["metadata"]["uid"], event.reason
         if said in self._already_said:
             return True
-        if announcement.reason in _SAID_ONCE:
+        if event.reason in _SAID_ONCE:
             if len(self._already_said) >= _MAX_BACKLOG:
                 self._already_said.pop()
             self._already_said.add(said)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from batchwarden.api import CANCEL_ANNOTATION, Body
 from batchwarden.api.machine_choice import region_of
 from batchwarden.pacing import Priority
-from batchwarden.policy.admission import Admitted, Classes, find_class
+from batchwarden.policy.admission.classes import Classes, JobClass, find_class
 
 
 class Lane(NamedTuple):
@@ -29,8 +29,8 @@ def lane_of(job: Body | None, classes: Classes, *, is_urgent: bool) -> Lane:
         return Lane(priority, attempt["job"].rpartition("/jobs/")[0])
 
     found = find_class(spec.get("className"), metadata["namespace"], None, classes)
-    if not isinstance(found, Admitted):
+    if not isinstance(found, JobClass):
         return Lane(priority, "")
-    first = (spec.get("machines") or found.job_class.defaults.written.get("machines") or [{}])[0]
+    first = (spec.get("machines") or found.spec.defaults.written.get("machines") or [{}])[0]
     regions = first.get("regions") or [region_of(zone) for zone in first.get("zones", ())] or found.regions
-    return Lane(priority, f"projects/{found.job_class.project}/locations/{regions[0]}")
+    return Lane(priority, f"projects/{found.spec.project}/locations/{regions[0]}")

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from batchwarden.api import Body
 from batchwarden.controller import Key, utc_now
 from batchwarden.controller.classes import ClassCache
+from batchwarden.controller.cloud_cache import CloudCache
 from batchwarden.controller.dependants import Dependants
 from batchwarden.controller.election import LeaseSettings
 from batchwarden.controller.events import EventRecorder
@@ -29,8 +30,7 @@ from batchwarden.controller.queue import Requeue, WorkQueue
 from batchwarden.controller.reconciler import Reconciler
 from batchwarden.controller.replica import run_replica
 from batchwarden.controller.schedules import Schedules
-from batchwarden.controller.surroundings import Surroundings
-from batchwarden.controller.survey import Survey
+from batchwarden.controller.snapshots import Snapshots
 from batchwarden.controller.sweeper import Sweeper
 from batchwarden.controller.watches import Breakages, Watch, keep_watching
 from batchwarden.gcp.batch import BatchGateway
@@ -41,7 +41,7 @@ from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.errors import ClusterError
 from batchwarden.kube.leases import lease_name, own_namespace
 from batchwarden.policy.cron.children import is_held
-from batchwarden.policy.subject import Subject, read_subject
+from batchwarden.policy.job import Job, read_job
 from batchwarden.telemetry.gauges import showing
 from batchwarden.telemetry.health import Health
 from batchwarden.telemetry.logs import about
@@ -89,7 +89,7 @@ class Operator:
         self._batch = BatchGateway(endpoints.connect_to_batch, utc_now, self._leadership.fence, endpoints)
         self._rest = endpoints.rest
         quota_lifetime = max(3 * settings.poll_interval, _SHORTEST_QUOTA_LIFETIME)
-        self._survey = Survey(ComputeGateway(endpoints.rest, utc_now), utc_now, quota_lifetime)
+        self._cloud = CloudCache(ComputeGateway(endpoints.rest, utc_now), utc_now, quota_lifetime)
         self._jobs = JobCache()
         self._classes = ClassCache(cluster, self._wake_unfinished)
         self._events = EventRecorder(cluster, utc_now)
@@ -110,14 +110,14 @@ class Operator:
             self._classes,
             self._poller,
             self._events,
-            Surroundings(self._survey, self._read_every_job, dependants, self._queue.add, utc_now),
+            Snapshots(self._cloud, self._read_every_job, dependants, self._queue.add, utc_now),
             utc_now,
         )
 
     async def run(self, stop: asyncio.Event) -> None:
         """Stopping cancels nothing in Batch: the next start goes on from the statuses."""
         async with AsyncExitStack() as stack:
-            for part in (self._batch, self._rest, self._survey, self._poller, self._queue, self._schedules):
+            for part in (self._batch, self._rest, self._cloud, self._poller, self._queue, self._schedules):
                 stack.push_async_callback(part.close)
             stack.enter_context(showing(self._gauges, only_while=self._leadership.holds))
             vitals = {"the work queue": self._queue.stalled_since, "the watches": self._breakages.stalled_since}
@@ -162,21 +162,21 @@ class Operator:
     def _lane_of(self, key: Key, is_urgent: bool) -> Lane:
         return lane_of(self._jobs.get(key), self._classes.classes, is_urgent=is_urgent)
 
-    async def _read_every_job(self) -> Iterator[Subject]:
+    async def _read_every_job(self) -> Iterator[Job]:
         for namespace in self._settings.namespaces or (None,):
             async for job in self._cluster.list_jobs(namespace):
                 if key_of(job) not in self._jobs:
                     self._on_job(job, deleted=False)
         return self._unfinished()
 
-    def _unfinished(self, *, only_pending: bool = False) -> Iterator[Subject]:
+    def _unfinished(self, *, only_pending: bool = False) -> Iterator[Job]:
         installation = self._settings.installation
         for job in self._jobs:
             status = job.get("status", {})
             is_wanted = not (only_pending and status.get("phase") != "Pending") and "completionTime" not in status
             if is_wanted and status.get("installation", installation) == installation:
                 with suppress(ValidationError):  # its own reconcile reports that
-                    yield read_subject(job, installation, self._classes.classes)
+                    yield read_job(job, installation, self._classes.classes)
 
     def _on_job(self, job: Body, deleted: bool) -> None:
         self._schedules.on_job(job, deleted)
@@ -195,7 +195,7 @@ class Operator:
             self._queue.add(key)
 
     def _wake_unfinished(self) -> None:
-        self._reconciler.surroundings.line_up(self._unfinished(only_pending=True))
+        self._reconciler.snapshots.line_up(self._unfinished(only_pending=True))
         for job in self._jobs:
             if "completionTime" not in job.get("status", {}):
                 self._queue.add(key_of(job))

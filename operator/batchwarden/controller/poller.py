@@ -11,9 +11,9 @@ from datetime import datetime
 from batchwarden.controller import Clock, Key
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.messages import ReportMemo
-from batchwarden.policy.actions import CallFailure, Observation, Source
+from batchwarden.policy.diagnosis.observation import CallFailure, Observation, Source
+from batchwarden.policy.diagnosis.reports import JobReport
 from batchwarden.policy.identity import JobName
-from batchwarden.policy.reports import JobReport
 
 log = logging.getLogger(__name__)
 

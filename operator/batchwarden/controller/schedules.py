@@ -86,8 +86,8 @@ class Schedules:
             answer = await self._create(cron, decision, jobs)
         if (status := decision.status.to_json()) != cron.get("status"):
             await self._cluster.write_status(cron, status)
-            for announcement in decision.announcements:
-                self._events.announce(cron, announcement)
+            for event in decision.events:
+                self._events.announce(cron, event)
         for action in decision.actions:
             # The change that causes either one wakes us again.
             with suppress(Conflict, Gone):

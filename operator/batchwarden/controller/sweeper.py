@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from batchwarden.controller.jobs import JobCache
 from batchwarden.gcp.batch import BatchGateway
-from batchwarden.policy.admission import Classes
+from batchwarden.policy.admission.classes import Classes
 from batchwarden.policy.identity import is_from
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from typing import Any
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.ranges import parse_ranges
 from batchwarden.api.status import ArrayPart
-from batchwarden.policy.budgets import codes_that_a_plain_retry_cannot_answer
-from batchwarden.policy.evidence import PREEMPTION_CODE
+from batchwarden.policy.diagnosis.evidence import PREEMPTION_CODE
+from batchwarden.policy.retry.budgets import codes_batch_must_not_retry
 
 
 def spread(group: dict[str, Any], spec: BatchJobSpec, part: ArrayPart) -> None:
@@ -24,5 +24,5 @@ def spread(group: dict[str, Any], spec: BatchJobSpec, part: ArrayPart) -> None:
         task["max_retry_count"] = part.retries_in_place
         action, codes = "RETRY_TASK", [PREEMPTION_CODE]
         if part.retries_any_failure:
-            action, codes = "FAIL_TASK", codes_that_a_plain_retry_cannot_answer(spec.retry)
+            action, codes = "FAIL_TASK", codes_batch_must_not_retry(spec.retry)
         task["lifecycle_policies"] = [{"action": action, "action_condition": {"exit_codes": codes}}] if codes else []

@@ -14,27 +14,17 @@ from batchwarden.gcp.errors import GOOGLE_ERRORS, classify
 from batchwarden.gcp.messages import RawMessage, ReportMemo, is_array, job_report, job_request, task_report
 from batchwarden.gcp.requests import create_request, placeholder_request
 from batchwarden.pacing import Fence
-from batchwarden.policy.actions import (
-    Action,
-    CallFailure,
-    Cancel,
-    Create,
-    FailureKind,
-    Look,
-    Observation,
-    Occupy,
-    Search,
-    Source,
-)
+from batchwarden.policy.actions import Action, CancelJob, CreateJob, CreatePlaceholder, GetJob, ListJobs
+from batchwarden.policy.diagnosis.observation import CallFailure, FailureKind, Observation, Source
+from batchwarden.policy.diagnosis.reports import JobReport, JobState, TaskReport
 from batchwarden.policy.identity import INSTALLATION_LABEL, RUN_LABEL, JobName
-from batchwarden.policy.reports import JobReport, JobState, TaskReport
-from batchwarden.policy.subject import Subject
+from batchwarden.policy.job import Job
 
 # Batch refuses a second page unless every request names the same size.
 _PAGE_SIZE = 500
 _EVERY_TASK = ""
-_PATIENCE_FOR_TASKS = timedelta(minutes=10)
-_SOON_OVER = (FailureKind.PASSING, FailureKind.SIGNED_OUT)
+_TASK_LIST_TIMEOUT = timedelta(minutes=10)
+_SOON_OVER = (FailureKind.TRANSIENT, FailureKind.UNAUTHENTICATED)
 _UNFINISHED = " OR ".join(
     f'status.state="{state}"' for state in JobState if not state.is_finished and state is not JobState.STATE_UNSPECIFIED
 )
@@ -55,18 +45,18 @@ class BatchGateway:
     async def close(self) -> None:
         await self._callers.close()
 
-    async def perform(self, action: Action, subject: Subject) -> Observation:
+    async def perform(self, action: Action, owner: Job) -> Observation:
         match action:
-            case Look(job):
-                return await self._look(job, subject)
-            case Search(project):
-                return await self._search(project, subject)
-            case Create(attempt, settings):
-                return await self._create(create_request(subject.identity, subject.spec, attempt, settings), subject)
-            case Occupy(attempt, settings):
-                return await self._create(placeholder_request(subject.identity, attempt, settings), subject)
-            case Cancel(job):
-                return await self._cancel(job, subject)
+            case GetJob(job):
+                return await self._get(job, owner)
+            case ListJobs(project):
+                return await self._list_run(project, owner)
+            case CreateJob(attempt, settings):
+                return await self._create(create_request(owner.identity, owner.spec, attempt, settings), owner)
+            case CreatePlaceholder(attempt, settings):
+                return await self._create(placeholder_request(owner.identity, attempt, settings), owner)
+            case CancelJob(job):
+                return await self._cancel(job, owner)
             case _:
                 assert_never(action)
 
@@ -86,29 +76,29 @@ class BatchGateway:
         finally:
             memo.end_of_list()
 
-    async def _search(self, project: str, subject: Subject) -> Observation:
-        identity, parent = subject.identity, f"projects/{project}/locations/-"
+    async def _list_run(self, project: str, owner: Job) -> Observation:
+        identity, parent = owner.identity, f"projects/{project}/locations/-"
         query = f'labels.{INSTALLATION_LABEL}="{identity.installation}" AND labels.{RUN_LABEL}="{identity.run}"'
         request = batch_v1.ListJobsRequest(parent=parent, filter=query, page_size=_PAGE_SIZE)
-        seen = Observation(project, self._clock(), Source.SEARCH)
+        seen = Observation(project, self._clock(), Source.LIST)
         try:
-            caller = await self._callers.acting_as(subject.caller, parent)
+            caller = await self._callers.acting_as(owner.caller, parent)
             pager = await caller.client.list_jobs(request, **caller.options("ListJobs"))
             async for page in pager.pages:
-                found = seen.found + tuple(map(job_report, _raw(page).jobs))
+                listed = seen.listed + tuple(map(job_report, _raw(page).jobs))
                 silent = seen.unreachable + tuple(place.rpartition("/")[2] for place in page.unreachable)
-                seen = replace(seen, found=found, unreachable=silent)
+                seen = replace(seen, listed=listed, unreachable=silent)
         except GOOGLE_ERRORS as error:
             return replace(seen, failure=classify(error))
         return seen
 
-    async def _look(self, name: str, subject: Subject) -> Observation:
-        nothing = Observation(name, self._clock(), Source.LOOK)
+    async def _get(self, name: str, owner: Job) -> Observation:
+        nothing = Observation(name, self._clock(), Source.GET)
         try:
-            caller = await self._callers.acting_as(subject.caller, JobName.parse(name).parent)
+            caller = await self._callers.acting_as(owner.caller, JobName.parse(name).parent)
             job = _raw(await caller.client.get_job(name=name, **caller.options("GetJob")))
             report = job_report(job)
-            if not subject.status.open_attempt and subject.identity.owns(report.labels):
+            if not owner.status.open_attempt and owner.identity.owns(report.labels):
                 report = replace(report, request=job_request(job))
             if (query := _tasks_that_matter(job, report)) is not None:
                 report = replace(report, tasks=await self._tasks(caller, report, name, query, is_array(job)))
@@ -131,35 +121,35 @@ class BatchGateway:
             # Tasks can be missing or unreadable while their job is not. In the end its own status has to do.
             now = self._clock()
             last_news = max((event.time for event in job.events if event.time), default=now)
-            if classify(error).kind in _SOON_OVER and (job.request or now - last_news < _PATIENCE_FOR_TASKS):
+            if classify(error).kind in _SOON_OVER and (job.request or now - last_news < _TASK_LIST_TIMEOUT):
                 raise
             return ()
 
-    async def _create(self, request: batch_v1.CreateJobRequest, subject: Subject) -> Observation:
+    async def _create(self, request: batch_v1.CreateJobRequest, owner: Job) -> Observation:
         name = f"{request.parent}/jobs/{request.job_id}"
         nothing = Observation(name, self._clock(), Source.CREATE)
         try:
-            caller = await self._callers.acting_as(subject.caller, request.parent)
+            caller = await self._callers.acting_as(owner.caller, request.parent)
             job = await caller.client.create_job(request, **caller.options("CreateJob"))
             return replace(nothing, job=job_report(_raw(job)))
         except AlreadyExists as error:
-            seen = await self._look(name, subject)
-            unread = CallFailure(FailureKind.PASSING, "ALREADY_EXISTS", error.message)
+            seen = await self._get(name, owner)
+            unread = CallFailure(FailureKind.TRANSIENT, "ALREADY_EXISTS", error.message)
             return seen if seen.job else replace(nothing, failure=unread)
         except GOOGLE_ERRORS as error:
             return replace(nothing, failure=classify(error))
 
-    async def _cancel(self, name: str, subject: Subject) -> Observation:
+    async def _cancel(self, name: str, owner: Job) -> Observation:
         failure = None
         try:
-            caller = await self._callers.acting_as(subject.caller, JobName.parse(name).parent)
+            caller = await self._callers.acting_as(owner.caller, JobName.parse(name).parent)
             await caller.client.cancel_job(name=name, **caller.options("CancelJob"))
         except NotFound:
             pass
         except GOOGLE_ERRORS as error:
             failure = classify(error)
         # Which error means "already stopping" is undocumented. The job's own state settles it.
-        seen = await self._look(name, subject)
+        seen = await self._get(name, owner)
         return replace(seen, source=Source.CANCEL, failure=failure if seen.job else seen.failure)
 
 

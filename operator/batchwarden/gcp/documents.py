@@ -11,7 +11,7 @@ from batchwarden.files.document import Document
 from batchwarden.files.problems import Unreadable
 from batchwarden.files.reader import parse, read
 from batchwarden.gcp.messages import RawMessage, job_report
-from batchwarden.policy.reports import JobReport
+from batchwarden.policy.diagnosis.reports import JobReport
 
 _JOB_HINT = "Give the output of `gcloud batch jobs describe JOB --location REGION`."
 _TASKS_HINT = "Give the output of `gcloud batch tasks list --job JOB --location REGION --page-size 500 --format json`."

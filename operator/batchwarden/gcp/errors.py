@@ -6,7 +6,7 @@ from google.auth.exceptions import GoogleAuthError, TransportError
 from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
 
 from batchwarden.gcp.apis import MAX_RETRY_AFTER_SECONDS, retry_after
-from batchwarden.policy.actions import CallFailure, FailureKind
+from batchwarden.policy.diagnosis.observation import CallFailure, FailureKind
 
 GOOGLE_ERRORS = (GoogleAPICallError, GoogleAuthError)
 
@@ -14,7 +14,7 @@ _KINDS = {
     "INVALID_ARGUMENT": FailureKind.REJECTED,
     "OUT_OF_RANGE": FailureKind.REJECTED,
     "PERMISSION_DENIED": FailureKind.DENIED,
-    "UNAUTHENTICATED": FailureKind.SIGNED_OUT,
+    "UNAUTHENTICATED": FailureKind.UNAUTHENTICATED,
     "FAILED_PRECONDITION": FailureKind.DENIED,
     # Where it isn't the job that is missing, it is the project or something else that the class names.
     "NOT_FOUND": FailureKind.DENIED,
@@ -23,10 +23,10 @@ _KINDS = {
 
 def classify(error: GoogleAPICallError | GoogleAuthError) -> CallFailure:
     if isinstance(error, GoogleAuthError):
-        kind = FailureKind.PASSING if isinstance(error, TransportError) else FailureKind.SIGNED_OUT
+        kind = FailureKind.TRANSIENT if isinstance(error, TransportError) else FailureKind.UNAUTHENTICATED
         return CallFailure(kind, type(error).__name__, str(error))
     code = error.grpc_status_code.name if error.grpc_status_code else "UNKNOWN"
-    return CallFailure(_KINDS.get(code, FailureKind.PASSING), code, error.message)
+    return CallFailure(_KINDS.get(code, FailureKind.TRANSIENT), code, error.message)
 
 
 def retry_delay(error: GoogleAPICallError | GoogleAuthError) -> float:

@@ -10,8 +10,10 @@ from typing import Any
 
 from google.cloud import batch_v1
 
+from batchwarden.api.ranges import format_ranges
+from batchwarden.api.status import ArrayPart
 from batchwarden.api.vocabulary import Provisioning
-from batchwarden.policy.reports import JobReport, JobRequest, JobState, StatusEvent, TaskReport
+from batchwarden.policy.diagnosis.reports import JobReport, JobRequest, JobState, StatusEvent, TaskReport
 
 RawMessage = Any
 
@@ -62,8 +64,6 @@ def job_request(job: RawMessage) -> JobRequest:
     group = job.task_groups[0]
     policy = next((instance.policy for instance in job.allocation_policy.instances), None)
     gpus = next(iter(policy.accelerators), None) if policy else None
-    environments = group.task_environments if is_array(job) else ()
-    retries_listed_codes = any(policy.action == policy.RETRY_TASK for policy in group.task_spec.lifecycle_policies)
     return JobRequest(
         created=job.create_time.ToDatetime(UTC) if job.HasField("create_time") else None,
         machine_type=(policy and policy.machine_type) or None,
@@ -73,11 +73,20 @@ def job_request(job: RawMessage) -> JobRequest:
         # Batch's own defaults, which a placeholder has.
         cpu_milli=group.task_spec.compute_resource.cpu_milli or 2000,
         memory_mib=group.task_spec.compute_resource.memory_mib or 2000,
-        indexes=tuple(int(environment.variables["TASK_INDEX"]) for environment in environments),
+        array=_array_part(group) if is_array(job) else None,
+    )
+
+
+def _array_part(group: RawMessage) -> ArrayPart:
+    task = group.task_spec
+    retries_only_listed_codes = any(policy.action == policy.RETRY_TASK for policy in task.lifecycle_policies)
+    return ArrayPart(
+        indexes=format_ranges(int(environment.variables["TASK_INDEX"]) for environment in group.task_environments),
+        count=len(group.task_environments),
         parallelism=group.parallelism or None,
         tasks_per_vm=group.task_count_per_node or None,
-        retries_in_place=group.task_spec.max_retry_count,
-        retries_any_failure=group.task_spec.max_retry_count > 0 and not retries_listed_codes,
+        retries_in_place=task.max_retry_count,
+        retries_any_failure=(task.max_retry_count > 0 and not retries_only_listed_codes) or None,
     )
 
 

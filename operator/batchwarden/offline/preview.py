@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from typing import Any
 
 from batchwarden.api import CLASS_KIND, CRON_KIND, JOB_KIND
@@ -14,13 +13,16 @@ from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.machine_choice import regions_wanted
 from batchwarden.files.problems import FieldPath
 from batchwarden.offline.manifests import Manifest
-from batchwarden.policy.actions import Create, Look, Observation, Search, Source
-from batchwarden.policy.admission import Admitted
+from batchwarden.policy.actions import CreateJob, GetJob, Read
+from batchwarden.policy.admission.classes import JobClass, admits
+from batchwarden.policy.attempt.inputs import situation_of
 from batchwarden.policy.cron.children import child_manifest
-from batchwarden.policy.decide import decide
-from batchwarden.policy.draft import Draft
-from batchwarden.policy.placement import Choice, choose
-from batchwarden.policy.subject import Subject, read_subject
+from batchwarden.policy.decide import Decision, decide
+from batchwarden.policy.diagnosis.observation import Observation, Source
+from batchwarden.policy.job import Job, read_job
+from batchwarden.policy.placement.choice import Choice, choose
+from batchwarden.policy.snapshot import Snapshot
+from batchwarden.policy.state import RunState
 
 STAND_IN = "stand-in"
 
@@ -35,18 +37,18 @@ _CLASS_TIMING = {"hold": False}
 
 @dataclass(frozen=True)
 class Preview:
-    subject: Subject
+    job: Job
     is_stand_in: bool
-    candidates: list[Candidate]
-    create: Create | None
+    candidates: Sequence[Candidate]
+    create: CreateJob | None
     reason: str
     """With `message`, what stops the job if there is nothing to create."""
     message: str
 
     @property
     def class_name(self) -> str | None:
-        admission = self.subject.admission
-        return admission.class_name if isinstance(admission, Admitted) else self.subject.spec.class_name
+        admission = self.job.admission
+        return admission.name if isinstance(admission, JobClass) else self.job.spec.class_name
 
 
 def classes_among(manifests: Sequence[Manifest]) -> dict[str, BatchJobClassSpec]:
@@ -67,48 +69,44 @@ def job_in(manifest: Manifest) -> tuple[dict[str, Any], FieldPath] | None:
     return None
 
 
-def preview(job: Mapping[str, Any], namespace: str | None, classes: Mapping[str, BatchJobClassSpec]) -> Preview:
+def preview(body: Mapping[str, Any], namespace: str | None, classes: Mapping[str, BatchJobClassSpec]) -> Preview:
     """`classes` may be only some of the cluster's, so a stand-in takes the place of one that is missing."""
-    written = {key: value for key, value in job["spec"].items() if key not in _JOB_TIMING}
+    written = {key: value for key, value in body["spec"].items() if key not in _JOB_TIMING}
     spec = BatchJobSpec.model_validate(written)
     eligible = {name: c for name, c in classes.items() if (name == spec.class_name if spec.class_name else c.default)}
     namespace = namespace or _likely_namespace(list(eligible.values()))
-    is_stand_in = not (eligible if spec.class_name else any(_admits(c, namespace) for c in eligible.values()))
+    is_stand_in = not (eligible if spec.class_name else any(admits(c, namespace) for c in eligible.values()))
     if is_stand_in:
         eligible = {spec.class_name or STAND_IN: _stand_in(spec)}
-    metadata = {"namespace": namespace, "name": job["metadata"]["name"], "uid": STAND_IN, "generation": 1}
-    subject = read_subject({"metadata": metadata, "spec": written}, _INSTALLATION, eligible)
+    metadata = {"namespace": namespace, "name": body["metadata"]["name"], "uid": STAND_IN, "generation": 1}
+    job = read_job({"metadata": metadata, "spec": written}, _INSTALLATION, eligible)
 
-    decision = decide(subject, None, _NOW)
-    for _ in range(10):
-        match decision.action:
-            case Look(name):
-                nothing = Observation(name, _NOW, Source.LOOK)
-            case Search(project):
-                nothing = Observation(project, _NOW, Source.SEARCH)
-            case _:
-                break
-        decision = decide(replace(subject, status=decision.status), nothing, _NOW)
-    create = decision.action if isinstance(decision.action, Create) else None
-    admission = subject.admission
-    choice = choose(Draft(subject, _NOW), admission) if create and isinstance(admission, Admitted) else None
-    return Preview(
-        subject=replace(subject, status=decision.status),
-        is_stand_in=is_stand_in,
-        candidates=choice.options if isinstance(choice, Choice) else [],
-        create=create,
-        reason=decision.status.reason,
-        message=re.sub(" Gives up at .*", "", decision.status.message),
-    )
+    decision = _first_decision(job)
+    status, candidates = decision.status, None
+    create = decision.action if isinstance(decision.action, CreateJob) else None
+    if create and isinstance(job.admission, JobClass):
+        choice = choose(situation_of(RunState(job, Snapshot(), _NOW), job.admission, None))
+        candidates = choice.options if isinstance(choice, Choice) else None
+    # The status's own message would give a deadline, which means nothing here.
+    message = status.blocked_by.message if status.blocked_by and not status.phase.is_final else status.message
+    return Preview(replace(job, status=status), is_stand_in, candidates or (), create, status.reason, message)
 
 
-def _admits(job_class: BatchJobClassSpec, namespace: str) -> bool:
-    return any(fnmatchcase(namespace, pattern) for pattern in job_class.namespaces)
+def _first_decision(job: Job) -> Decision:
+    """Answers each read as an empty project would."""
+    decision = decide(job, Snapshot(), None, _NOW)
+    while isinstance(read := decision.action, Read):
+        if isinstance(read, GetJob):
+            nothing = Observation(read.job, _NOW, Source.GET)
+        else:
+            nothing = Observation(read.project, _NOW, Source.LIST)
+        decision = decide(replace(job, status=decision.status), Snapshot(), nothing, _NOW)
+    return decision
 
 
 def _likely_namespace(classes: Sequence[BatchJobClassSpec]) -> str:
     """For a manifest that leaves it to kubectl, Helm or kustomize: one that its only possible class admits."""
-    if len(classes) == 1 and classes[0].namespaces and not _admits(classes[0], "default"):
+    if len(classes) == 1 and classes[0].namespaces and not admits(classes[0], "default"):
         return re.sub("[*?]", "x", classes[0].namespaces[0])
     return "default"
 

@@ -5,12 +5,12 @@ from typing import Any
 from google.protobuf import json_format
 
 from batchwarden.gcp.requests import create_request
-from batchwarden.policy.actions import Create
-from batchwarden.policy.subject import Subject
+from batchwarden.policy.actions import CreateJob
+from batchwarden.policy.job import Job
 
 
-def request_for(subject: Subject, create: Create) -> dict[str, Any]:
-    request = create_request(subject.identity, subject.spec, create.attempt, create.settings)
+def request_for(job: Job, create: CreateJob) -> dict[str, Any]:
+    request = create_request(job.identity, job.spec, create.attempt, create.settings)
     # Protobuf's maps come out in another order each time, which would spoil a diff.
     return dict(_sorted(json_format.MessageToDict(type(request).pb(request))))
 

@@ -8,17 +8,17 @@ from urllib.parse import quote
 from batchwarden.api import FINALIZER, GROUP, JOB_PLURAL
 from batchwarden.api.ranges import parse_ranges
 from batchwarden.api.units import format_duration, format_memory
-from batchwarden.api.vocabulary import Cause, Phase, Reason
+from batchwarden.api.vocabulary import Cause, Phase, Reason, SpecField
 from batchwarden.machines.quota import is_global
 from batchwarden.plugin.case import Case
-from batchwarden.plugin.standing import NOT_OBSERVED, STALE
-from batchwarden.policy.clocks import timestamp
+from batchwarden.plugin.job_view import NOT_OBSERVED, STALE
+from batchwarden.policy.admission.dependencies import dependency_field
 from batchwarden.policy.cron.children import parent_of
+from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.gitops import tracking_mark
 
 _QUOTAS = "https://console.cloud.google.com/apis/api/compute.googleapis.com/quotas"
 _MOST_NAMED = 3
-_CLASS_NAME = "spec.className"
 _TASK = "spec.task (less its cpu and memory)"
 
 
@@ -28,24 +28,26 @@ class Step(NamedTuple):
     link: str | None = None
     redefines: str | None = None
     """A part of the run's definition that the step may change. The API server refuses a plain edit to it."""
+    about: SpecField | None = None
+    """Set if the step is about spec.machines, which may come from the class."""
 
 
 Adviser = Callable[[Case], list[Step]]
 
 
 def next_steps(case: Case) -> list[Step]:
-    standing = case.standing
-    if standing.phase == Phase.STOPPING and standing.reason not in (Reason.STOP_UNCONFIRMED, Reason.SUPERSEDED):
+    view = case.view
+    if view.phase == Phase.STOPPING and view.reason not in (Reason.STOP_UNCONFIRMED, Reason.SUPERSEDED):
         return [Step("Nothing yet: the run ends once Batch confirms the stop.", _plugin(case, "wait"))]
-    if standing.reason == Reason.SUSPENDED and not case.spec.get("suspend"):
+    if view.reason == Reason.SUSPENDED and not case.spec.get("suspend"):
         return [Step("Nothing: it was resumed, and is submitted again once Batch confirms the withdrawal.")]
-    steps = ADVISERS.get(standing.reason, _unheard_of)(case)
-    has_default_machines = "machines" in case.spec and "machines" not in standing.body["spec"]
-    if has_default_machines and any("spec.machines" in step.text for step in steps):
+    steps = ADVISERS.get(view.reason, _unheard_of)(case)
+    has_default_machines = "machines" in case.spec and "machines" not in view.body["spec"]
+    if has_default_machines and any(step.about is SpecField.MACHINES for step in steps):
         text = f"Its machines are the spec.defaults.machines of {_the_class(case)}, which spec.machines replaces whole."
         steps = [*steps, Step(text)]
     # A new runId runs the job by itself, and a copy would be a second run.
-    if standing.is_finished and standing.reason not in (Reason.SUCCEEDED, Reason.RUN_ID_REUSED):
+    if view.is_finished and view.reason not in (Reason.SUCCEEDED, Reason.RUN_ID_REUSED):
         steps = [*steps, _run_again(case, is_first=not steps)]
     if part := next((step.redefines for step in steps if step.redefines), None):
         steps = [*steps, _redefine(case, part)]
@@ -53,16 +55,21 @@ def next_steps(case: Case) -> list[Step]:
 
 
 def _plugin(case: Case, verb: str, *options: str, name: str | None = None) -> str:
-    return " ".join(filter(None, ("kubectl batchjob", verb, name or case.standing.name, *options, case.flags)))
+    return " ".join(filter(None, ("kubectl batchjob", verb, name or case.view.name, *options, case.flags)))
 
 
 def _kubectl(case: Case, words: str) -> str:
     return f"kubectl {words} {case.flags}".strip()
 
 
-def _saying(text: str, redefines: str | None = None) -> Adviser:
+def _saying(text: str, redefines: str | None = None, about: SpecField | None = None) -> Adviser:
     """`{cls}` is the job's class."""
-    return lambda case: [Step(text.format(cls=_the_class(case)), redefines=redefines)]
+    step = Step(text, redefines=redefines, about=about)
+    return lambda case: [step._replace(text=text.format(cls=_the_class(case)))]
+
+
+def _about_machines(text: str) -> Step:
+    return Step(text, about=SpecField.MACHINES)
 
 
 def _the_class(case: Case) -> str:
@@ -81,14 +88,18 @@ def _is_partly_done(case: Case) -> bool:
     return "array" in case.spec and bool(case.status.succeeded_indexes)
 
 
+def _rerun(case: Case, *options: str) -> str:
+    return _plugin(case, "rerun", "--failed" if _is_partly_done(case) else "", *options)
+
+
 def _run_again(case: Case, *, is_first: bool) -> Step:
     text = "run the indexes that did not succeed" if _is_partly_done(case) else "run it again"
     text = f"To {text}:" if is_first else f"Then {text}:"
-    if not is_first and (mark := tracking_mark(case.standing.body["metadata"])):
+    if not is_first and (mark := tracking_mark(case.view.body["metadata"])):
         text = f"{mark[0]} tracks this job, so make any change in its source. {text}"
-    elif not is_first and (schedule := parent_of(case.standing.body)):
+    elif not is_first and (schedule := parent_of(case.view.body)):
         text = f"For later jobs, make any change in the jobTemplate of CronBatchJob {schedule['name']} too. {text}"
-    return Step(text, _plugin(case, "rerun", "--failed" * _is_partly_done(case)))
+    return Step(text, _rerun(case))
 
 
 def _redefine(case: Case, part: str) -> Step:
@@ -96,16 +107,16 @@ def _redefine(case: Case, part: str) -> Step:
         return Step(f"A change to {part} starts a new run by itself, and needs no rerun.")
     if case.spec.get("runId"):
         return Step(f"A change to {part} takes a new spec.runId, which starts a new run and needs no rerun.")
-    if not case.standing.is_finished:
-        schedule = parent_of(case.standing.body)
+    if not case.view.is_finished:
+        schedule = parent_of(case.view.body)
         way = f"and edit CronBatchJob {schedule['name']}" if schedule else "and apply it again"
         return Step(f"{part} can't be edited. To change it, delete the job {way}.")
-    command = _plugin(case, "rerun", "--failed" * _is_partly_done(case), "--dry-run")
+    command = _rerun(case, "--dry-run")
     return Step(f"{part} can't be edited. To change it, edit and create this copy instead:", command)
 
 
 def _find_the_operator(case: Case) -> list[Step]:
-    namespace = case.standing.body["metadata"]["namespace"]
+    namespace = case.view.body["metadata"]["namespace"]
     text = f"If this lasts more than a few seconds, check that the operator runs and watches namespace {namespace}."
     return [Step(text, _kubectl(case, "get pods -A -l app.kubernetes.io/name=batchwarden"))]
 
@@ -133,25 +144,31 @@ def _timeout(case: Case, setting: str) -> str:
 
 
 def _quota_in_use(case: Case) -> list[Step]:
-    return [_raise_quota(case), Step("Or add a region or a machine series with quota to spare to spec.machines.")]
+    return [
+        _raise_quota(case),
+        _about_machines("Or add a region or a machine series with quota to spare to spec.machines."),
+    ]
 
 
 def _quota_too_low(case: Case) -> list[Step]:
     text = "Or add another region or machine series to spec.machines. To wait for a raise, set"
-    return [_raise_quota(case), Step(f"{text} spec.retry.whenQuotaTooLow to Wait.")]
+    return [_raise_quota(case), _about_machines(f"{text} spec.retry.whenQuotaTooLow to Wait.")]
 
 
 def _quota_deadline(case: Case) -> list[Step]:
-    quota = case.timeouts.quota
-    setting = "quota" if quota is not None and "(timeouts.wait:" not in case.status.message else "wait"
-    return [_raise_quota(case), Step(f"Or raise {_timeout(case, setting)}, or add a region to spec.machines.")]
+    was_wait = case.timeouts.quota is None or case.status.reason_field == SpecField.WAIT_TIMEOUT
+    setting = "wait" if was_wait else "quota"
+    return [
+        _raise_quota(case),
+        _about_machines(f"Or raise {_timeout(case, setting)}, or add a region to spec.machines."),
+    ]
 
 
 def _capacity(case: Case) -> list[Step]:
     last, blocker = case.status.last_attempt, case.status.blocked_by
     place = (blocker and blocker.zone) or (last and last.region)
     lack = f"Google is short of {last.provisioning} {last.machine_type or 'VMs'} in {place}. " if last else ""
-    return [Step(f"{lack}Add machine types, regions or another provisioning to spec.machines.")]
+    return [_about_machines(f"{lack}Add machine types, regions or another provisioning to spec.machines.")]
 
 
 def _capacity_deadline(case: Case) -> list[Step]:
@@ -169,7 +186,7 @@ def _unmet(case: Case) -> list[str]:
     return [wanted["name"] for wanted in case.spec.get("dependsOn", ()) if wanted["name"] not in met]
 
 
-def _ask_upstream(case: Case) -> list[Step]:
+def _ask_dependencies(case: Case) -> list[Step]:
     run_ids = {wanted["name"]: wanted.get("runId") for wanted in case.spec.get("dependsOn", ())}
     steps = []
     for name in _unmet(case)[:_MOST_NAMED]:
@@ -180,9 +197,9 @@ def _ask_upstream(case: Case) -> list[Step]:
     return steps or [Step("Nothing: it goes on once the jobs in spec.dependsOn have succeeded.")]
 
 
-def _mend_upstream(case: Case) -> list[Step]:
+def _mend_dependency(case: Case) -> list[Step]:
     names = _unmet(case)
-    failed = [name for name in names if f"BatchJob {name}," in case.status.message] or names
+    failed = [name for name in names if dependency_field(name) == case.status.reason_field] or names
     steps = [Step(f"Mend {name}, and rerun it.", _plugin(case, "why", name=name)) for name in failed[:_MOST_NAMED]]
     return steps or [Step("Mend the job that failed, and rerun it.")]
 
@@ -194,24 +211,13 @@ def _read_logs(case: Case, text: str, index: int | None = None) -> Step:
 
 
 def _cure(case: Case, cause: Cause | None, exit_code: int | None, index: int | None = None) -> Step:
-    retry, last = case.retry, case.status.last_attempt
-    memory = case.spec["task"].get("memory") or (last and last.memory)
-    raise_memory = f"spec.task.memory (now {memory})" if memory else "spec.task.memory"
-    raise_host_errors = f"spec.retry.hostErrors (now {retry.host_errors})"
+    retry = case.retry
     match cause:
         case Cause.PREEMPTED:
-            return Step(f"Raise spec.retry.preemptions (now {retry.preemptions}), or add Standard to spec.machines.")
-        case Cause.HOST_ERROR:
-            return Step(f"Raise {raise_host_errors}.")
-        case Cause.UNRESPONSIVE:
-            return Step(
-                f"The VM went silent, as it does when memory runs out. Raise {raise_memory}, or {raise_host_errors}."
-            )
-        case Cause.OUT_OF_MEMORY if retry.grow_memory:
-            most = format_memory(retry.grow_memory.max_mib)
-            return Step(f"Raise spec.retry.growMemory.max (now {most}), and allow larger machines in spec.machines.")
-        case Cause.OUT_OF_MEMORY:
-            return Step(f"Raise {raise_memory}, or set spec.retry.growMemory.")
+            text = f"Raise spec.retry.preemptions (now {retry.preemptions}), or add Standard to spec.machines."
+            return _about_machines(text)
+        case Cause.HOST_ERROR | Cause.UNRESPONSIVE | Cause.OUT_OF_MEMORY:
+            return _cure_lost_vm_or_memory(case, cause)
         case Cause.TIMEOUT if any("timeout" in step for step in case.spec["task"].get("steps", ())):
             return Step(f"Raise {_timeout(case, 'task')}, or the step's own timeout.", redefines="spec.task.steps")
         case Cause.TIMEOUT:
@@ -222,10 +228,25 @@ def _cure(case: Case, cause: Cause | None, exit_code: int | None, index: int | N
         case Cause.QUOTA_EXCEEDED:
             return _raise_quota(case)
         case Cause.CAPACITY_EXHAUSTED | Cause.MISCONFIGURED:
-            return Step("Add a machine to spec.machines that has the memory and can be had.")
+            return _about_machines("Add a machine to spec.machines that has the memory and can be had.")
     what = f"exit code {exit_code}" if exit_code else "the failure"
     text = f"Find the cause of {what} in the logs. If it may pass, raise spec.retry.failures (now {retry.failures})."
     return _read_logs(case, text, index)
+
+
+def _cure_lost_vm_or_memory(case: Case, cause: Cause) -> Step:
+    retry, last = case.retry, case.status.last_attempt
+    size = case.spec["task"].get("memory") or (last and last.memory)
+    memory = f"spec.task.memory (now {size})" if size else "spec.task.memory"
+    host_errors = f"spec.retry.hostErrors (now {retry.host_errors})"
+    if cause is Cause.HOST_ERROR:
+        return Step(f"Raise {host_errors}.")
+    if cause is Cause.UNRESPONSIVE:
+        return Step(f"The VM went silent, as it does when memory runs out. Raise {memory}, or {host_errors}.")
+    if retry.grow_memory is None:
+        return Step(f"Raise {memory}, or set spec.retry.growMemory.")
+    most = format_memory(retry.grow_memory.max_mib)
+    return _about_machines(f"Raise spec.retry.growMemory.max (now {most}), and allow larger machines in spec.machines.")
 
 
 def _retries_exhausted(case: Case) -> list[Step]:
@@ -277,27 +298,28 @@ def _stop_unconfirmed(case: Case) -> list[Step]:
 
 
 def _invalid_spec(case: Case) -> list[Step]:
-    command = _kubectl(case, f"get {JOB_PLURAL}.{GROUP} {case.standing.name} -o yaml")
+    command = _kubectl(case, f"get {JOB_PLURAL}.{GROUP} {case.view.name} -o yaml")
     text = "Correct the field that the message names. If it is valid, the operator is older than the CRDs."
-    part = "spec.array.indexes" if "spec.array.indexes" in case.status.message else _TASK
+    part = SpecField.ARRAY_INDEXES if case.status.reason_field == SpecField.ARRAY_INDEXES else _TASK
     return [Step(text, f"{command} | kubectl batchjob validate -", redefines=part)]
 
 
 def _not_allowed(case: Case) -> list[Step]:
-    message, cls = case.status.message, _the_class(case)
-    if "allowOrphan" in message:
+    field, cls = case.status.reason_field, _the_class(case)
+    if field == SpecField.DELETION_POLICY:
         return [Step(f"Set spec.deletionPolicy to Cancel or Finish, or have spec.allowOrphan of {cls} set.")]
-    if "spec.namespaces" in message:
+    if field == SpecField.CLASS_NAME:
         text = f"Have this namespace added to spec.namespaces of {cls}, or set spec.className to a class that has it."
-        return [Step(text, redefines=_CLASS_NAME)]
-    if any(words in message for words in ("spec.machines", "allow.machineTypes", "allow.reservations")):
-        return [Step(f"Write in spec.machines what {cls} allows, or have its spec.allow or spec.regions widened.")]
+        return [Step(text, redefines=SpecField.CLASS_NAME)]
+    if field == SpecField.MACHINES:
+        text = f"Write in spec.machines what {cls} allows, or have its spec.allow or spec.regions widened."
+        return [_about_machines(text)]
     return [Step(f"Ask only for what {cls} allows, or have its spec.allow widened.", redefines=_TASK)]
 
 
 def _misconfigured(case: Case) -> list[Step]:
     text = f"Correct what Google refuses: in spec.machines or spec.task, or else in {_the_class(case)}."
-    return [_console(case, text)._replace(redefines=_TASK)]
+    return [_console(case, text)._replace(redefines=_TASK, about=SpecField.MACHINES)]
 
 
 _PASSING = "Nothing: this passes by itself."
@@ -312,12 +334,12 @@ ADVISERS: dict[str, Adviser] = {
     Reason.SUBMITTING: _saying(_PASSING),
     Reason.BACKING_OFF: _backing_off,
     Reason.SUSPENDED: lambda case: [Step("Resume it.", _plugin(case, "resume"))],
-    Reason.WAITING_FOR_DEPENDENCY: _ask_upstream,
+    Reason.WAITING_FOR_DEPENDENCY: _ask_dependencies,
     Reason.DEPENDENCY_NOT_FOUND: _saying("Create the missing BatchJob, or correct its name in spec.dependsOn."),
     Reason.DEPENDENCY_CYCLE: _saying("Remove an entry from spec.dependsOn in one of the jobs of the cycle."),
     Reason.CLASS_NOT_FOUND: _saying(
         "Set spec.className to a class that exists, or have one created with this namespace in its spec.namespaces.",
-        redefines=_CLASS_NAME,
+        redefines=SpecField.CLASS_NAME,
     ),
     Reason.CLASS_AMBIGUOUS: _saying("Have spec.default set to false in all but one of those BatchJobClasses."),
     Reason.CLASS_UNUSABLE: _saying("Have the spec of {cls} corrected as the message says."),
@@ -326,10 +348,11 @@ ADVISERS: dict[str, Adviser] = {
         "Wait for its turn. To go sooner, raise spec.priority, or have spec.limits of {cls} raised."
     ),
     Reason.CLASS_LIMIT_TOO_LOW: _saying(
-        "Ask for less in spec.task.cpu or spec.machines, or have spec.limits of {cls} raised."
+        "Ask for less in spec.task.cpu or spec.machines, or have spec.limits of {cls} raised.", about=SpecField.MACHINES
     ),
     Reason.MACHINE_UNVERIFIED: _saying(
-        "Correct the type's name in spec.machines, or have the operator given roles/compute.viewer."
+        "Correct the type's name in spec.machines, or have the operator given roles/compute.viewer.",
+        about=SpecField.MACHINES,
     ),
     Reason.ACCESS_DENIED: _access_denied,
     Reason.BATCH_UNAVAILABLE: lambda case: [
@@ -340,7 +363,7 @@ ADVISERS: dict[str, Adviser] = {
     ],
     Reason.WAITING_FOR_MACHINES: lambda case: [_console(case, "Nothing: Batch reports no trouble in getting VMs.")],
     Reason.FAILING_OVER: _saying(
-        "Nothing: the next candidate in spec.machines is tried once this attempt has stopped."
+        "Nothing: the next candidate in spec.machines is tried once this attempt has stopped.", about=SpecField.MACHINES
     ),
     Reason.GANG_INCOMPLETE: _saying(
         "It is tried again. If this recurs, raise spec.gang.assembleWithin or add regions."
@@ -362,12 +385,13 @@ ADVISERS: dict[str, Adviser] = {
     Reason.WAIT_DEADLINE_EXCEEDED: _wait_deadline,
     Reason.DEADLINE_EXCEEDED: lambda case: [Step(f"Raise or remove {_timeout(case, 'total')}.")],
     Reason.NO_MACHINE_MATCHES: _saying(
-        "Loosen the constraint that the message names in spec.machines, or lower spec.task.cpu or spec.task.memory."
+        "Loosen the constraint that the message names in spec.machines, or lower spec.task.cpu or spec.task.memory.",
+        about=SpecField.MACHINES,
     ),
     Reason.MISCONFIGURED: _misconfigured,
     Reason.INVALID_SPEC: _invalid_spec,
     Reason.NOT_ALLOWED: _not_allowed,
-    Reason.DEPENDENCY_FAILED: _mend_upstream,
+    Reason.DEPENDENCY_FAILED: _mend_dependency,
     Reason.RUN_ID_REUSED: _saying(
         "Write a new spec.runId, which runs this task, or restore the task that had this one."
     ),

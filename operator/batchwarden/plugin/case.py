@@ -10,16 +10,16 @@ from batchwarden.api.base import SpecModel
 from batchwarden.api.job import Retry, Timeouts
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.status import BatchJobStatus
-from batchwarden.plugin.standing import Standing
-from batchwarden.policy.admission import Admitted, Classes, find_class
-from batchwarden.policy.defaults import with_defaults
+from batchwarden.plugin.job_view import JobView
+from batchwarden.policy.admission.classes import Classes, JobClass, find_class
+from batchwarden.policy.admission.defaults import with_defaults
 
 _Part = TypeVar("_Part", bound=SpecModel)
 
 
 @dataclass(frozen=True)
 class Case:
-    standing: Standing
+    view: JobView
     status: BatchJobStatus
     spec: Body
     """With the class's defaults, if they are known."""
@@ -44,23 +44,23 @@ def read_classes(bodies: list[Body]) -> Classes:
 
 def read_case(body: Body, classes: Classes, flags: str = "") -> Case:
     """`classes` is empty for someone who may not read them. The status then stands in, from the first attempt on."""
-    standing, written = Standing(body), body["spec"]
-    status = BatchJobStatus.model_validate(standing.status)
+    view, written = JobView(body), body["spec"]
+    status = BatchJobStatus.model_validate(view.status)
     pinned = status.job_class
     found = find_class(written.get("className"), body["metadata"]["namespace"], pinned, classes)
     # A finished run is judged by the terms that it ran under.
-    live = found if isinstance(found, Admitted) and not (pinned and status.phase.is_final) else None
+    live = found if isinstance(found, JobClass) and not (pinned and status.phase.is_final) else None
     remembered = status.class_terms.defaults if status.class_terms else None
-    spec = with_defaults(written, live.job_class.defaults.written if live else remembered or {})
+    spec = with_defaults(written, live.spec.defaults.written if live else remembered or {})
     return Case(
-        standing,
+        view,
         status,
         spec,
         _part(Retry, spec.get("retry", {})),
         _part(Timeouts, spec.get("timeouts", {})),
         knows_defaults=bool(live or pinned),
-        class_name=pinned.name if pinned else live.class_name if live else written.get("className"),
-        project=pinned.project if pinned else live.job_class.project if live else None,
+        class_name=pinned.name if pinned else live.name if live else written.get("className"),
+        project=pinned.project if pinned else live.spec.project if live else None,
         flags=flags,
     )
 

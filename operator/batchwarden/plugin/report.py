@@ -8,8 +8,8 @@ from batchwarden.api.units import format_duration
 from batchwarden.api.vocabulary import Budget
 from batchwarden.plugin.advice import next_steps
 from batchwarden.plugin.case import Case
-from batchwarden.policy.clocks import next_deadline
-from batchwarden.policy.ledger import read_ledger
+from batchwarden.policy.deadlines import next_deadline
+from batchwarden.policy.retry.usage import read_ledger
 
 
 class Try(StatusModel):
@@ -74,13 +74,13 @@ class Report(StatusModel):
 
 
 def report_on(case: Case) -> Report:
-    standing, status = case.standing, case.status
+    view, status = case.view, case.status
     return Report(
-        namespace=standing.body["metadata"]["namespace"],
-        name=standing.name,
-        phase=standing.phase,
-        reason=standing.reason,
-        message=standing.message,
+        namespace=view.body["metadata"]["namespace"],
+        name=view.name,
+        phase=view.phase,
+        reason=view.reason,
+        message=view.message,
         warning=status.warning,
         is_array="array" in case.spec,
         tasks=status.tasks,
@@ -88,8 +88,8 @@ def report_on(case: Case) -> Report:
         index_failures=status.index_failures or [],
         budgets=_budgets(case),
         grown_memory=status.grown_memory,
-        blocked_by=status.blocked_by if standing.is_current else None,
-        deadline=_deadline(case) if standing.is_current else None,
+        blocked_by=status.blocked_by if view.is_current else None,
+        deadline=_deadline(case) if view.is_current else None,
         next_steps=[NextStep(text=step.text, command=step.command, link=step.link) for step in next_steps(case)],
         links=status.links,
     )

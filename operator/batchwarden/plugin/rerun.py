@@ -6,7 +6,7 @@ from copy import deepcopy
 
 from batchwarden.api import API_VERSION, GROUP, JOB_KIND, Body
 from batchwarden.api.ranges import format_ranges, parse_ranges
-from batchwarden.plugin.standing import Standing
+from batchwarden.plugin.job_view import JobView
 from batchwarden.plugin.suspension import LAST_APPLIED
 from batchwarden.policy.cron.children import short_name
 from batchwarden.policy.gitops import tool_behind
@@ -64,7 +64,7 @@ def unmet_dependencies(job: Body) -> list[Body]:
 
 def redirect(dependencies: list[Body], neighbours: list[Body]) -> list[Body]:
     """A dependency that failed, or is gone, gives way to its newest copy that hasn't failed."""
-    by_name = {body["metadata"]["name"]: Standing(body) for body in neighbours}
+    by_name = {body["metadata"]["name"]: JobView(body) for body in neighbours}
     redirected = {}
     for wanted in dependencies:
         upstream = by_name.get(wanted["name"])
@@ -81,16 +81,16 @@ def redirect(dependencies: list[Body], neighbours: list[Body]) -> list[Body]:
     return list(redirected.values())
 
 
-def _has_failed(job: Standing) -> bool:
+def _has_failed(job: JobView) -> bool:
     return job.is_finished and not job.has_succeeded
 
 
-def newest_sound_copy(upstream: Body, neighbours: list[Body]) -> Standing | None:
+def newest_sound_copy(upstream: Body, neighbours: list[Body]) -> JobView | None:
     # A copy from before the run that failed is a copy of some other run.
     began = upstream.get("status", {}).get("startTime", "")[:19]
     copies = [
         job
-        for job in map(Standing, neighbours)
+        for job in map(JobView, neighbours)
         if job.name != upstream["metadata"]["name"]
         and job.body["metadata"].get("labels", {}).get(RERUN_LABEL) == family_of(upstream)
         and job.body["metadata"]["creationTimestamp"][:19] >= began

@@ -21,7 +21,7 @@ def appliers_of_suspend(body: Body) -> list[str]:
         is_in_last_applied = "suspend" in json.loads(metadata["annotations"][LAST_APPLIED])["spec"]
     except (KeyError, TypeError, ValueError):
         is_in_last_applied = False
-    return managers or ["kubectl apply"] * is_in_last_applied
+    return managers or (["kubectl apply"] if is_in_last_applied else [])
 
 
 def suspension_patch(body: Body, suspend: bool) -> Body:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from batchwarden.api import Body
-from batchwarden.plugin.standing import Standing
+from batchwarden.plugin.job_view import JobView
 
 
 class Result(StrEnum):
@@ -28,7 +28,7 @@ class Progress:
 
     @classmethod
     def of(cls, body: Body) -> "Progress":
-        job = Standing(body)
+        job = JobView(body)
         result = Result.SUCCEEDED if job.has_succeeded else Result.FAILED if job.is_finished else Result.UNFINISHED
         tasks = job.status.get("progress") if job.is_current else None
         return cls(job.name, job.uid, result, job.phase, job.reason, job.message, tasks)

@@ -45,7 +45,8 @@ class RunIdentity:
     def run(self) -> str:
         parts = [self.installation, self.namespace, self.name]
         parts.append(f"runId={self.run_id}" if self.run_id else f"uid={self.uid}")
-        parts += [f"definition={self.definition}"] * self.reruns_on_change
+        if self.reruns_on_change:
+            parts.append(f"definition={self.definition}")
         return self.known_run or hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
 
     def job_name(self, project: str, region: str, attempt: int) -> str:
@@ -65,6 +66,10 @@ class RunIdentity:
 
     def owns(self, labels: Mapping[str, str]) -> bool:
         return labels.get(INSTALLATION_LABEL) == self.installation and labels.get(RUN_LABEL) == self.run
+
+    def is_same_work(self, labels: Mapping[str, str]) -> bool:
+        """Of a Batch job that this run owns. A `runId` may have been used before, for another task."""
+        return PLACEHOLDER_LABEL in labels or labels.get(DEFINITION_LABEL) == self.definition
 
     def place_of(self, job: str, labels: Mapping[str, str]) -> Place | None:
         """None unless the Batch job is one of this run's, by its labels and by its id."""

@@ -211,9 +211,9 @@ def _validate_result(job: SourceJob, manifests: list[Json]) -> Iterator[Problem]
     result.add(parse("---\n".join(map(to_yaml, manifests)).encode(), "the result"))
     for _, seen in look_ahead(result.manifests, None):
         if seen.create:
-            rendered = request_for(seen.subject, seen.create)["job"]
+            rendered = request_for(seen.job, seen.create)["job"]
             disk = rendered["allocationPolicy"]["instances"][0]["policy"].get("bootDisk", {})
-            usual = "batch-debian" if seen.subject.spec.task.uses_the_vm else "batch-cos"
+            usual = "batch-debian" if seen.job.spec.task.uses_the_vm else "batch-cos"
             job.policy["bootDisk"]["image"].take_if(disk.get("image", usual))
             job.group["taskCountPerNode"].take_if(int(rendered["taskGroups"][0].get("taskCountPerNode", 0)))
     if not job.group["taskCountPerNode"].is_taken:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from batchwarden.api import Body
 from batchwarden.api.cron import CronBatchJobStatus, CronReason
-from batchwarden.policy.announcements import Announcement
+from batchwarden.policy.events import Event
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,6 @@ class Decision:
     status: CronBatchJobStatus
     actions: list[Annotate | Delete] = field(default_factory=list)
     """To be taken only once the status is stored."""
-    announcements: list[Announcement] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
     wake_at: datetime | None = None
     retry: bool = False

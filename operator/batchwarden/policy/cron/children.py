@@ -19,7 +19,7 @@ from batchwarden.api import (
     Body,
 )
 from batchwarden.api.vocabulary import Phase
-from batchwarden.policy.clocks import timestamp
+from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.gitops import tool_behind
 
 

@@ -13,34 +13,34 @@ from pydantic import ValidationError
 from batchwarden.api import CANCEL_ANNOTATION, HELD_ANNOTATION, Body
 from batchwarden.api.base import describe_errors
 from batchwarden.api.cron import ActiveJob, ConcurrencyPolicy, CronBatchJobSpec, CronBatchJobStatus, CronReason, Cursor
-from batchwarden.policy.admission import flaw_in
-from batchwarden.policy.clocks import timestamp
+from batchwarden.policy.admission.terms import check_spec
 from batchwarden.policy.cron.actions import Annotate, Answer, Create, Decision, Delete
 from batchwarden.policy.cron.children import Child, belongs_to, child_manifest, child_name
-from batchwarden.policy.cron.presentation import CREATION_TROUBLE, announcements, conditions, describe_trouble, listed
+from batchwarden.policy.cron.presentation import CREATION_TROUBLE, conditions, describe_trouble, events_between, listed
 from batchwarden.policy.cron.schedule import BadSchedule, Schedule
+from batchwarden.policy.deadlines import timestamp
 
 
 def decide(
     cron: Body, jobs: Sequence[Body], now: datetime, answer: Answer | None = None, departed: Sequence[Body] = ()
 ) -> Create | Decision:
     """`jobs` must have been read after `cron`. `departed` are deleted jobs, whose results still count."""
-    draft = _Draft(cron, [Child(job) for job in jobs if belongs_to(job, cron)], now, answer)
+    state = _ScheduleState(cron, [Child(job) for job in jobs if belongs_to(job, cron)], now, answer)
     try:
         spec = CronBatchJobSpec.model_validate(cron["spec"])
-        if flaw := flaw_in(spec.job_template.spec):
-            draft.pause(CronReason.INVALID_SPEC, f"No job from spec.jobTemplate could run. {flaw}")
-        elif create := draft.follow(spec):
+        if flaw := check_spec(spec.job_template.spec):
+            state.pause(CronReason.INVALID_SPEC, f"No job from spec.jobTemplate could run. {flaw.message}")
+        elif create := state.follow(spec):
             return create
-        draft.trim_history(spec)
+        state.trim_history(spec)
     except ValidationError as error:
-        draft.pause(CronReason.INVALID_SPEC, f"{describe_errors(error, 'spec')[:1000]}.")
+        state.pause(CronReason.INVALID_SPEC, f"{describe_errors(error, 'spec')[:1000]}.")
     except BadSchedule as error:
-        draft.pause(CronReason.INVALID_SPEC, f"{error}.")
-    return draft.conclude([Child(job) for job in departed if belongs_to(job, cron)])
+        state.pause(CronReason.INVALID_SPEC, f"{error}.")
+    return state.conclude([Child(job) for job in departed if belongs_to(job, cron)])
 
 
-class _Draft:
+class _ScheduleState:
     def __init__(self, cron: Body, children: list[Child], now: datetime, answer: Answer | None) -> None:
         self.cron, self.now, self.answer = cron, now, answer
         self.generation: int = cron["metadata"]["generation"]
@@ -86,7 +86,7 @@ class _Draft:
         elif due:
             self.status.due_time = due
             return self._start(due, spec, cursor)
-        return self._rehearse(upcoming)
+        return self._dry_run(upcoming)
 
     def _first_cursor(self, spec: CronBatchJobSpec) -> Cursor:
         """A spec that has never been edited has been in force since its creation."""
@@ -123,16 +123,16 @@ class _Draft:
         self.say(CronReason.WAITING_FOR_PREVIOUS, message)
         if deadline and self.decision.wake_at:
             self.decision.wake_at = min(self.decision.wake_at, due + deadline + timedelta(seconds=1))
-        return self._rehearse(due)
+        return self._dry_run(due)
 
     def _replace(self, due: datetime) -> Create | None:
         # Nothing is cancelled for the sake of a job that would be refused.
-        victims = [child for child in self.active if not child.is_cancelled]
+        to_cancel = [child for child in self.active if not child.is_cancelled]
         self.say(CronReason.REPLACING, f"The job for {timestamp(due)} starts once {listed(self.active)} has stopped.")
-        if create := (self._ask(due, dry_run=True) if victims else self._rehearse(due)):
+        if create := (self._ask(due, dry_run=True) if to_cancel else self._dry_run(due)):
             return create
         if self.status.reason == CronReason.REPLACING:
-            for child in victims:
+            for child in to_cancel:
                 # With no run to name, it has submitted nothing, and the delete is guarded.
                 run = child.status.get("run")
                 self.decision.actions.append(
@@ -140,7 +140,7 @@ class _Draft:
                 )
         return None
 
-    def _rehearse(self, time: datetime) -> Create | None:
+    def _dry_run(self, time: datetime) -> Create | None:
         """So that a job that would be refused shows when its template is applied, and not in the night."""
         if self.stored.observed_generation != self.generation or self.stored.reason in CREATION_TROUBLE:
             return self._ask(time, dry_run=True)
@@ -163,11 +163,11 @@ class _Draft:
 
     def conclude(self, departed: list[Child]) -> Decision:
         status, decision = self.status, self.decision
-        doomed = {action.job["metadata"]["uid"] for action in decision.actions}
+        ending = {action.job["metadata"]["uid"] for action in decision.actions}
         decision.actions[:0] = (
             Annotate(child.body, HELD_ANNOTATION, None)
             for child in self.active
-            if child.is_held and child.uid not in doomed
+            if child.is_held and child.uid not in ending
         )
         # Only those that nobody can admit any more: another operator may be about to admit the rest.
         decision.actions += (
@@ -183,7 +183,7 @@ class _Draft:
         status.active_count = len(self.active)
         status.observed_generation = self.generation
         status.conditions = conditions(status, self.now)
-        decision.announcements = announcements(self.stored, status, known)
+        decision.events = events_between(self.stored, status, known)
         return decision
 
 

@@ -6,10 +6,10 @@ from datetime import datetime
 from batchwarden.api.cron import CronBatchJobStatus, CronReason
 from batchwarden.api.status import Condition
 from batchwarden.api.vocabulary import Phase
-from batchwarden.policy.announcements import Announcement
-from batchwarden.policy.clocks import timestamp
 from batchwarden.policy.cron.actions import Answer
 from batchwarden.policy.cron.children import Child
+from batchwarden.policy.deadlines import timestamp
+from batchwarden.policy.events import Event
 
 CREATION_TROUBLE = frozenset({CronReason.CREATE_FAILED, CronReason.JOB_REFUSED, CronReason.NAME_TAKEN})
 _TROUBLE = CREATION_TROUBLE | {CronReason.INVALID_SPEC}
@@ -47,19 +47,19 @@ def conditions(status: CronBatchJobStatus, now: datetime) -> list[Condition]:
     ]
 
 
-def announcements(old: CronBatchJobStatus, new: CronBatchJobStatus, children: Sequence[Child]) -> list[Announcement]:
+def events_between(old: CronBatchJobStatus, new: CronBatchJobStatus, children: Sequence[Child]) -> list[Event]:
     """Only for transitions."""
     found = []
     ended = {job.uid for job in old.active} - {job.uid for job in new.active}
     for child in {child.uid: child for child in children if child.uid in ended and child.is_finished}.values():
         phase = child.status["phase"]
-        found.append(Announcement(f"Job{phase}", f"{child.name}: {child.status['message']}", phase == Phase.FAILED))
+        found.append(Event(f"Job{phase}", f"{child.name}: {child.status['message']}", phase == Phase.FAILED))
     if new.last_missed_time and new.last_missed_time != old.last_missed_time:
         message = f"The job for {timestamp(new.last_missed_time)} was skipped: its startingDeadline has passed."
-        found.append(Announcement("MissedSchedule", message, is_warning=True))
+        found.append(Event("MissedSchedule", message, is_warning=True))
     if new.last_schedule_time and new.last_schedule_time != old.last_schedule_time:
         message = f"Created {new.active[-1].name} for {timestamp(new.last_schedule_time)}."
-        found.append(Announcement("JobCreated", message, is_warning=False))
+        found.append(Event("JobCreated", message, is_warning=False))
     if new.reason != old.reason and not (old.reason in _PASSING and new.reason == CronReason.SCHEDULED):
-        found.append(Announcement(new.reason, new.message, is_warning=new.reason in _TROUBLE))
+        found.append(Event(new.reason, new.message, is_warning=new.reason in _TROUBLE))
     return found

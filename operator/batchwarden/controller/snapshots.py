@@ -1,0 +1,110 @@
+"""Gives each decision its snapshot, from the caches of what lies outside the job, and keeps those up to date."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+
+from batchwarden.api.units import parse_cpu_milli
+from batchwarden.controller import Clock, Key
+from batchwarden.controller.class_queues import ClassQueues
+from batchwarden.controller.cloud_cache import CloudCache
+from batchwarden.controller.dependants import Dependants
+from batchwarden.controller.stockouts import StockoutCache
+from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.job import Job
+from batchwarden.policy.snapshot import OpenGang, Snapshot
+
+
+class Snapshots:
+    def __init__(
+        self,
+        cloud: CloudCache,
+        read_every_job: Callable[[], Awaitable[Iterable[Job]]],
+        dependants: Dependants,
+        wake: Callable[[Key], None],
+        clock: Clock,
+    ) -> None:
+        self.dependants = dependants
+        self._cloud = cloud
+        self._read_every_job = read_every_job
+        self._wake = wake
+        self._clock = clock
+        self._stockouts = StockoutCache()
+        self._queues = ClassQueues()
+        self._gangs: dict[Key, tuple[str, OpenGang]] = {}
+        """Each with its project."""
+        self._reading = asyncio.Lock()
+        self._noted: set[Key] | None = set()
+        """None once every job has been read."""
+
+    async def refresh(self, job: Job) -> None:
+        """For a job that may be about to choose a machine."""
+        is_limited = isinstance(job.admission, JobClass) and job.admission.spec.limits.makes_a_queue
+        if is_limited:
+            self.note(job)  # so that a later job, with less to read, doesn't take its place
+        await self._cloud.refresh(job)
+        if job.spec.gang or is_limited:
+            await self._note_every_job()
+        await self.dependants.verify(job)
+
+    def take(self, job: Job) -> Snapshot:
+        dependencies = self.dependants.dependencies_of(job)
+        if not isinstance(job.admission, JobClass):
+            return Snapshot(dependencies=dependencies)
+        project = job.admission.spec.project
+        gangs = self._gangs.items() if job.spec.gang else ()
+        return Snapshot(
+            catalogues=self._cloud.catalogues(job),
+            quotas=self._cloud.quotas(job),
+            stocked_out=self._stockouts.stocked_out(project, self._clock()),
+            other_gangs=[gang for key, (where, gang) in gangs if where == project and key != job.key],
+            class_taken=self._queues.taken_before(job),
+            class_held=self._queues.held(job),
+            dependencies=dependencies,
+        )
+
+    def note(self, job: Job) -> None:
+        """Call after every decision, with the status that it gave."""
+        if self._noted is not None:
+            self._noted.add(job.key)
+        self._stockouts.note(job, self._clock())
+        self._note_gang(job)
+        self.dependants.track(job)
+        for due in self._queues.note(job):
+            self._wake(due)
+
+    def forget(self, key: Key) -> None:
+        if self._noted is not None:
+            self._noted.discard(key)
+        self._stockouts.forget(key)
+        self._gangs.pop(key, None)
+        self.dependants.forget(key)
+        for due in self._queues.forget(key):
+            self._wake(due)
+
+    def line_up(self, jobs: Iterable[Job]) -> None:
+        """When a change of class frees many jobs at once, all take their places in its queue before one goes."""
+        for job in jobs:
+            if job.key not in self._queues:
+                self._queues.note(job)
+
+    async def is_awaited(self, key: Key) -> bool:
+        await self._note_every_job()
+        return self.dependants.have_yet_to_note(key)
+
+    def _note_gang(self, job: Job) -> None:
+        self._gangs.pop(job.key, None)
+        attempt, pinned = job.status.open_attempt, job.status.job_class
+        if job.spec.gang and attempt and pinned:
+            cpu_milli = parse_cpu_milli(attempt.cpu)
+            gang = OpenGang(attempt.candidate, job.spec.nodes, cpu_milli, attempt.task_start_time, attempt.quota_metric)
+            self._gangs[job.key] = pinned.project, gang
+
+    async def _note_every_job(self) -> None:
+        """Once after a start, since the watch may bring a job before it has brought those that bear on it."""
+        if self._noted is None:
+            return
+        async with self._reading:
+            for other in [] if self._noted is None else await self._read_every_job():
+                if other.key not in (self._noted or ()):
+                    self.note(other)
+            self._noted = None

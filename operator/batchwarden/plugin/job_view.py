@@ -1,0 +1,84 @@
+"""How far a BatchJob's status can be trusted, and what it then says."""
+
+from dataclasses import dataclass
+
+from batchwarden.api import Body
+from batchwarden.api.vocabulary import Phase, Reason
+from batchwarden.policy.identity import identity_of
+
+NOT_OBSERVED = "NotObserved"
+STALE = "StaleStatus"
+_FINAL = (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED)
+
+
+@dataclass(frozen=True)
+class JobView:
+    """Reads the object as it is, so that it holds for a status from a newer operator too."""
+
+    body: Body
+
+    @property
+    def name(self) -> str:
+        return str(self.body["metadata"]["name"])
+
+    @property
+    def uid(self) -> str:
+        return str(self.body["metadata"]["uid"])
+
+    @property
+    def status(self) -> Body:
+        status: Body = self.body.get("status") or {}
+        return status
+
+    @property
+    def is_observed(self) -> bool:
+        return bool(self.status.get("observedGeneration", -1) >= 0)
+
+    @property
+    def is_current(self) -> bool:
+        metadata = self.body["metadata"]
+        lag = metadata["generation"] - self.status.get("observedGeneration", -1)
+        # A deletion counts as a generation, and changes no result.
+        return bool(lag == 0 or (lag == 1 and "deletionTimestamp" in metadata and self.status["phase"] in _FINAL))
+
+    @property
+    def phase(self) -> str:
+        return str(self.status["phase"] if self.is_current else Phase.PENDING if not self.is_observed else "Unknown")
+
+    @property
+    def reason(self) -> str:
+        return str(self.status.get("reason", "") if self.is_current else STALE if self.is_observed else NOT_OBSERVED)
+
+    @property
+    def message(self) -> str:
+        if self.is_current:
+            return str(self.status.get("message", ""))
+        if not self.is_observed:
+            return "No operator has seen this job yet, so nothing has been submitted."
+        return (
+            f"The spec is at generation {self.body['metadata']['generation']}, and the operator has seen only "
+            f"{self.status['observedGeneration']}. The job was then {self.status['phase']}."
+        )
+
+    @property
+    def is_finished(self) -> bool:
+        return self.phase in _FINAL
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.phase == Phase.SUCCEEDED
+
+    @property
+    def is_well(self) -> bool:
+        return self.reason in (Reason.RUNNING, Reason.SUCCEEDED)
+
+    @property
+    def run(self) -> str | None:
+        """The run that the spec describes, which is ahead of `status.run` until the run before it has stopped."""
+        installation = self.status.get("installation")
+        return identity_of(installation, self.body["metadata"], self.body["spec"]).run if installation else None
+
+    @property
+    def has_run_ended(self) -> bool:
+        """Holds even for a stale status, since no edit restarts a run."""
+        return self.status.get("phase") in _FINAL and self.status.get("run") == self.run

@@ -1,0 +1,124 @@
+"""`dependsOn`: whether a run may have its first attempt."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from batchwarden.api import Body
+from batchwarden.api.job import Dependency
+from batchwarden.api.status import MetDependency
+from batchwarden.api.vocabulary import Phase, Reason
+from batchwarden.policy.admission.classes import Obstacle
+
+_MOST_NAMED = 5
+_LONGEST_CYCLE_SHOWN = 20
+
+
+@dataclass(frozen=True, slots=True)
+class DependencyStatus:
+    """What a job needs to know of one that it depends on."""
+
+    ending: str | None = None
+    """Its final reason, if its status is about its current spec."""
+    run_id: str | None = None
+    waits_for: tuple[str, ...] = ()
+    is_in_a_cycle: bool = False
+    """As its own status says. A change in this wakes its dependants, and so in turn every job of the cycle."""
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.ending == Reason.SUCCEEDED
+
+
+Dependencies = Mapping[str, DependencyStatus | None]
+"""By name. None for a job that doesn't exist."""
+
+
+def dependency_status(job: Body | None) -> DependencyStatus | None:
+    if job is None:
+        return None
+    metadata, spec, status = job["metadata"], job["spec"], job.get("status") or {}
+    is_current = status.get("observedGeneration") == metadata["generation"]
+    is_final = status.get("phase") in (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED)
+    # A job that is cancelled by its deletion may be about to be applied again.
+    if metadata.get("deletionTimestamp") and status.get("phase") != Phase.SUCCEEDED:
+        return None
+    has_begun = is_final or status.get("attempts")
+    return DependencyStatus(
+        ending=status["reason"] if is_final and is_current else None,
+        run_id=spec.get("runId"),
+        waits_for=() if has_begun else tuple(other["name"] for other in spec.get("dependsOn", ())),
+        is_in_a_cycle=status.get("reason") == Reason.DEPENDENCY_CYCLE,
+    )
+
+
+def dependency_field(name: str) -> str:
+    """For `status.reasonField`."""
+    return f"spec.dependsOn[name={name}]"
+
+
+def met_dependencies(
+    depends_on: Sequence[Dependency], others: Dependencies, remembered: Sequence[MetDependency]
+) -> list[MetDependency]:
+    """A success that was seen earlier counts if its object has gone, or if it is of the very run that is wanted."""
+    earlier = {met.name: met for met in remembered}
+    found = []
+    for wanted in depends_on:
+        other, memory = others.get(wanted.name), earlier.get(wanted.name)
+        if other and other.has_succeeded and wanted.run_id in (None, other.run_id):
+            found.append(MetDependency(name=wanted.name, run_id=other.run_id))
+        elif memory and wanted.run_id in (None, memory.run_id) and (other is None or wanted.run_id):
+            found.append(memory)
+    return found
+
+
+def check_dependencies(name: str, unmet: Sequence[Dependency], others: Dependencies, *, is_deleted: bool) -> Obstacle:
+    """Why the job called `name` can't start yet, or ever."""
+    for wanted in unmet:
+        other = others.get(wanted.name)
+        if other and other.ending and wanted.run_id in (None, other.run_id):
+            story = f"BatchJob {wanted.name}, which this one depends on, ended as {other.ending}."
+            return Obstacle(
+                Reason.DEPENDENCY_FAILED, f"{story} Mend it, then rerun both.", dependency_field(wanted.name)
+            )
+
+    # A cycle is not final, since it may last only while a sync applies the jobs one by one.
+    if cycle := _cycle(name, [wanted.name for wanted in unmet], others):
+        if len(cycle) > _LONGEST_CYCLE_SHOWN:
+            cycle[_LONGEST_CYCLE_SHOWN - 2 : -1] = ["..."]
+        story = f"These BatchJobs depend on each other: {' -> '.join(cycle)}. Remove one of the dependsOn entries."
+        return Obstacle(Reason.DEPENDENCY_CYCLE, story)
+
+    story = f"Waiting for {_listed(unmet)} to succeed."
+    missing = [wanted for wanted in unmet if others.get(wanted.name) is None]
+    if not missing:
+        return Obstacle(Reason.WAITING_FOR_DEPENDENCY, story)
+    if is_deleted:
+        story = f"Cancelled because the BatchJob was deleted, and can't finish without {_listed(missing)}."
+        return Obstacle(Reason.CANCELLED, story)
+    story += f" There is no BatchJob named {_listed(missing, runs=False)} in this namespace yet."
+    return Obstacle(Reason.DEPENDENCY_NOT_FOUND, story)
+
+
+def _listed(dependencies: Sequence[Dependency], *, runs: bool = True) -> str:
+    names = [f"{d.name} (at runId {d.run_id})" if d.run_id and runs else d.name for d in dependencies[:_MOST_NAMED]]
+    more = len(dependencies) - len(names)
+    return ", ".join(names) + (f" and {more} more" if more else "")
+
+
+def _cycle(start: str, first_steps: list[str], others: Dependencies) -> list[str] | None:
+    """The shortest way from `start` back to itself."""
+    came_from: dict[str, str] = {}
+    frontier = deque((start, name) for name in first_steps)
+    while frontier and start not in came_from:
+        origin, name = frontier.popleft()
+        if name not in came_from:
+            came_from[name] = origin
+            other = others.get(name)
+            frontier.extend((name, further) for further in (other.waits_for if other else ()))
+    if start not in came_from:
+        return None
+    path = [start, came_from[start]]
+    while path[-1] != start:
+        path.append(came_from[path[-1]])
+    return path[::-1]

@@ -1,0 +1,102 @@
+"""A class's `hold` and `limits`: how much of them an attempt requests, and whether it may be submitted now."""
+
+import math
+from typing import NamedTuple
+
+from batchwarden.api.candidate import Candidate
+from batchwarden.api.class_terms import Limits
+from batchwarden.api.job import BatchJobSpec
+from batchwarden.api.status import Attempt
+from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
+from batchwarden.api.vocabulary import Reason
+from batchwarden.machines.catalogue import Catalogue, bundled_catalogue, custom_machine
+from batchwarden.machines.quota import vm_cpus
+from batchwarden.policy.admission.classes import JobClass, Obstacle
+
+BATCH_DEFAULT_PARALLELISM = 1000
+# Where Batch picks the machine, a task's memory may call for more vCPUs than it asks for.
+_MOST_MIB_FOR_A_CPU = 8192
+
+
+class Request(NamedTuple):
+    jobs: int = 0
+    cpus: int = 0
+    gpus: int = 0
+
+    def plus(self, other: "Request", sign: int = 1) -> "Request":
+        return Request(*(mine + sign * theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+def check_hold(job_class: JobClass) -> Obstacle | None:
+    if not job_class.spec.hold:
+        return None
+    message = f"BatchJobClass {job_class.name} is on hold. Nothing is submitted until its spec.hold is false."
+    return Obstacle(Reason.CLASS_ON_HOLD, message)
+
+
+def check_limits(request: Request, taken: Request, job_class: JobClass, priority: int) -> Obstacle | None:
+    limits, name = job_class.spec.limits, job_class.name
+    most = ceilings(limits)
+    # A job that can never fit doesn't join the queue, where it would hold up every job behind it for good.
+    if limit := exceeded_limit(request, Request(), limits):
+        wanted = dict(zip(most, request, strict=True))[limit]
+        story = f"The job needs {wanted}, and limits.{limit} of BatchJobClass {name} is {most[limit]} in all."
+        return Obstacle(Reason.CLASS_LIMIT_TOO_LOW, f"{story} Ask for less, or have it raised.")
+    if limit := exceeded_limit(request, taken, limits):
+        story = f"Other jobs have, or are due, what limits.{limit} ({most[limit]}) of BatchJobClass {name} allows."
+        turn = f"This one waits its turn, by priority ({priority}) and then age."
+        return Obstacle(Reason.CLASS_LIMIT_REACHED, f"{story} {turn}")
+    return None
+
+
+def ceilings(limits: Limits) -> dict[str, float]:
+    named = {"activeJobs": limits.active_jobs, "cpus": limits.cpus, "gpus": limits.gpus}
+    return {name: math.inf if limit is None else limit for name, limit in named.items()}
+
+
+def exceeded_limit(request: Request, taken: Request, limits: Limits) -> str | None:
+    """A job is not held up by a lack of something that it doesn't use."""
+    for (name, limit), wanted, used in zip(ceilings(limits).items(), request, taken, strict=True):
+        if wanted and wanted + used > limit:
+            return name
+    return None
+
+
+def request_of(attempt: Attempt, spec: BatchJobSpec) -> Request:
+    vms = spec.nodes
+    if part := attempt.array:
+        tasks_at_once = min(part.parallelism or BATCH_DEFAULT_PARALLELISM, part.count)
+        vms = math.ceil(tasks_at_once / (part.tasks_per_vm or 1))
+    cpus = attempt.machine_cpus or _cpus(
+        attempt.candidate, parse_cpu_milli(attempt.cpu), parse_memory_mib(attempt.memory)
+    )
+    return Request(1, math.ceil(cpus * vms), (attempt.candidate.gpus or 0) * vms)
+
+
+def most_vms(candidate: Candidate, cpu_milli: int, memory_mib: int, limits: Limits) -> float:
+    """With the whole class to itself. It is infinite if nothing limits it."""
+    most = [math.inf]
+    if limits.cpus is not None and (vm_milli := math.ceil(_cpus(candidate, cpu_milli, memory_mib) * 1000)):
+        most.append(limits.cpus * 1000 // vm_milli)
+    if limits.gpus is not None and candidate.gpus:
+        most.append(limits.gpus // candidate.gpus)
+    return min(most)
+
+
+def _cpus(candidate: Candidate, cpu_milli: int, memory_mib: int) -> float:
+    machine = bundled_catalogue().machines.get(candidate.machine_type or "")
+    return machine.cpus if machine else vm_cpus(candidate, max(cpu_milli, memory_mib * 1000 // _MOST_MIB_FOR_A_CPU))
+
+
+def cpus_unless_bundled(candidate: Candidate, catalogue: Catalogue) -> int | None:
+    """An attempt records this, so that it can be counted later with no catalogue at hand."""
+    name = candidate.machine_type or ""
+    machine = None if name in bundled_catalogue().machines else catalogue.machines.get(name)
+    return int(machine.cpus) if machine else None
+
+
+def can_be_counted(candidate: Candidate, catalogue: Catalogue) -> bool:
+    name = candidate.machine_type
+    if name is None:
+        return True
+    return name in catalogue.machines or name in bundled_catalogue().machines or bool(custom_machine(name))

@@ -1,0 +1,109 @@
+"""Whether a spec can run at all, and whether its class allows it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from batchwarden.api.class_terms import Allow
+from batchwarden.api.job import BatchJobSpec
+from batchwarden.api.machine_choice import regions_wanted
+from batchwarden.api.ranges import rises_to_at_most
+from batchwarden.api.task import Task
+from batchwarden.api.vocabulary import DeletionPolicy, Reason, SpecField
+from batchwarden.policy.admission.classes import JobClass, Obstacle
+
+_LARGEST_ARRAY_TASK = 200_000
+_MOST_NAMED = 10
+
+
+class _Use(NamedTuple):
+    """Something that a job names, and the list in the class's `allow` that governs it."""
+
+    kind: str
+    names: list[str]
+    """It is allowed if any of these matches."""
+    setting: str
+    patterns: Sequence[str] | None
+    field: SpecField = SpecField.TASK
+
+    @property
+    def is_allowed(self) -> bool:
+        return self.patterns is None or any(fnmatchcase(name, p) for name in self.names for p in self.patterns)
+
+
+def check_terms(spec: BatchJobSpec, job_class: JobClass) -> Obstacle | None:
+    def not_allowed(what: str, field: SpecField) -> Obstacle:
+        return Obstacle(Reason.NOT_ALLOWED, f"BatchJobClass {job_class.name} does not {what}", field)
+
+    if flaw := check_spec(spec):
+        return flaw
+    allow, regions = job_class.spec.allow, job_class.regions
+    for use in (*_machines_named(spec, allow), *_named_by_task(spec.task, allow)):
+        if not use.is_allowed:
+            allowed = describe_allowed(use.setting, use.patterns or ())
+            return not_allowed(f"allow the {use.kind} {use.names[0]}. {allowed}", use.field)
+    if spec.task.uses_the_vm and not allow.host_scripts:
+        return not_allowed("allow scripts on the VM itself. Give every step an image.", SpecField.TASK)
+    if spec.deletion_policy is DeletionPolicy.ORPHAN and not job_class.spec.allow_orphan:
+        remedy = "Write Cancel or Finish, or have allowOrphan set."
+        return not_allowed(f"allow deletionPolicy: Orphan. {remedy}", SpecField.DELETION_POLICY)
+    if outside := sorted(set(regions_wanted(spec.machines, regions)) - set(regions)):
+        remedy = f"In spec.machines, choose regions from: {', '.join(regions)}."
+        return not_allowed(f"offer {', '.join(outside)}. {remedy}", SpecField.MACHINES)
+    return None
+
+
+def check_spec(spec: BatchJobSpec) -> Obstacle | None:
+    """What no class could run, and the API server can't tell."""
+    if spec.array and (size := task_bytes(spec)) > _LARGEST_ARRAY_TASK:
+        message = (
+            f"spec.task takes {size:,} bytes, and an array's may take {_LARGEST_ARRAY_TASK:,}, since its indexes need "
+            "the rest of the object and of each request. Move scripts and data into the image or a volume."
+        )
+        return Obstacle(Reason.INVALID_SPEC, message, SpecField.TASK)
+    if spec.array and not rises_to_at_most(spec.array.indexes or "", last := spec.array.count - 1):
+        message = f"In spec.array.indexes, write each index once, rising from 0 to {last}."
+        return Obstacle(Reason.INVALID_SPEC, message, SpecField.ARRAY_INDEXES)
+    return None
+
+
+def task_bytes(spec: BatchJobSpec) -> int:
+    """At least its size in the object, and about that in a request, where each step repeats some of it."""
+    task = spec.task
+    overridden = {variable.name for step in task.steps for variable in step.env}
+    repeated = [task.image, task.volumes, [variable for variable in task.env if variable.name in overridden]]
+    parts = [task, *[repeated] * len(task.steps)]
+    text = json.dumps(parts, default=lambda part: dict(part) if isinstance(part, BaseModel) else str(part))
+    # The API server writes each of these as six characters.
+    return len(text) + 5 * sum(map(text.count, "<>&"))
+
+
+def describe_allowed(setting: str, patterns: Sequence[str]) -> str:
+    shown = [*patterns[:_MOST_NAMED], "..."] if len(patterns) > _MOST_NAMED else patterns
+    return f"Its allow.{setting} has: {', '.join(shown)}." if patterns else f"Its allow.{setting} is empty."
+
+
+def _machines_named(spec: BatchJobSpec, allow: Allow) -> Iterator[_Use]:
+    for choice in spec.machines:
+        for name in choice.types or ():
+            if "*" not in name and "?" not in name:
+                yield _Use("machine type", [name], "machineTypes", allow.machine_types, SpecField.MACHINES)
+        if choice.reservation and choice.names_a_reservation:
+            yield _Use("reservation", [choice.reservation], "reservations", allow.reservations, SpecField.MACHINES)
+
+
+def _named_by_task(task: Task, allow: Allow) -> Iterator[_Use]:
+    for step in task.resolved_steps:
+        if step.image:
+            yield _Use("image", [step.image], "images", allow.images)
+    for volume in task.volumes:
+        if volume.gcs:
+            yield _Use("bucket", [volume.gcs.bucket], "buckets", allow.buckets)
+        if volume.nfs:
+            yield _Use("NFS server", [volume.nfs.server], "nfsServers", allow.nfs_servers)
+    for variable in (*task.env, *(variable for step in task.steps for variable in step.env)):
+        if version := variable.secret_manager:
+            yield _Use("secret", [version, version.rsplit("/", 2)[0]], "secrets", allow.secrets)

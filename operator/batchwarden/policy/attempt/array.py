@@ -1,0 +1,169 @@
+"""What is particular to an array's attempt: its counts while it runs, and the result of each index."""
+
+from datetime import timedelta
+
+from batchwarden.api.ranges import parse_ranges
+from batchwarden.api.status import ArrayPart, Attempt, Stopwatch, Verdict, Waiting
+from batchwarden.api.vocabulary import Cause, Phase, Reason
+from batchwarden.policy.actions import GetJob
+from batchwarden.policy.admission.classes import Obstacle
+from batchwarden.policy.attempt.inputs import retry_terms
+from batchwarden.policy.attempt.stop import stop
+from batchwarden.policy.diagnosis.array_tasks import ArrayTasks, TaskResult
+from batchwarden.policy.diagnosis.diagnosis import Diagnosis
+from batchwarden.policy.diagnosis.evidence import TaskFailure
+from batchwarden.policy.diagnosis.observation import Answer
+from batchwarden.policy.retry.budgets import IndexResult, is_task_failure
+from batchwarden.policy.retry.demand import next_cohort
+from batchwarden.policy.retry.indexes import Indexes, exceeds_max_failed, failure_verdict
+from batchwarden.policy.retry.results import AttemptResult, charge_indexes, sum_up
+from batchwarden.policy.retry.usage import Usage, read_ledger
+from batchwarden.policy.state import Result, RunState
+
+# Progress alone is written about this many times in a run, whatever its size.
+_PROGRESS_STEPS = 25
+_FEW_FAILURES = 500
+_FEW_TASKS = 4
+_TASK_LIST_TIMEOUT = timedelta(minutes=10)
+
+
+def follow_array(run: RunState, attempt: Attempt, answer: Answer, found: Diagnosis) -> Result:
+    """Mirrors a live job's counts, and stops it if too many indexes have failed. It may first need the tasks read."""
+    part, tasks = _part_and_tasks(attempt, found)
+    progress = tasks.succeeded + tasks.failed - part.succeeded - part.failed
+    is_worth_a_write = (
+        not found.task_running
+        or _has_changed_much(part.running, tasks.running)
+        or progress * _PROGRESS_STEPS >= run.status.tasks.total
+    )
+    # An index that Batch counts as failed may only be due a retry. To tell takes a ListTasks for every 500 tasks,
+    # so many failures are examined only each time that they have doubled.
+    is_worth_a_read = tasks.failed > 2 * part.examined or (
+        is_worth_a_write and part.examined < tasks.failed <= _FEW_FAILURES
+    )
+    may_be_over = exceeds_max_failed(Indexes.of(run.status), run.spec, more=max(0, tasks.failed - part.examined))
+
+    result = Result()
+    if (is_worth_a_read or may_be_over) and not (run.status.verdict or found.state.is_stopping):
+        if answer.may_be_stale:
+            return Result(GetJob(attempt.job))
+        is_worth_a_write |= _examine_failures(run, attempt, found, must_record=is_worth_a_read)
+        result = Result(retry=may_be_over and tasks.listed_failed < tasks.failed)
+    if is_worth_a_write:
+        part.running = tasks.running
+        part.succeeded, part.failed = max(tasks.succeeded, part.succeeded), max(tasks.failed, part.failed)
+    if not found.task_running:
+        _restart_wait_clock(run, attempt, tasks, ran_just_now=progress > 0)
+    return result
+
+
+def _has_changed_much(shown: int, running: int) -> bool:
+    if not shown:
+        return True
+    return abs(running - shown) >= _FEW_TASKS and not shown / 2 < running < shown * 2
+
+
+def _examine_failures(run: RunState, attempt: Attempt, found: Diagnosis, *, must_record: bool) -> bool:
+    """Finds the indexes that have failed for good so far. Returns whether it recorded them."""
+    part, tasks = _part_and_tasks(attempt, found)
+    result = _charge(run, attempt, found, tasks.results(attempt.stop_time))
+    indexes = Indexes.of(run.status).with_failures(result.failed_for_good)
+    is_over = exceeds_max_failed(indexes, run.spec)
+    if not (is_over or must_record):
+        return False
+    _store(run, indexes)
+    part.examined = max(part.examined, tasks.listed_failed)
+    if is_over:
+        stop(run, attempt, failure_verdict(indexes, run.spec, is_early=True))
+    return True
+
+
+def _restart_wait_clock(run: RunState, attempt: Attempt, tasks: ArrayTasks, *, ran_just_now: bool) -> None:
+    """Tasks may have run between two polls. The wait then counts from when the last one did."""
+    status, ran = run.status, run.now if ran_just_now else tasks.last_run_time
+    waiting_since = status.waiting.wait.since if status.waiting else None
+    if ran and waiting_since and waiting_since < min(ran, run.now):
+        status.waiting = Waiting(wait=Stopwatch(since=min(ran, run.now)))
+        status.blocked_by = attempt.blocked_time = None
+
+
+def wait_for_task_list(run: RunState, attempt: Attempt, found: Diagnosis) -> Result | None:
+    """Keeps a finished array's attempt open until Batch names every success, or one of them could be run again."""
+    part, tasks, status = attempt.array, found.array_tasks, run.status
+    if part is None or tasks is None or found.task_succeeded:
+        return None
+    is_whole = tasks.listed >= part.count or not found.task_ran
+    if is_whole and tasks.listed_succeeded >= max(tasks.succeeded, part.succeeded):
+        return None
+
+    run.start_wait_clock()
+    part.running = 0
+    status.verdict = run.required_end() or run.overdue()
+    story = f"Attempt {attempt.number} has ended, but Batch has not yet listed which indexes succeeded."
+    if not status.verdict:
+        run.hold(Obstacle(Reason.BATCH_UNAVAILABLE, story), Phase.WAITING)
+        return Result(retry=True)
+    # The run is ending, so nothing can be run again. The list is still worth a short wait, to record the successes.
+    give_up = (found.last_event_time or attempt.start_time) + _TASK_LIST_TIMEOUT
+    if run.now >= give_up:
+        return None
+    run.show(Phase.STOPPING, Reason.BATCH_UNAVAILABLE, f"{status.verdict.message} {story}")
+    return Result(wake_at=give_up, retry=True)
+
+
+def charge_array(run: RunState, attempt: Attempt, found: Diagnosis) -> IndexResult | None:
+    """Records the result of each index of a finished job. Returns a summary, if failed indexes are why it ended."""
+    part, tasks = _part_and_tasks(attempt, found)
+    result = _charge(run, attempt, found, _final_results(run, attempt, found))
+    _store(run, Indexes.of(run.status).with_result(result))
+    run.status.budgets_used = Usage.of_run(run.status).plus(result.charges).budgets_used
+    if tasks.were_cut_short:
+        run.status.siblings_are_stopped = True
+
+    succeeded, failed = len(result.succeeded), len(result.failed)
+    if found.task_ran and succeeded + failed > part.succeeded + part.failed:
+        # A try that Batch retried in place shows in no count, so a failure that is new to us may be old.
+        _restart_wait_clock(run, attempt, tasks, ran_just_now=succeeded > part.succeeded or not tasks.last_run_time)
+    part.succeeded, part.failed = succeeded, failed
+    return sum_up(result, attempt.number, part.count) if failed and found.cause is not Cause.CANCELLED else None
+
+
+def _final_results(run: RunState, attempt: Attempt, found: Diagnosis) -> dict[int, TaskResult]:
+    part, tasks = _part_and_tasks(attempt, found)
+    results = tasks.results(attempt.stop_time)
+    if found.task_succeeded:
+        return {n: TaskResult(True, results[n].failures if n in results else ()) for n in range(part.count)}
+    if found.cause is Cause.CANCELLED:
+        return results
+    if not is_task_failure(found, run.spec.retry):
+        return {number: result for number, result in results.items() if result.succeeded}
+    if any(result.succeeded or result.failures for result in results.values()):
+        return results
+    # Tasks ran and failed, and Batch names none. All that ran are charged, or this could repeat for ever.
+    failure = TaskFailure(found.cause or Cause.UNKNOWN, found.exit_code, None, found.message, None)
+    return dict.fromkeys(results.keys() & tasks.started or range(part.count), TaskResult(failures=(failure,)))
+
+
+def _charge(run: RunState, attempt: Attempt, found: Diagnosis, by_number: dict[int, TaskResult]) -> AttemptResult:
+    indexes = parse_ranges(attempt.array.indexes if attempt.array else None)
+    by_index = {indexes[number]: result for number, result in by_number.items()}
+    return charge_indexes(by_index, read_ledger(run.status.index_ledger), retry_terms(run, attempt, found))
+
+
+def give_up_next_cohort(run: RunState, verdict: Verdict) -> None:
+    """The indexes that were to go next fail with this verdict, and the others start with fresh clocks."""
+    indexes = Indexes.of(run.status)
+    _store(run, indexes.given_up(next_cohort(run.spec, indexes).indexes, verdict))
+    run.status.waiting = run.status.blocked_by = run.status.retry_time = None
+
+
+def _store(run: RunState, indexes: Indexes) -> None:
+    status = run.status
+    status.succeeded_indexes, status.failed_indexes = indexes.succeeded, indexes.failed
+    status.index_failures, status.index_ledger = list(indexes.failures) or None, indexes.ledger
+
+
+def _part_and_tasks(attempt: Attempt, found: Diagnosis) -> tuple[ArrayPart, ArrayTasks]:
+    assert attempt.array
+    assert found.array_tasks
+    return attempt.array, found.array_tasks

@@ -1,0 +1,151 @@
+"""Closing an attempt whose Batch job has ended or vanished, and setting the pause before the next."""
+
+from batchwarden.api.ranges import count_ranges
+from batchwarden.api.status import Attempt, Verdict
+from batchwarden.api.units import format_memory
+from batchwarden.api.vocabulary import AttemptState, Cause, Reason
+from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.attempt.array import charge_array
+from batchwarden.policy.attempt.inputs import refusal_of, retry_terms, situation_of
+from batchwarden.policy.attempt.record import add_refusal, clear_cause, end_attempt, set_cancelled, set_failure
+from batchwarden.policy.attempt.stop import stopped_from_outside
+from batchwarden.policy.attempt.wait import mirror_blocker
+from batchwarden.policy.diagnosis.diagnosis import LOST_VM, Diagnosis, Finding
+from batchwarden.policy.diagnosis.evidence import is_the_tasks_own_doing
+from batchwarden.policy.placement.choice import Choice, choose
+from batchwarden.policy.retry import backoff
+from batchwarden.policy.retry.budgets import IndexResult, charge, is_task_failure
+from batchwarden.policy.retry.demand import next_cohort
+from batchwarden.policy.retry.indexes import Indexes
+from batchwarden.policy.retry.usage import Usage
+from batchwarden.policy.state import Result, RunState
+
+
+def close_finished(run: RunState, attempt: Attempt, found: Diagnosis) -> Result:
+    """For a lone task, a gang and an array alike."""
+    part = attempt.array
+    failure = charge_array(run, attempt, found) if part else _charge_task(run, attempt, found)
+    has_succeeded = part.succeeded == part.count if part else bool(run.status.succeeded_indexes)
+    if has_succeeded:
+        clear_cause(attempt)
+        attempt.exit_code = 0
+        end_attempt(run, attempt, AttemptState.SUCCEEDED)
+    elif failure:
+        set_failure(attempt, failure)
+        attempt.charged_to, attempt.quota_metric = failure.charged_to, None
+        run.unblock()
+        end_attempt(run, attempt, AttemptState.FAILED)
+    elif found.cause is Cause.CANCELLED or _was_withdrawn(run, attempt, found):
+        if not attempt.stop_reason:
+            set_cancelled(attempt)
+            run.status.verdict = stopped_from_outside(attempt, deleted=False)
+        end_attempt(run, attempt, AttemptState.CANCELLED)
+    else:
+        set_failure(attempt, found)
+        end_attempt(run, attempt, AttemptState.FAILED)
+        if not run.status.verdict:  # no task is to blame, so the job lacked a machine
+            mirror_blocker(run, attempt, found)
+            _drop_candidate_or_end(run, attempt, found)
+    return Result()
+
+
+def _charge_task(run: RunState, attempt: Attempt, found: Diagnosis) -> IndexResult | None:
+    """Charges a lone task or a gang for its failure, if there is one that counts."""
+    status = run.status
+    if status.succeeded_indexes or status.verdict:
+        return None
+    failure: Finding | None = None
+    if _was_withdrawn(run, attempt, found):
+        failure = _failure_before_withdrawal(attempt, found.task_failure)
+    elif found.cause is not Cause.CANCELLED and is_task_failure(found, run.spec.retry):
+        failure = found
+    if failure is None:
+        return None
+    result = charge(failure, Usage.of_run(status), retry_terms(run, attempt, found))
+    status.budgets_used, status.verdict = result.usage.budgets_used, result.verdict
+    status.grown_memory = format_memory(result.usage.grown_memory_mib) if result.usage.grown_memory_mib else None
+    return result
+
+
+def _was_withdrawn(run: RunState, attempt: Attempt, found: Diagnosis) -> bool:
+    """Whether we stopped a lone task or a gang to make way for another attempt. Batch may report that as FAILED."""
+    if attempt.array or run.status.verdict or not attempt.stop_reason:
+        return False
+    return found.cause is Cause.CANCELLED or found.task_failure is not None
+
+
+def _failure_before_withdrawal(attempt: Attempt, failure: Finding | None) -> Finding | None:
+    """A withdrawal costs nothing, unless a task had failed by itself."""
+    if attempt.stop_reason != Reason.NODE_FAILED:
+        return failure if failure and is_the_tasks_own_doing(failure.cause, failure.exit_code) else None
+    # The failure that we stopped for stands, unless it has since turned out to follow from a lost VM.
+    if failure and failure.cause in LOST_VM:
+        came_before_the_stop = failure.since and attempt.stop_time and failure.since <= attempt.stop_time
+        if came_before_the_stop or failure.cause is Cause.PREEMPTED:
+            return failure
+    return Finding(attempt.cause, attempt.message or "", attempt.exit_code)
+
+
+def close_rejected(run: RunState, attempt: Attempt, refusal: Finding) -> Result:
+    set_failure(attempt, refusal)
+    end_attempt(run, attempt, AttemptState.REJECTED)
+    _drop_candidate_or_end(run, attempt, refusal)
+    return Result()
+
+
+def _drop_candidate_or_end(run: RunState, attempt: Attempt, found: Finding) -> None:
+    """Drops the candidate if another may fare better. Any other permanent error ends the run."""
+    if refusal := refusal_of(run, attempt, found):
+        add_refusal(run, refusal)
+    elif found.cause is Cause.MISCONFIGURED:
+        run.status.verdict = Verdict(reason=Reason.MISCONFIGURED, message=found.message)
+
+
+def close_lost(run: RunState, attempt: Attempt) -> Result:
+    has_succeeded = count_ranges(run.status.succeeded_indexes) >= run.spec.task_count
+    end_attempt(run, attempt, AttemptState.SUCCEEDED if has_succeeded else AttemptState.LOST)
+    run.status.verdict = run.status.verdict or stopped_from_outside(attempt, deleted=True)
+    return Result()
+
+
+def close_foreign(run: RunState, attempt: Attempt) -> Result:
+    end_attempt(run, attempt, AttemptState.REJECTED)
+    message = f"A Batch job named {attempt.job} exists but lacks this run's labels, so it is left alone."
+    run.status.verdict = run.status.verdict or Verdict(reason=Reason.MISCONFIGURED, message=message)
+    return Result()
+
+
+def schedule_retry(run: RunState, closed: Attempt) -> None:
+    """Sets `retryTime`, unless the next attempt may follow at once or there will be none."""
+    status = run.status
+    if status.verdict or status.earlier_jobs or not Indexes.of(status).unfinished(run.spec):
+        return
+    if closed.charged_to:
+        _back_off_after_failure(run, closed)
+    else:
+        _back_off_after_a_round(run, closed)
+
+
+def _back_off_after_failure(run: RunState, closed: Attempt) -> None:
+    charges = Usage.of_run(run.status).charges
+    if run.spec.array:
+        cohort = next_cohort(run.spec, Indexes.of(run.status))
+        if not any(cohort.most_used):  # the next indexes have never failed
+            return
+        charges = cohort.most_charges
+    # The clocks are kept, paused, so that the status shows the deadline that follows the backoff.
+    run.status.waiting = run.waiting
+    run.pause_clocks()
+    run.status.retry_time = run.now + backoff.pause(run.spec.retry.backoff, max(0, charges - 1), closed.job)
+
+
+def _back_off_after_a_round(run: RunState, closed: Attempt) -> None:
+    """No task failed. Another candidate is tried at once, until each has had its turn."""
+    run.start_wait_clock()
+    job_class = run.job.admission
+    choice = choose(situation_of(run, job_class, None)) if isinstance(job_class, JobClass) else None
+    if isinstance(choice, Choice) and not choice.starts_over:
+        return
+    pause = backoff.pause_between_rounds(run.spec.retry.backoff, run.waiting.resubmissions, closed.job)
+    run.status.retry_time = run.now + pause
+    run.waiting.resubmissions += 1

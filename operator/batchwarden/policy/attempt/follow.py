@@ -1,0 +1,134 @@
+"""Following an open attempt: what its Batch job's state calls for."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from batchwarden.api.status import Attempt
+from batchwarden.api.vocabulary import AttemptState, Phase, Reason
+from batchwarden.policy.actions import GetJob
+from batchwarden.policy.attempt.array import follow_array, wait_for_task_list
+from batchwarden.policy.attempt.close import close_finished, close_foreign, close_lost
+from batchwarden.policy.attempt.create import create_or_withdraw
+from batchwarden.policy.attempt.record import clear_cause, end_attempt, lift_refusals, set_failure
+from batchwarden.policy.attempt.stop import cancel, stop, stopped_from_outside, wait_until_readable
+from batchwarden.policy.attempt.wait import follow_waiting
+from batchwarden.policy.deadlines import timestamp
+from batchwarden.policy.diagnosis.diagnosis import Diagnosis
+from batchwarden.policy.diagnosis.observation import Answer, Source
+from batchwarden.policy.diagnosis.reports import JobState
+from batchwarden.policy.identity import PLACEHOLDER_LABEL
+from batchwarden.policy.retry.indexes import Indexes, describe_failed
+from batchwarden.policy.state import Result, RunState
+
+_LATE_CANCEL = timedelta(minutes=2)
+
+
+def follow(run: RunState, attempt: Attempt, answer: Answer | None) -> Result:
+    """The result counts only if the attempt is still open afterwards."""
+    new_verdict = None if run.status.verdict else run.required_end()
+    if answer is None or answer.name != attempt.job or (new_verdict and answer.may_be_stale):
+        return Result(GetJob(attempt.job))
+    found = answer.job
+    # A job that has already ended keeps its own result.
+    if new_verdict and not (found and found.finished):
+        stop(run, attempt, new_verdict)
+    if _switch_account(run, attempt, answer):
+        return Result(GetJob(attempt.job))
+
+    result = _follow_job(run, attempt, answer, found) if found else _follow_missing_job(run, attempt, answer)
+    # An adopted job may have ended weeks ago, and a stock-out that it met is as old.
+    if attempt.adopted and attempt.end_time and found and found.last_event_time:
+        attempt.end_time = min(attempt.end_time, found.last_event_time)
+    return result
+
+
+def _switch_account(run: RunState, attempt: Attempt, answer: Answer) -> bool:
+    """If the attempt's account is refused and its class now names another, that one takes over."""
+    job_class, is_refused = run.job.job_class, answer.failure and answer.failure.is_access_denied
+    if not (is_refused and job_class and job_class.spec.impersonate != attempt.impersonate):
+        return False
+    attempt.impersonate = job_class.spec.impersonate
+    return True
+
+
+def _follow_missing_job(run: RunState, attempt: Attempt, answer: Answer) -> Result:
+    if attempt.uid is None:
+        return create_or_withdraw(run, attempt, answer)
+    if answer.failure:
+        return wait_until_readable(run, attempt, answer.failure)
+    return close_lost(run, attempt)
+
+
+def _follow_job(run: RunState, attempt: Attempt, answer: Answer, found: Diagnosis) -> Result:
+    if attempt.uid not in (None, found.uid):
+        return close_lost(run, attempt)
+    if not run.job.identity.owns(found.labels):
+        return close_foreign(run, attempt)
+    if found.finished and answer.source in (Source.POLL, Source.CREATE):
+        return Result(GetJob(attempt.job))  # for its tasks
+
+    attempt.uid, attempt.class_settings = found.uid, None
+    # Whatever becomes of these says nothing about the task in the spec.
+    if PLACEHOLDER_LABEL in found.labels or run.is_superseded:
+        if not found.finished:
+            return _follow_live_job(run, attempt, answer, Diagnosis(state=found.state))
+        end_attempt(run, attempt, AttemptState.CANCELLED)
+        return Result()
+
+    _note_progress(run, attempt, found)
+    if found.finished:
+        return wait_for_task_list(run, attempt, found) or close_finished(run, attempt, found)
+    array = follow_array(run, attempt, answer, found) if attempt.array else Result()
+    if array.action:
+        return array
+    result = _follow_live_job(run, attempt, answer, found)
+    return replace(result, retry=result.retry or array.retry)
+
+
+def _note_progress(run: RunState, attempt: Attempt, found: Diagnosis) -> None:
+    status = run.status
+    if found.task_ran or found.finished:  # sooner, it would cost a status write of its own
+        attempt.machine_type = found.machine_type or attempt.machine_type
+    if found.task_succeeded and not attempt.array:
+        status.succeeded_indexes = run.job.every_node
+    if found.task_ran and not attempt.task_start_time:
+        attempt.task_start_time = found.task_start_time or run.now
+        attempt.blocked_time = attempt.quota_metric = status.waiting = status.blocked_by = None
+        if not attempt.stop_reason:
+            clear_cause(attempt)
+        lift_refusals(run, attempt.candidate)
+
+
+def _follow_live_job(run: RunState, attempt: Attempt, answer: Answer, found: Diagnosis) -> Result:
+    if found.state.is_stopping and not attempt.stop_reason:
+        stop(run, attempt, stopped_from_outside(attempt, deleted=found.state is JobState.DELETION_IN_PROGRESS))
+    may_go_on = not (run.status.verdict or found.state.is_stopping or attempt.stop_reason == Reason.NODE_FAILED)
+    if may_go_on and run.spec.gang and found.task_failure:
+        # The other nodes would wait at the barrier, and be billed, until their time limit.
+        if answer.may_be_stale:
+            return Result(GetJob(attempt.job))
+        set_failure(attempt, found.task_failure)
+        stop(run, attempt, Reason.NODE_FAILED)
+    elif may_go_on and (found.task_running or found.task_succeeded):
+        return _mirror_running(run, attempt)
+    return follow_waiting(run, attempt, answer, found) or cancel(run, attempt, answer)
+
+
+def _mirror_running(run: RunState, attempt: Attempt) -> Result:
+    run.status.waiting = run.status.blocked_by = None
+    attempt.state, attempt.blocked_time, attempt.quota_metric = AttemptState.RUNNING, None, None
+    machine = attempt.candidate.describe(run.spec.nodes, attempt.machine_type)
+    started = attempt.task_start_time or run.now
+    what = f" {attempt.array.count} indexes, each" if attempt.array else ""
+    story = f"Attempt {attempt.number} has run{what} on {machine} since {timestamp(started)}."
+    if run.status.failed_indexes:
+        story += f" So far, {describe_failed(Indexes.of(run.status), run.spec)}"
+    run.show_with_deadline(Phase.RUNNING, Reason.RUNNING, story)
+
+    # A job that starts during a failover is kept. For a while, a cancel that turns up may still be our own.
+    settled_at = max(started, attempt.stop_time or started) + _LATE_CANCEL
+    if attempt.stop_reason and run.now < settled_at:
+        return Result(wake_at=settled_at)
+    attempt.stop_reason = attempt.stop_time = None
+    clear_cause(attempt)
+    return Result()

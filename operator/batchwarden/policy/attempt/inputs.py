@@ -1,0 +1,87 @@
+"""Gathers from a run the frozen inputs that the rules for placement and retries take."""
+
+import re
+
+from batchwarden.api.job import Retry
+from batchwarden.api.ranges import first_index
+from batchwarden.api.status import Attempt, Refusal, Waiting
+from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
+from batchwarden.api.vocabulary import AttemptState, Provisioning, Reason
+from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.diagnosis.diagnosis import Diagnosis, Finding
+from batchwarden.policy.identity import BUDGETS_LABEL
+from batchwarden.policy.placement.choice import most_memory
+from batchwarden.policy.placement.refusals import refusal_in
+from batchwarden.policy.placement.situation import Previous, Situation
+from batchwarden.policy.retry.budgets import RetryTerms
+from batchwarden.policy.retry.demand import Demand, demand_of, next_cohort
+from batchwarden.policy.retry.indexes import Indexes
+from batchwarden.policy.retry.usage import UNUSED, Usage, read_ledger
+from batchwarden.policy.state import RunState
+
+_STOPS_THAT_BLAME_NO_CANDIDATE = (Reason.SUSPENDED, Reason.WITHDRAWN, Reason.CLASS_LIMIT_REACHED)
+_BUDGETS = re.compile(r"(?P<preemptions>\d+)-(?P<host_errors>\d+)-(?P<failures>\d+)")
+
+
+def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) -> Situation:
+    """For an open attempt, or with None for the next one."""
+    status, waiting = run.status, run.status.waiting or Waiting()
+    last, previous = attempt or status.last_attempt, None
+    if last and last.state is not AttemptState.SUCCEEDED:
+        is_worth_repeating = bool(last.charged_to) or last.stop_reason in _STOPS_THAT_BLAME_NO_CANDIDATE
+        previous = Previous(last.candidate, is_worth_repeating, last.quota_metric)
+    return Situation(
+        run.spec,
+        job_class,
+        run.snapshot,
+        _demand(run, attempt),
+        refusals=tuple(status.refusals),
+        submitted=attempt.candidate if attempt else None,
+        previous=previous,
+        tried=tuple(waiting.tried),
+        unreachable=tuple(waiting.unreachable),
+        blocked_since=status.blocked_by.since if status.blocked_by else run.now,
+    )
+
+
+def _demand(run: RunState, attempt: Attempt | None) -> Demand:
+    if not run.spec.array:
+        return demand_of(run.spec, Usage.of_run(run.status))
+    if attempt and attempt.array and attempt.array.indexes:  # they all have the same
+        usage = read_ledger(run.status.index_ledger).get(first_index(attempt.array.indexes), UNUSED)
+        return demand_of(run.spec, usage)
+    return next_cohort(run.spec, Indexes.of(run.status)).demand
+
+
+def deadline_is_for_some_indexes_only(run: RunState, attempt: Attempt | None) -> bool:
+    """Indexes that need another machine than they began on fail alone at a waiting deadline, and the others go on."""
+    spec, deadline, indexes = run.spec, run.deadline, Indexes.of(run.status)
+    if not spec.array or deadline is None or deadline.setting == "total" or _demand(run, attempt) == demand_of(spec):
+        return False
+    waiting = attempt.array.count if attempt and attempt.array else len(next_cohort(spec, indexes).indexes)
+    return waiting < indexes.unfinished(spec)
+
+
+def refusal_of(run: RunState, attempt: Attempt, found: Finding) -> Refusal | None:
+    return refusal_in(found, attempt.candidate, parse_cpu_milli(attempt.cpu), run.spec)
+
+
+def retry_terms(run: RunState, attempt: Attempt, found: Diagnosis) -> RetryTerms:
+    spec, admission = run.spec, run.job.admission
+    # A "preemption" elsewhere than on Spot, by an exitCodes rule, has no fallback.
+    has_fallback = any(choice.provisioning is not Provisioning.SPOT for choice in spec.machines)
+    can_leave_spot = attempt.provisioning is Provisioning.SPOT and has_fallback
+    most, most_off_spot = None, None
+    if spec.retry.grow_memory and isinstance(admission, JobClass):
+        situation = situation_of(run, admission, attempt)
+        most, most_off_spot = most_memory(situation, may_use_spot=True), most_memory(situation, may_use_spot=False)
+    retry = _with_budgets_of_its_time(spec.retry, found)
+    return RetryTerms(retry, attempt.number, parse_memory_mib(attempt.memory), can_leave_spot, most, most_off_spot)
+
+
+def _with_budgets_of_its_time(retry: Retry, found: Diagnosis) -> Retry:
+    """A job that is adopted after its end is judged as it was then, so that a raised budget revives no run."""
+    match = _BUDGETS.fullmatch(found.labels.get(BUDGETS_LABEL, ""))
+    if not (match and found.request and found.finished):
+        return retry
+    return retry.model_copy(update={name: int(count) for name, count in match.groupdict().items()})

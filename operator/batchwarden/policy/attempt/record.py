@@ -1,0 +1,63 @@
+"""The changes that any step may make to an attempt's record. Its cause is set nowhere else."""
+
+from batchwarden.api.candidate import Candidate
+from batchwarden.api.status import MAX_ATTEMPTS_KEPT, Attempt, ClassTerms, PinnedClass, Refusal
+from batchwarden.api.vocabulary import AttemptState, Cause, Reason
+from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.diagnosis.diagnosis import Finding
+from batchwarden.policy.placement.refusals import rules_out
+from batchwarden.policy.retry.budgets import IndexResult
+from batchwarden.policy.state import RunState
+
+_LONGEST_KEPT_INDEXES = 1000
+
+
+def pin_class(run: RunState, job_class: JobClass) -> None:
+    spec = job_class.spec
+    run.status.job_class = PinnedClass(name=job_class.name, project=spec.project)
+    terms = ClassTerms(defaults=spec.defaults.written or None, allow_orphan=spec.allow_orphan or None)
+    run.status.class_terms = terms if terms != ClassTerms() else None
+
+
+def open_attempt(run: RunState, attempt: Attempt) -> None:
+    run.status.attempts = [*run.status.attempts, attempt][-MAX_ATTEMPTS_KEPT:]
+    run.status.queued_for = None
+
+
+def end_attempt(run: RunState, attempt: Attempt, state: AttemptState) -> None:
+    attempt.state, attempt.end_time, attempt.class_settings = state, run.now, None
+    if part := attempt.array:
+        part.running = 0
+        if len(part.indexes or "") > _LONGEST_KEPT_INDEXES:
+            part.indexes = None
+
+
+def set_cause(attempt: Attempt, cause: Cause | None, message: str | None, quota_metric: str | None = None) -> None:
+    attempt.cause, attempt.message, attempt.quota_metric = cause, message, quota_metric
+
+
+def clear_cause(attempt: Attempt) -> None:
+    set_cause(attempt, None, None)
+
+
+def set_failure(attempt: Attempt, failure: Finding | IndexResult) -> None:
+    set_cause(attempt, failure.cause, failure.message, attempt.quota_metric)
+    attempt.exit_code = failure.exit_code
+
+
+def set_cancelled(attempt: Attempt) -> None:
+    set_cause(attempt, Cause.CANCELLED, attempt.message, attempt.quota_metric)
+
+
+def has_refusal(run: RunState, refusal: Refusal) -> bool:
+    return any((r.candidate, r.message) == (refusal.candidate, refusal.message) for r in run.status.refusals)
+
+
+def add_refusal(run: RunState, refusal: Refusal) -> None:
+    if not has_refusal(run, refusal):
+        generation = run.job.generation if refusal.reason is Reason.MISCONFIGURED else None
+        run.status.refusals.append(refusal.model_copy(update={"generation": generation}))
+
+
+def lift_refusals(run: RunState, candidate: Candidate) -> None:
+    run.status.refusals = [r for r in run.status.refusals if not rules_out(r, candidate, run.spec)]

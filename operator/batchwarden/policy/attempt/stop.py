@@ -1,0 +1,82 @@
+"""Stopping an attempt: the decision is stored first, then its job is cancelled, and only Batch can confirm the end."""
+
+from datetime import timedelta
+
+from batchwarden.api.status import Attempt, Verdict
+from batchwarden.api.vocabulary import AttemptState, Phase, Reason
+from batchwarden.policy.actions import CancelJob
+from batchwarden.policy.attempt.record import set_cancelled
+from batchwarden.policy.deadlines import timestamp
+from batchwarden.policy.diagnosis.observation import Answer, CallFailure, Source
+from batchwarden.policy.identity import JobName
+from batchwarden.policy.state import Result, RunState
+
+_SLOW_STOP = timedelta(minutes=10)
+_EXPLANATIONS: dict[str, str] = {
+    Reason.FAILING_OVER: "Moving to another candidate.",
+    Reason.SUSPENDED: "The job is suspended, so its waiting attempt is being withdrawn.",
+    Reason.WITHDRAWN: "An earlier attempt of this run was being cancelled.",
+    Reason.CLASS_LIMIT_REACHED: "The class's limits no longer have room for this attempt, so it is being withdrawn.",
+    Reason.GANG_INCOMPLETE: "Not every node was up within gang.assembleWithin, so all are being released.",
+    Reason.NODE_FAILED: "The gang can't go on without it, so the other nodes are being stopped.",
+}
+
+
+def stop(run: RunState, attempt: Attempt, why: Verdict | Reason) -> None:
+    """With a verdict, the run ends too. With a mere reason, the attempt makes way for another."""
+    verdict = run.status.verdict = why if isinstance(why, Verdict) else None
+    attempt.state = AttemptState.STOPPING
+    attempt.stop_reason = why.reason if isinstance(why, Verdict) else why
+    attempt.stop_time = attempt.stop_time or run.now
+    if verdict and verdict.reason is Reason.CANCELLED:
+        set_cancelled(attempt)
+    _show_stopping(run, attempt)
+
+
+def cancel(run: RunState, attempt: Attempt, answer: Answer) -> Result:
+    """Cancels the live job of an attempt that is being stopped, and waits for it to end."""
+    is_in_progress = answer.job is not None and answer.job.state.is_stopping
+    # A second cancel is an error while the first is in progress.
+    if not is_in_progress and answer.source is not Source.CANCEL:
+        return Result(CancelJob(attempt.job))
+    began, trouble = attempt.stop_time or run.now, None
+    if answer.failure and not is_in_progress:
+        trouble = run.note_failed_call(answer.failure).message
+    elif run.now >= began + _SLOW_STOP:
+        trouble = f"Batch has not confirmed the stop that began at {timestamp(began)}."
+    _show_stopping(run, attempt, trouble)
+    return Result(wake_at=began + _SLOW_STOP, retry=not is_in_progress)
+
+
+def wait_until_readable(run: RunState, attempt: Attempt, failure: CallFailure) -> Result:
+    """Batch can't be read. The attempt may be running, so it is neither closed nor timed out."""
+    obstacle, status = run.note_failed_call(failure), run.status
+    is_suspended = run.spec.suspend and attempt.stop_reason
+    if not (status.phase is Phase.RUNNING or status.verdict or is_suspended):
+        run.start_wait_clock()
+    if attempt.stop_reason:
+        _show_stopping(run, attempt, trouble=obstacle.message)
+    else:
+        story = f"Attempt {attempt.number} may be running, so its waiting deadlines wait until Batch can be read."
+        run.show(status.phase, obstacle.reason, f"{story} {obstacle.message}")
+    return Result(retry=True)
+
+
+def stopped_from_outside(attempt: Attempt, *, deleted: bool) -> Verdict:
+    job_id = JobName.parse(attempt.job).job_id
+    if deleted:
+        message = f"Batch job {job_id} was deleted from outside before its result was known, so it is not run again."
+        return Verdict(reason=Reason.BATCH_JOB_LOST, message=message)
+    return Verdict(reason=Reason.CANCELLED, message=f"Batch job {job_id} was cancelled from outside.")
+
+
+def _show_stopping(run: RunState, attempt: Attempt, trouble: str | None = None) -> None:
+    reason = str(attempt.stop_reason)
+    if verdict := run.status.verdict:
+        phase, why = Phase.STOPPING, verdict.message
+    else:
+        phase, why = Phase.WAITING, f"{attempt.message or ''} {_EXPLANATIONS[reason]}".lstrip()
+    if trouble:
+        run.show(phase, Reason.STOP_UNCONFIRMED, f"{why} Attempt {attempt.number} may still be running. {trouble}")
+    else:
+        run.show(phase, reason, f"{why} Waiting for Batch to confirm that attempt {attempt.number} has stopped.")

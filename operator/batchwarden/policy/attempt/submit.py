@@ -1,0 +1,239 @@
+"""A run with no open attempt: end it, keep it waiting, or record its next attempt."""
+
+from datetime import timedelta
+
+from batchwarden.api.candidate import Candidate
+from batchwarden.api.status import Attempt, QueuedFor, Verdict
+from batchwarden.api.units import format_cpu, format_memory
+from batchwarden.api.vocabulary import AttemptState, Phase, Reason
+from batchwarden.policy.actions import CreateJob, GetJob
+from batchwarden.policy.admission.classes import JobClass, Obstacle
+from batchwarden.policy.admission.dependencies import check_dependencies, met_dependencies
+from batchwarden.policy.admission.limits import check_hold, check_limits, cpus_unless_bundled, request_of
+from batchwarden.policy.attempt.adopt import adopt, run_id_reused
+from batchwarden.policy.attempt.array import give_up_next_cohort
+from batchwarden.policy.attempt.inputs import deadline_is_for_some_indexes_only, situation_of
+from batchwarden.policy.attempt.record import lift_refusals, open_attempt, pin_class
+from batchwarden.policy.deadlines import is_blocked_by_batch, is_held, timestamp
+from batchwarden.policy.diagnosis.observation import Answer, CallFailure, FailureKind
+from batchwarden.policy.placement.array_part import plan_part
+from batchwarden.policy.placement.choice import Choice, NoCandidate, candidate_timeout, choose
+from batchwarden.policy.placement.gang_quota import gang_shortage
+from batchwarden.policy.placement.refusals import refusal_against
+from batchwarden.policy.placement.situation import Situation
+from batchwarden.policy.retry.budgets import describe_charge
+from batchwarden.policy.retry.demand import next_cohort
+from batchwarden.policy.retry.indexes import Indexes, array_verdict
+from batchwarden.policy.retry.usage import Usage
+from batchwarden.policy.state import Result, RunState
+
+_SHORTEST_TURN_FOR_A_REGION = timedelta(seconds=1)
+_SUSPENDED = Obstacle(Reason.SUSPENDED, "No attempt starts until spec.suspend is false.")
+_LOST_ATTEMPTS = (
+    "This run's first Batch jobs have expired or been deleted, so it isn't known which of its other indexes succeeded. "
+    "None is run again; to run them, write a new runId."
+)
+
+
+def submit_next(run: RunState, answer: Answer | None) -> Result:
+    queued_for, run.status.queued_for = run.status.queued_for, None
+    result = _admit(run, answer)
+    if isinstance(result.action, GetJob):  # it keeps its place in the class's queue while Batch is asked
+        run.status.queued_for = queued_for
+    return result
+
+
+def _admit(run: RunState, answer: Answer | None) -> Result:
+    """May there be another attempt?"""
+    if verdict := _verdict_on_the_work(run) or run.required_end():
+        return run.finish(verdict)
+    if run.status.has_lost_attempts:
+        return run.finish(Verdict(reason=Reason.BATCH_JOB_LOST, message=_LOST_ATTEMPTS))
+
+    admission, dependencies = run.job.admission, _check_dependencies(run)
+    if run.spec.suspend:
+        return run.wait_for(_SUSPENDED)
+    # What can never run is said at once, not after its dependencies have been paid for.
+    if isinstance(admission, Obstacle) and admission.is_final:
+        return run.finish(admission.verdict)
+    if dependencies:
+        return run.wait_for(dependencies)
+    if isinstance(admission, Obstacle):
+        return _wait_out_backoff(run) or _hold(run, admission, retry=False)
+    if on_hold := check_hold(admission):
+        return run.wait_for(on_hold)
+    return _place(run, admission, answer)
+
+
+def _verdict_on_the_work(run: RunState) -> Verdict | None:
+    """None while there is more to run."""
+    status = run.status
+    if run.spec.array:
+        attempts = status.last_attempt.number if status.last_attempt else 0
+        return array_verdict(Indexes.of(status), run.spec, attempts, status.verdict)
+    if not status.succeeded_indexes:
+        return None
+    message = f"The {'gang' if run.spec.gang else 'task'} succeeded in attempt {status.attempts[-1].number}."
+    if status.verdict:
+        message += " It finished before the stop took effect."
+    return Verdict(reason=Reason.SUCCEEDED, message=message)
+
+
+def _check_dependencies(run: RunState) -> Obstacle | None:
+    """A success is stored as soon as it is seen, since the object may be deleted before the others are done."""
+    job, others = run.job, run.snapshot.dependencies
+    if not job.awaits_dependencies:
+        return None
+    met = met_dependencies(job.spec.depends_on, others, run.status.met_dependencies or ())
+    run.status.met_dependencies = met or None
+    met_names = {dependency.name for dependency in met}
+    unmet = [wanted for wanted in job.spec.depends_on if wanted.name not in met_names]
+    return check_dependencies(job.identity.name, unmet, others, is_deleted=job.is_deleted) if unmet else None
+
+
+def _hold(run: RunState, obstacle: Obstacle, *, retry: bool) -> Result:
+    run.hold(obstacle)
+    return Result(retry=retry)
+
+
+def _place(run: RunState, job_class: JobClass, answer: Answer | None) -> Result:
+    """Is there a candidate for it?"""
+    situation = situation_of(run, job_class, None)
+    choice = choose(situation)
+    if isinstance(choice, Obstacle):  # nothing wakes the job when a catalogue can be read again
+        return _wait_out_backoff(run) or _hold(run, choice, retry=True)
+
+    if isinstance(choice, NoCandidate) and situation.is_for_some_indexes_only:
+        give_up_next_cohort(run, choice.verdict)
+        return _admit(run, answer)
+    if deadline_is_for_some_indexes_only(run, None) and (verdict := run.overdue()):
+        give_up_next_cohort(run, verdict)
+        return _admit(run, answer)
+    if isinstance(choice, NoCandidate):
+        run.status.blocked_by = choice.blocker
+        return run.finish(choice.verdict)
+    return _wait_out_backoff(run) or _take_turn(run, situation, choice, answer)
+
+
+def _wait_out_backoff(run: RunState) -> Result | None:
+    """None if the run is neither backing off nor out of time."""
+    status = run.status
+    if status.retry_time and status.retry_time <= run.now:
+        status.retry_time = None
+    if is_held(status):  # it has just been released
+        run.unblock()
+    is_pause_after_failure = status.retry_time and status.attempts[-1].charged_to
+    if not is_pause_after_failure:
+        run.start_wait_clock()
+    if verdict := run.overdue():
+        return run.finish(verdict)
+    if not status.retry_time:
+        return None
+
+    last = status.attempts[-1]
+    if run.spec.array:
+        cost = f"{Indexes.of(status).unfinished(run.spec)} of {run.spec.task_count} indexes left"
+    else:
+        cost = describe_charge(last.charged_to, Usage.of_run(status), run.spec.retry)
+    plan = f"Attempt {last.number + 1} follows at {timestamp(status.retry_time)} ({cost})."
+    run.show_with_deadline(Phase.PENDING, Reason.BACKING_OFF, f"{last.message or ''} {plan}".lstrip())
+    return Result(wake_at=status.retry_time)
+
+
+def _take_turn(run: RunState, situation: Situation, choice: Choice, answer: Answer | None) -> Result:
+    """Do the class's limits have room for it, and for a gang, the quota too?"""
+    attempt = _plan(run, situation, choice.options[0])
+    if queued := _wait_in_class_queue(run, situation.job_class, attempt):
+        return queued
+    # A lone VM can queue in Batch for free. A gang that did so would hold some VMs and wait for the rest.
+    if not run.spec.gang or not (shortage := gang_shortage(situation, attempt.candidate, run.now)):
+        return _record(run, situation, choice, attempt, answer)
+
+    since = run.block(shortage).since
+    others, timeout = choice.options[1:], candidate_timeout(attempt.candidate, run.spec.timeouts)
+    move_at = since + timeout if others and timeout is not None else None
+    for other in others if move_at and move_at <= run.now else ():
+        if not gang_shortage(situation, other, run.now):
+            attempt = _plan(run, situation, other)
+            queued = _wait_in_class_queue(run, situation.job_class, attempt)
+            return queued or _record(run, situation, choice, attempt, answer)
+    run.show_with_deadline(Phase.PENDING, shortage.cause, f"{shortage.message} No VM is created until it has.")
+    return Result(wake_at=move_at, retry=True)
+
+
+def _wait_in_class_queue(run: RunState, job_class: JobClass, attempt: Attempt) -> Result | None:
+    request = request_of(attempt, run.spec)
+    obstacle = check_limits(request, run.snapshot.class_taken, job_class, run.spec.priority)
+    if obstacle and obstacle.reason is Reason.CLASS_LIMIT_REACHED:
+        run.status.queued_for = QueuedFor(cpus=request.cpus, gpus=request.gpus)
+    return run.wait_for(obstacle) if obstacle else None
+
+
+def _plan(run: RunState, situation: Situation, candidate: Candidate) -> Attempt:
+    last, job_class = run.status.last_attempt, situation.job_class.spec
+    number = last.number + 1 if last else 1
+    catalogue, part = run.snapshot.catalogue(candidate.region), None
+    if run.spec.array:
+        indexes = Indexes.of(run.status)
+        cohort = next_cohort(run.spec, indexes)
+        part = plan_part(situation, candidate, cohort, siblings_are_stopped=indexes.siblings_are_stopped)
+    return Attempt(
+        number=number,
+        job=run.job.identity.job_name(job_class.project, candidate.region, number),
+        state=AttemptState.CREATING,
+        region=candidate.region,
+        machine_type=candidate.machine_type,
+        provisioning=candidate.provisioning,
+        candidate=candidate,
+        catalogue=catalogue.source,
+        cpu=format_cpu(run.spec.task.cpu_milli),
+        machine_cpus=cpus_unless_bundled(candidate, catalogue),
+        memory=format_memory(situation.demand.memory_mib),
+        array=part,
+        impersonate=job_class.impersonate,
+        start_time=run.now,
+    )
+
+
+def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attempt, answer: Answer | None) -> Result:
+    """Only Batch can close a recorded attempt, so none is recorded until Batch has just answered a read for it.
+
+    A job in a project that can't be reached can then still be cancelled, deleted and timed out.
+    """
+    if answer is None or answer.name != attempt.job:
+        return Result(GetJob(attempt.job))
+    if answer.failure and answer.failure.kind is not FailureKind.REJECTED:
+        return _on_unreachable(run, choice, attempt.region, answer.failure)
+    pin_class(run, situation.job_class)
+
+    # The search for earlier jobs can miss one that was created moments before.
+    found, identity = answer.job, run.job.identity
+    if found and identity.definition and identity.owns(found.labels):
+        if adopt(run, attempt.job, found):
+            return Result(GetJob(attempt.job))
+        return run.finish(run_id_reused(run.spec, attempt.job, is_live=not found.finished))
+
+    last, candidate = run.status.last_attempt, attempt.candidate
+    if not refusal_against(situation, candidate):
+        lift_refusals(run, candidate)  # any limit that Batch once named has been raised since
+    # A shortage is taken to last while the same thing is asked for again.
+    if not (last and last.candidate == candidate and is_blocked_by_batch(run.status)):
+        run.unblock()
+    attempt.class_settings = situation.job_class.settings_in(attempt.region)
+    open_attempt(run, attempt)
+    run.waiting.tried = list(choice.tried)
+    message = f"Submitting attempt {attempt.number}, for {candidate.describe(run.spec.nodes)}."
+    run.show_with_deadline(Phase.PENDING, Reason.SUBMITTING, message)
+    return Result(CreateJob(attempt, attempt.class_settings))
+
+
+def _on_unreachable(run: RunState, choice: Choice, region: str, failure: CallFailure) -> Result:
+    """The trouble may be one region's. With nothing recorded, another can safely have its turn."""
+    blocker = run.hold(run.note_failed_call(failure))
+    regions = {option.region for option in choice.options}
+    move_at = blocker.since + max(run.spec.timeouts.candidate, _SHORTEST_TURN_FOR_A_REGION)
+    if len(regions) > 1 and move_at <= run.now:
+        passed = {*run.waiting.unreachable, region}
+        run.waiting.unreachable = [region] if regions <= passed else sorted(passed)
+        run.status.blocked_by = blocker.model_copy(update={"since": run.now})
+    return Result(wake_at=move_at, retry=True)

@@ -1,0 +1,1 @@
+"""From what Batch says about a job, to a cause."""

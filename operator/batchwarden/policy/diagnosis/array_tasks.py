@@ -1,0 +1,163 @@
+"""Reads an array's Batch job task by task: which succeeded, which failed, and which were only cut short."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from batchwarden.api.status import ArrayPart
+from batchwarden.api.vocabulary import Cause
+from batchwarden.policy.diagnosis import wording
+from batchwarden.policy.diagnosis.evidence import (
+    SIGKILL,
+    SIGTERM,
+    TaskFailure,
+    cancel_time,
+    failures_in,
+    gather,
+    is_the_tasks_own_doing,
+)
+from batchwarden.policy.diagnosis.reports import JobReport, JobState, StatusEvent, TaskReport
+
+
+@dataclass(frozen=True, slots=True)
+class TaskResult:
+    succeeded: bool = False
+    failures: tuple[TaskFailure, ...] = ()
+    """Its failed tries, oldest first, less any that a stop may have caused."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Task:
+    state: str
+    failures: tuple[TaskFailure, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ArrayTasks:
+    """Tasks go by Batch's own numbers, which count from 0 in each job."""
+
+    running: int
+    """With `succeeded` and `failed`, the job's own counts."""
+    succeeded: int
+    failed: int
+    listed: int
+    """With `listed_succeeded` and `listed_failed`, how many tasks were read. That may be some, all or none."""
+    listed_succeeded: int
+    listed_failed: int
+    started: frozenset[int | None]
+    """The tasks that have run without succeeding."""
+    last_run_time: datetime | None
+    """When one of those was last seen to run."""
+    were_cut_short: bool
+    """Whether the job failed for one task's sake, and ended others that had not failed by themselves."""
+    _tasks: Mapping[int, _Task]
+    _blamed: TaskFailure | None
+    """The failure that the job's own status quotes."""
+    _is_cancelled: bool
+    _cancel_time: datetime | None
+    _retries_in_place: int
+    _retries_any_failure: bool
+
+    @classmethod
+    def of(cls, job: JobReport, part: ArrayPart) -> "ArrayTasks":
+        blamed = next(iter(gather(replace(job, tasks=()), nodes=1).failures), None)
+        runs = [
+            (task.index, event.time)
+            for task in job.tasks
+            if task.state != "SUCCEEDED"
+            for event in task.events
+            if _shows_running(event)
+        ]
+        running_now = {task.index for task in job.tasks if task.state == "RUNNING"}
+        return cls(
+            running=job.counts.get("RUNNING", 0),
+            succeeded=job.counts.get("SUCCEEDED", 0),
+            failed=job.counts.get("FAILED", 0),
+            listed=len(job.tasks),
+            listed_succeeded=sum(task.state == "SUCCEEDED" for task in job.tasks),
+            listed_failed=sum(task.state == "FAILED" for task in job.tasks),
+            started=frozenset(running_now | {number for number, _ in runs}),
+            last_run_time=max((time for _, time in runs if time), default=None),
+            were_cut_short=_were_cut_short(job, blamed),
+            _tasks=_read_tasks(job, part.count, blamed),
+            _blamed=blamed,
+            _is_cancelled=job.state is JobState.CANCELLED or job.state.is_stopping,
+            _cancel_time=cancel_time(job),
+            _retries_in_place=part.retries_in_place,
+            _retries_any_failure=bool(part.retries_any_failure),
+        )
+
+    def results(self, stop_time: datetime | None) -> dict[int, TaskResult]:
+        """`stop_time` stands in if Batch doesn't say when a cancel began."""
+        stopped = self._cancel_time or stop_time
+        return {number: self._result(task, stopped) for number, task in self._tasks.items()}
+
+    def _result(self, task: _Task, stopped: datetime | None) -> TaskResult:
+        """Batch may write several events for one try, so no more count than it was allowed to make."""
+        succeeded = task.state == "SUCCEEDED"
+        own = [failure for failure in task.failures if self._is_own_fault(failure, stopped)]
+        most_failed_tries = self._retries_in_place if succeeded else self._retries_in_place + 1
+        retried = [failure for failure in own if self._is_retried_in_place(failure)][:most_failed_tries]
+        if task.state != "FAILED":
+            return TaskResult(succeeded, tuple(retried))
+
+        # A failure that Batch doesn't retry ends the task, so only the last of those counts.
+        final = [failure for failure in own if not self._is_retried_in_place(failure)]
+        explained = [failure for failure in final if failure.is_explained]
+        if explained or retried:
+            final = explained
+        return TaskResult(failures=(*retried, *final[-1:]))
+
+    def _is_retried_in_place(self, failure: TaskFailure) -> bool:
+        return failure.is_explained if self._retries_any_failure else failure.cause is Cause.PREEMPTED
+
+    def _is_own_fault(self, failure: TaskFailure, stopped: datetime | None) -> bool:
+        """As opposed to the effect of a cancel, or of Batch ending the job for another task's failure."""
+        came_before_the_cancel = failure.time and stopped and failure.time < stopped
+        if self._is_cancelled and not came_before_the_cancel:
+            return is_the_tasks_own_doing(failure.cause, failure.exit_code)
+        if self._blamed and failure.index == self._blamed.index:
+            return True
+        if not failure.is_explained:
+            return False
+        if self.were_cut_short and failure.exit_code in (SIGKILL, SIGTERM):
+            blamed_time = self._blamed_time()
+            return bool(failure.time and blamed_time and failure.time <= blamed_time)
+        return True
+
+    def _blamed_time(self) -> datetime | None:
+        number = self._blamed.index if self._blamed else None
+        return self._tasks[number].failures[-1].time if number is not None and number in self._tasks else None
+
+
+def _read_tasks(job: JobReport, count: int, blamed: TaskFailure | None) -> dict[int, _Task]:
+    """The blamed task is among them even if it was not listed, or its own events don't say why it failed."""
+    tasks = {
+        task.index: _Task(task.state, failures_in(task))
+        for task in job.tasks
+        if task.index is not None and task.index < count
+    }
+    if blamed and blamed.index is not None and blamed.index < count:
+        task = tasks.get(blamed.index, _Task("FAILED", ()))
+        if not any(failure.is_explained for failure in task.failures):
+            tasks[blamed.index] = _Task(task.state, (blamed,))
+    return tasks
+
+
+def _were_cut_short(job: JobReport, blamed: TaskFailure | None) -> bool:
+    if job.state is not JobState.FAILED or blamed is None:
+        return False
+    others = (task for task in job.tasks if task.state != "SUCCEEDED" and task.index != blamed.index)
+    return not all(map(_failed_by_itself, others))
+
+
+def _failed_by_itself(task: TaskReport) -> bool:
+    if task.state != "FAILED":
+        return False
+    failures = failures_in(task)
+    return not failures or failures[-1].is_explained
+
+
+def _shows_running(event: StatusEvent) -> bool:
+    move = wording.task_move(event.text)
+    return "RUNNING" in (move.old, move.new) if move else event.task_state == "RUNNING"

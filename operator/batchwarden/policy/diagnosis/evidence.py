@@ -1,0 +1,194 @@
+"""Sorts a job's events and tasks into the few facts that a diagnosis rests on."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from batchwarden.api.vocabulary import Cause
+from batchwarden.policy.diagnosis import wording
+from batchwarden.policy.diagnosis.reports import JobReport, JobState, StatusEvent, TaskReport
+
+SIGKILL = 137
+SIGTERM = 143
+PREEMPTION_CODE = 50001
+UNRESPONSIVE_CODE = 50002
+
+_FIRST_RESERVED_CODE = 50000
+_CAUSE_OF_CODE = {
+    125: Cause.CONTAINER_START,
+    SIGKILL: Cause.OUT_OF_MEMORY,
+    PREEMPTION_CODE: Cause.PREEMPTED,
+    UNRESPONSIVE_CODE: Cause.UNRESPONSIVE,
+    50003: Cause.HOST_ERROR,
+    50004: Cause.UNRESPONSIVE,
+    50005: Cause.TIMEOUT,
+    50006: Cause.HOST_ERROR,
+}
+_ROUTINE = ("ASSIGNED", "RUNNING", "SUCCEEDED")
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True, slots=True)
+class TaskFailure:
+    cause: Cause
+    exit_code: int | None
+    index: int | None
+    text: str
+    time: datetime | None
+
+    @property
+    def is_explained(self) -> bool:
+        return self.exit_code is not None or self.cause is not Cause.UNKNOWN
+
+    @property
+    def proves_a_start(self) -> bool:
+        return self.cause is Cause.TIMEOUT or 0 < (self.exit_code or 0) < _FIRST_RESERVED_CODE
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something that Batch said about getting VMs."""
+
+    cause: Cause
+    text: str
+    time: datetime | None
+    cycle: int
+    """How many times the job had left the queue."""
+
+
+@dataclass(slots=True)
+class Evidence:
+    task_ran: bool = False
+    task_succeeded: bool = False
+    task_running: bool = False
+    has_vm: bool = False
+    task_start_time: datetime | None = None
+    scheduled_time: datetime | None = None
+    tasks_started: int = 0
+    failures: list[TaskFailure] = field(default_factory=list)
+    """The last failure of each task that failed for good."""
+    notices: list[Notice] = field(default_factory=list)
+    """Oldest first, less those that later progress has answered."""
+
+
+def gather(job: JobReport, nodes: int) -> Evidence:
+    states = {job.state.value, *(task.state for task in job.tasks), *(s for s, n in job.counts.items() if n)}
+    evidence = Evidence(task_ran="RUNNING" in states, task_succeeded="SUCCEEDED" in states)
+    quoted_failure = _read_job_events(job, evidence, is_gang=nodes > 1)
+    for task in job.tasks:
+        _read_task(task, evidence)
+
+    # The job quotes one task's failure. That task's own record is the better source, if it says why.
+    explained = {failure.index for failure in evidence.failures if failure.is_explained}
+    if quoted_failure and not (explained and quoted_failure.index in (None, *explained)):
+        evidence.failures.append(quoted_failure)
+    evidence.task_ran |= evidence.task_succeeded or any(f.proves_a_start for f in evidence.failures)
+
+    if not job.state.is_finished:
+        # A job stays RUNNING while its tasks wait for a lost VM to be replaced.
+        shown_running = job.counts.get("RUNNING") or any(task.state == "RUNNING" for task in job.tasks)
+        evidence.task_running = bool(shown_running or (job.state is JobState.RUNNING and not job.counts.get("PENDING")))
+        evidence.has_vm = evidence.task_running or bool(job.counts.get("ASSIGNED"))
+    if nodes > 1:
+        _require_every_node(job, nodes, evidence)
+    return evidence
+
+
+def _require_every_node(job: JobReport, nodes: int, evidence: Evidence) -> None:
+    """A node that is up only waits at the barrier, so what one task shows says nothing of the gang."""
+    counts = Counter([task.state for task in job.tasks] if len(job.tasks) >= nodes else job.counts)
+    # Counts need not add up, so a node is missing only where they say so.
+    missing = counts["PENDING"] + counts["FAILED"] + counts["UNEXECUTED"]
+    evidence.has_vm &= not missing
+    evidence.task_running &= not missing and not counts["ASSIGNED"]
+    # Only past the barrier can a node exit by itself. A cancel also gives exit codes, to those that it kills.
+    exited = (
+        job.state is not JobState.CANCELLED
+        and not job.state.is_stopping
+        and any(failure.proves_a_start and failure.cause is not Cause.TIMEOUT for failure in evidence.failures)
+    )
+    evidence.task_ran = evidence.task_running or evidence.task_succeeded or exited or evidence.tasks_started >= nodes
+    evidence.task_succeeded = job.state is JobState.SUCCEEDED or counts["SUCCEEDED"] >= nodes
+    if evidence.task_ran:
+        evidence.notices.clear()
+
+
+def _read_job_events(job: JobReport, evidence: Evidence, *, is_gang: bool) -> TaskFailure | None:
+    failure, cycle = None, 0
+    for event in _in_time_order(job.events):
+        job_move, text = wording.split_job_move(wording.plain(event.text))
+        task_move = wording.task_move(text)
+        for move in filter(None, (job_move, task_move)):
+            _note_move(move, event, evidence)
+            if move.new == JobState.RUNNING and not is_gang:
+                evidence.notices.clear()
+        if job_move and job_move.new == JobState.SCHEDULED:
+            cycle += 1
+            evidence.scheduled_time = evidence.scheduled_time or event.time
+            evidence.notices = [notice for notice in evidence.notices if not wording.is_quota_check(notice.text)]
+        if found := _failure_in(event, text, wording.task_index(text)):
+            failure = found
+        elif text and not task_move:
+            evidence.notices.append(Notice(wording.scheduling_cause(text), text, event.time, cycle))
+    return failure
+
+
+def _read_task(task: TaskReport, evidence: Evidence) -> None:
+    failure, started = None, task.state == "RUNNING"
+    for event in _in_time_order(task.events):
+        text = wording.plain(event.text)
+        if move := wording.task_move(text) or (event.task_state and wording.Move("", event.task_state)):
+            _note_move(move, event, evidence)
+            started |= "RUNNING" in (move.old, move.new)
+        failure = _failure_in(event, text, task.index) or failure
+    evidence.tasks_started += started
+    if failure and task.state == "FAILED":
+        evidence.failures.append(failure)
+
+
+def failures_in(task: TaskReport) -> tuple[TaskFailure, ...]:
+    """Every try that failed, oldest first."""
+    # An array has thousands of tasks, and most events are routine.
+    events = _in_time_order(event for event in task.events if event.exit_code or event.task_state not in _ROUTINE)
+    return tuple(filter(None, (_failure_in(event, wording.plain(event.text), task.index) for event in events)))
+
+
+def is_the_tasks_own_doing(cause: Cause | None, exit_code: int | None) -> bool:
+    """Whether a cancel can't have caused this failure. It can cause a signal, a lost VM or a failure with no code."""
+    return cause in (Cause.APPLICATION_ERROR, Cause.CONTAINER_START, Cause.TIMEOUT) and exit_code != SIGTERM
+
+
+def cancel_time(job: JobReport) -> datetime | None:
+    for event in job.events:
+        move, _ = wording.split_job_move(event.text)
+        if move and move.new == JobState.CANCELLATION_IN_PROGRESS:
+            return event.time
+    return None
+
+
+def _note_move(move: wording.Move, event: StatusEvent, evidence: Evidence) -> None:
+    evidence.task_ran |= "RUNNING" in (move.old, move.new)
+    evidence.task_succeeded |= move.new == "SUCCEEDED"
+    if move.new == "RUNNING" and evidence.task_start_time is None:
+        evidence.task_start_time = event.time
+
+
+def _failure_in(event: StatusEvent, text: str, index: int | None) -> TaskFailure | None:
+    code = event.exit_code or wording.exit_code(text)
+    if code:
+        fallback = Cause.APPLICATION_ERROR if code < _FIRST_RESERVED_CODE else Cause.UNKNOWN
+        return TaskFailure(_CAUSE_OF_CODE.get(code, fallback), code, index, text, event.time)
+    phrase, move = wording.failure_phrase(text), wording.task_move(text)
+    if phrase or event.task_state == "FAILED" or (move and move.new == "FAILED"):
+        return TaskFailure(phrase or Cause.UNKNOWN, None, index, text, event.time)
+    return None
+
+
+def _in_time_order(events: Iterable[StatusEvent]) -> list[StatusEvent]:
+    """Batch lists events in any order. One without a time stays behind its neighbour."""
+    timed, time = [], _NEVER
+    for event in events:
+        time = event.time or time
+        timed.append((time, event))
+    return [event for _, event in sorted(timed, key=lambda pair: pair[0])]

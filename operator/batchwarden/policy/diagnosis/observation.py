@@ -1,0 +1,86 @@
+"""The reply to a call to Batch: as it arrives, and as the rest of the policy sees it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+
+from batchwarden.api.status import ArrayPart
+from batchwarden.policy.diagnosis.diagnosis import Diagnosis, diagnose, diagnose_array
+from batchwarden.policy.diagnosis.reports import JobReport
+
+
+class Source(Enum):
+    """The call that was answered."""
+
+    POLL = auto()
+    """The poller's list, which may be stale and has no tasks."""
+    GET = auto()
+    LIST = auto()
+    CREATE = auto()
+    CANCEL = auto()
+
+
+class FailureKind(Enum):
+    TRANSIENT = auto()
+    """Try again. The call may or may not have taken effect."""
+    DENIED = auto()
+    """Refused until a person mends something outside the job."""
+    UNAUTHENTICATED = auto()
+    """Our credentials are at fault. That says nothing of what Google does with another request."""
+    REJECTED = auto()
+    """This request will never be accepted."""
+
+
+@dataclass(frozen=True, slots=True)
+class CallFailure:
+    kind: FailureKind
+    code: str
+    message: str
+
+    @property
+    def is_access_denied(self) -> bool:
+        return self.kind in (FailureKind.DENIED, FailureKind.UNAUTHENTICATED)
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """With neither `job` nor `failure`, Batch has said that there is no such job."""
+
+    name: str
+    """The job's; or for ListJobs, the project's."""
+    at: datetime
+    """When the call was made: the reply is at least this fresh."""
+    source: Source
+    job: JobReport | None = None
+    failure: CallFailure | None = None
+    listed: tuple[JobReport, ...] = ()
+    unreachable: tuple[str, ...] = ()
+    """The regions that ListJobs got no reply from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """An `Observation` whose jobs have been diagnosed."""
+
+    name: str
+    at: datetime
+    source: Source
+    job: Diagnosis | None = None
+    failure: CallFailure | None = None
+    listed: tuple[Diagnosis, ...] = ()
+    unreachable: tuple[str, ...] = ()
+
+    @property
+    def may_be_stale(self) -> bool:
+        """Nothing is stopped on the word of such an answer. GetJob must confirm it first."""
+        return self.source is Source.POLL
+
+
+def read_answer(seen: Observation, nodes: int, part: ArrayPart | None) -> Answer:
+    """`part` is the share of an array that the status records for the observed job, if any."""
+    job = None
+    if seen.job:
+        part = part or (seen.job.request.array if seen.job.request else None)
+        job = diagnose_array(seen.job, part) if part else diagnose(seen.job, nodes)
+    listed = tuple(diagnose(report, nodes) for report in seen.listed)
+    return Answer(seen.name, seen.at, seen.source, job, seen.failure, listed, seen.unreachable)

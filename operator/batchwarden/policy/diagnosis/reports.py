@@ -1,0 +1,74 @@
+"""What Batch says about a job, as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from batchwarden.api.status import ArrayPart
+from batchwarden.api.vocabulary import Provisioning
+
+
+class JobState(StrEnum):
+    STATE_UNSPECIFIED = "STATE_UNSPECIFIED"
+    QUEUED = "QUEUED"
+    SCHEDULED = "SCHEDULED"
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    DELETION_IN_PROGRESS = "DELETION_IN_PROGRESS"
+    CANCELLATION_IN_PROGRESS = "CANCELLATION_IN_PROGRESS"
+    CANCELLED = "CANCELLED"
+
+    @property
+    def is_finished(self) -> bool:
+        return self in (JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED)
+
+    @property
+    def is_stopping(self) -> bool:
+        return self in (JobState.CANCELLATION_IN_PROGRESS, JobState.DELETION_IN_PROGRESS)
+
+
+@dataclass(frozen=True, slots=True)
+class StatusEvent:
+    text: str
+    time: datetime | None = None
+    task_state: str | None = None
+    exit_code: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TaskReport:
+    index: int | None
+    state: str
+    events: tuple[StatusEvent, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class JobRequest:
+    """What a job was created with."""
+
+    created: datetime | None
+    machine_type: str | None
+    provisioning: Provisioning
+    gpu_type: str | None
+    gpus: int
+    cpu_milli: int
+    memory_mib: int
+    array: ArrayPart | None
+
+
+@dataclass(frozen=True, slots=True)
+class JobReport:
+    state: JobState
+    name: str = ""
+    uid: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    events: tuple[StatusEvent, ...] = ()
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """Tasks by state. Batch may leave it empty."""
+    machine_type: str | None = None
+    tasks: tuple[TaskReport, ...] = ()
+    """Some, all or none of the job's tasks."""
+    request: JobRequest | None = field(default=None, compare=False)
+    """Read only for a job that may have to be adopted."""

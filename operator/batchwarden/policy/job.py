@@ -1,0 +1,146 @@
+"""A BatchJob as the policy sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from pydantic import ValidationError
+
+from batchwarden.api import CANCEL_ANNOTATION, FINALIZER, Body
+from batchwarden.api.base import describe_errors
+from batchwarden.api.job import BatchJobSpec
+from batchwarden.api.status import BatchJobStatus, Verdict
+from batchwarden.api.vocabulary import DeletionPolicy, Reason
+from batchwarden.policy.admission.classes import Classes, JobClass, Obstacle, find_class
+from batchwarden.policy.admission.defaults import as_the_class_has_it, with_defaults
+from batchwarden.policy.admission.terms import check_terms
+from batchwarden.policy.gitops import tracking_mark
+from batchwarden.policy.identity import RunIdentity, identity_of
+
+
+@dataclass(frozen=True)
+class Job:
+    identity: RunIdentity
+    """That of the run which the status describes."""
+    generation: int
+    spec: BatchJobSpec
+    """With the class's defaults."""
+    status: BatchJobStatus
+    admission: JobClass | Obstacle
+    stop_request: Verdict | None
+    tracking_mark: tuple[str, str] | None = None
+    """With `ttlAfterFinished`: the GitOps tool that tracks the object, and the label or annotation that says so."""
+    created: str = ""
+    job_class: JobClass | None = None
+    """The class that takes the job's namespace, even if it doesn't allow the job."""
+    next_identity: RunIdentity | None = None
+    """Set while the spec describes a newer run than the status."""
+    deletion: DeletionPolicy | None = None
+    """Set once the object is being deleted. A policy that can't be honoured is Cancel."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.identity.namespace, self.identity.name
+
+    @property
+    def is_deleted(self) -> bool:
+        return self.deletion is not None
+
+    @property
+    def is_orphaned(self) -> bool:
+        """Even under Orphan, a stop is seen through. So is a creation, or the next object might not find the job."""
+        is_creating = (attempt := self.status.open_attempt) is not None and attempt.uid is None
+        return self.deletion is DeletionPolicy.ORPHAN and not (self.stop_request or self.status.verdict or is_creating)
+
+    @property
+    def awaits_dependencies(self) -> bool:
+        return bool(self.spec.depends_on) and not (self.status.attempts or self.status.phase.is_final)
+
+    @property
+    def every_node(self) -> str:
+        """The indexes of a lone task or a gang, as ranges."""
+        return f"0-{self.spec.nodes - 1}" if self.spec.gang else "0"
+
+    @property
+    def caller(self) -> str | None:
+        """The account to call Google as. An attempt keeps its own, so that it can be stopped without its class."""
+        if attempt := self.status.open_attempt:
+            return attempt.impersonate
+        return self.job_class.spec.impersonate if self.job_class else None
+
+    def expiry_time(self, completion_time: datetime | None) -> datetime | None:
+        """When `ttlAfterFinished` has the object deleted. It never does while a GitOps tool tracks the object."""
+        ttl = self.spec.ttl_after_finished
+        return completion_time + ttl if completion_time and ttl is not None and not self.tracking_mark else None
+
+
+def read_job(body: Body, installation: str, classes: Classes, *, is_namespace_ending: bool = False) -> Job:
+    metadata, status = body["metadata"], BatchJobStatus.model_validate(body.get("status") or {})
+    identity = newest = identity_of(installation, metadata, body["spec"])
+    # Two quick edits can bring back the old runId with a new task.
+    if status.run not in (None, newest.run) or status.definition not in (None, newest.definition):
+        identity = replace(newest, known_run=status.run)
+    spec, job_class, admission = _read_spec(body["spec"], identity.namespace, status, classes)
+    deletion = None
+    if metadata.get("deletionTimestamp"):
+        # Without the finalizer, which can't be added now, the object could vanish under a later attempt.
+        can_finish = FINALIZER in metadata.get("finalizers", ()) and not is_namespace_ending
+        terms = job_class.spec if job_class else status.class_terms
+        can_orphan = bool(terms and terms.allow_orphan and status.open_attempt)
+        is_possible = can_finish if spec.deletion_policy is DeletionPolicy.FINISH else can_orphan
+        deletion = spec.deletion_policy if is_possible else DeletionPolicy.CANCEL
+    return Job(
+        identity,
+        metadata["generation"],
+        spec,
+        status,
+        admission,
+        _stop_request(metadata, spec, identity, deletion),
+        tracking_mark=tracking_mark(metadata) if spec.ttl_after_finished is not None else None,
+        created=metadata.get("creationTimestamp", ""),
+        job_class=job_class,
+        next_identity=newest if identity.known_run else None,
+        deletion=deletion,
+    )
+
+
+def _read_spec(
+    written: Mapping[str, Any], namespace: str, status: BatchJobStatus, classes: Classes
+) -> tuple[BatchJobSpec, JobClass | None, JobClass | Obstacle]:
+    found = find_class(written.get("className"), namespace, status.job_class, classes)
+    job_class = found if isinstance(found, JobClass) else None
+    remembered = status.class_terms.defaults if status.class_terms else None
+    completed = as_the_class_has_it(written, job_class.spec) if job_class else with_defaults(written, remembered or {})
+    try:
+        spec = BatchJobSpec.model_validate(completed)
+    except ValidationError as error:
+        note = " Its class's defaults count as part of it." if completed != written else ""
+        obstacle = Obstacle(Reason.INVALID_SPEC, f"{describe_errors(error, 'spec')[:1000]}.{note}")
+        return _readable_part(completed, error), job_class, obstacle
+    return spec, job_class, (job_class and check_terms(spec, job_class)) or found
+
+
+def _readable_part(spec: Mapping[str, Any], error: ValidationError) -> BatchJobSpec:
+    """Enough of a faulty spec to see an attempt in flight to its end. Its task is never submitted."""
+    # A rule on the whole spec names no field. Those that the API server can't apply are about default machines.
+    faulty = {detail["loc"][0] if detail["loc"] else "machines" for detail in error.errors()}
+    sound = {key: value for key, value in spec.items() if key not in faulty}
+    sound |= {key: {size: spec[key][size]} for key, size in (("array", "count"), ("gang", "nodes")) if key in faulty}
+    return BatchJobSpec.model_validate(sound | {"task": {"script": "false"}})
+
+
+def _stop_request(
+    metadata: Mapping[str, Any], spec: BatchJobSpec, identity: RunIdentity, deletion: DeletionPolicy | None
+) -> Verdict | None:
+    if identity.known_run:
+        return Verdict(reason=Reason.SUPERSEDED, message="The spec describes a new run, so this one is being stopped.")
+    if spec.cancel:
+        message = "Cancelled by spec.cancel."
+    elif (metadata.get("annotations") or {}).get(CANCEL_ANNOTATION) == identity.run:
+        message = f"Cancelled by the annotation {CANCEL_ANNOTATION}."
+    elif deletion is DeletionPolicy.CANCEL:
+        message = "Cancelled because the BatchJob was deleted."
+    else:
+        return None
+    return Verdict(reason=Reason.CANCELLED, message=message)

@@ -1,0 +1,1 @@
+"""Which candidate the next attempt goes to."""

@@ -1,0 +1,190 @@
+"""Puts a job's candidates in order: stay where a task has run, and move on from where none could."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from batchwarden.api.candidate import Candidate
+from batchwarden.api.job import Timeouts
+from batchwarden.api.status import Blocker, Refusal, Verdict
+from batchwarden.api.vocabulary import Cause, Provisioning, Reason, SpecField
+from batchwarden.machines.constraints import Needs
+from batchwarden.machines.quota import shares_quota
+from batchwarden.policy.admission.classes import Obstacle
+from batchwarden.policy.admission.limits import can_be_counted, most_vms
+from batchwarden.policy.admission.terms import describe_allowed
+from batchwarden.policy.placement.refusals import refusal_against
+from batchwarden.policy.placement.situation import Situation
+from batchwarden.policy.snapshot import stock_of
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    options: Sequence[Candidate]
+    """Every candidate that is still eligible, the best first."""
+    tried: Sequence[str] = ()
+    """What `waiting.tried` becomes when one is taken."""
+    starts_over: bool = False
+    """Every candidate has had its turn, so the next round calls for a backoff."""
+
+
+@dataclass(frozen=True, slots=True)
+class NoCandidate:
+    verdict: Verdict
+    blocker: Blocker | None = None
+
+
+def choose(situation: Situation) -> Choice | NoCandidate | Obstacle:
+    selector, needs, submitted = situation.selector, situation.needs, situation.submitted
+    candidates = selector.candidates(needs)
+    # A catalogue that comes or goes is no reason to give up a place in Batch's queue.
+    if submitted and submitted not in candidates and selector.declares(submitted, needs):
+        candidates.append(submitted)
+    if not candidates:
+        return _nothing_fits(situation)
+    eligible = _eligible(situation, candidates)
+    if isinstance(eligible, NoCandidate):
+        return eligible
+    within = _within_limits(situation, eligible)
+    if not isinstance(within, list):
+        return within
+    choice = _next_in_turn(situation, _stocked_out_last(situation, within))
+    reachable_first = sorted(choice.options, key=lambda candidate: candidate.region in situation.unreachable)
+    return replace(choice, options=reachable_first)
+
+
+def candidate_timeout(candidate: Candidate, timeouts: Timeouts) -> timedelta | None:
+    """Flex-start has none by default: it is a queue, and leaving it forfeits the place."""
+    is_queue = candidate.provisioning is Provisioning.FLEX_START and "candidate" not in timeouts.model_fields_set
+    return None if is_queue else timeouts.candidate
+
+
+def most_memory(situation: Situation, *, may_use_spot: bool) -> int | None:
+    """In MiB, on any machine that the task could be retried on."""
+    spec, limits = situation.spec, situation.job_class.spec.limits
+    machines = [choice for choice in spec.machines if may_use_spot or choice.provisioning is not Provisioning.SPOT]
+
+    def is_usable(candidate: Candidate) -> bool:
+        if most_vms(candidate, spec.task.cpu_milli, 0, limits) < spec.nodes:
+            return False
+        return spec.retry.when_quota_too_low == "Wait" or not refusal_against(situation, candidate)
+
+    return replace(situation.selector, machines=machines).most_memory(Needs.of(spec, 0), is_usable)
+
+
+def _nothing_fits(situation: Situation) -> NoCandidate | Obstacle:
+    patterns, needs = situation.selector.allowed, situation.needs
+    unrestricted = replace(situation.selector, allowed=None)
+    if patterns is not None and unrestricted.candidates(needs):
+        story = f"BatchJobClass {situation.job_class.name} allows no machine that fits spec.machines."
+        message = f"{story} {describe_allowed('machineTypes', patterns)}"
+        return NoCandidate(Verdict(reason=Reason.NOT_ALLOWED, message=message, field=SpecField.MACHINES))
+    if unknown := unrestricted.unverifiable():
+        return Obstacle(
+            Reason.MACHINE_UNVERIFIED,
+            f"No catalogue that could be read knows {', '.join(unknown[:5])}, so its GPUs and architecture can't be "
+            "checked. Correct the name, restore the operator's access to Compute Engine, or declare neither.",
+        )
+    message = f"No machine meets the constraints. {unrestricted.explain_no_match(needs)}"
+    return NoCandidate(Verdict(reason=Reason.NO_MACHINE_MATCHES, message=message))
+
+
+def _eligible(situation: Situation, candidates: Sequence[Candidate]) -> list[Candidate] | NoCandidate:
+    """Leaves out Spot once its budget is spent, and whatever Google has refused."""
+    retry = situation.spec.retry
+
+    def is_within_budget(candidate: Candidate) -> bool:
+        return not (candidate.is_spot and situation.demand.leaves_spot)
+
+    def is_usable(candidate: Candidate) -> bool:
+        return is_within_budget(candidate) and not refusal_against(situation, candidate)
+
+    candidates = list(filter(is_within_budget, candidates))
+    if not candidates:
+        message = f"retry.preemptions ({retry.preemptions}) is spent, and only Spot in spec.machines fits."
+        return NoCandidate(Verdict(reason=Reason.RETRIES_EXHAUSTED, message=message))
+    refused = {candidate: refusal for candidate in candidates if (refusal := refusal_against(situation, candidate))}
+    if not_refused := [candidate for candidate in candidates if candidate not in refused]:
+        return not_refused
+
+    too_low = [candidate for candidate, refusal in refused.items() if refusal.reason is Reason.QUOTA_TOO_LOW]
+    if len(too_low) == len(refused) and (larger := situation.selector.stand_ins(situation.needs, is_usable)):
+        return larger
+    if too_low and retry.when_quota_too_low == "Wait":
+        return too_low
+    return _all_refused(situation, list(refused.values()))
+
+
+def _all_refused(situation: Situation, refusals: Sequence[Refusal]) -> NoCandidate:
+    # Within one quota, the first candidate is the smallest, and the others add nothing.
+    distinct = {(r.metric and r.candidate.region, r.metric or r.message): r.message for r in reversed(refusals)}
+    said = " ".join(list(dict.fromkeys(reversed(distinct.values())))[:3])
+    too_low = next((refusal for refusal in refusals if refusal.reason is Reason.QUOTA_TOO_LOW), None)
+    if too_low is None:
+        message = f"{said} No other candidate is left in spec.machines."
+        return NoCandidate(Verdict(reason=Reason.MISCONFIGURED, message=message))
+    message = f"{said} Waiting can't help: raise the quota, or add another machine type or region."
+    blocker = Blocker(
+        cause=Cause.QUOTA_EXCEEDED,
+        metric=too_low.metric,
+        limit=too_low.limit,
+        region=too_low.candidate.region,
+        since=situation.blocked_since,
+        message=too_low.message,
+    )
+    return NoCandidate(Verdict(reason=Reason.QUOTA_TOO_LOW, message=message), blocker)
+
+
+def _within_limits(situation: Situation, eligible: list[Candidate]) -> list[Candidate] | NoCandidate | Obstacle:
+    """If none is within the class's limits, all are kept, and the job waits as ClassLimitTooLow."""
+    limits, name, needs = situation.job_class.spec.limits, situation.job_class.name, situation.needs
+    if limits.cpus is None and limits.gpus is None:
+        return eligible
+    countable = [c for c in eligible if can_be_counted(c, situation.snapshot.catalogue(c.region))]
+    if not countable:
+        message = (
+            f"No catalogue that could be read knows {eligible[0].machine_type}, "
+            f"so it can't be counted towards the limits of class {name}."
+        )
+        return Obstacle(Reason.MACHINE_UNVERIFIED, message)
+    within = [c for c in countable if most_vms(c, needs.cpu_milli, needs.memory_mib, limits) >= situation.spec.nodes]
+    if not within and situation.is_for_some_indexes_only:
+        message = f"No machine that fits is within the limits of class {name}."
+        return NoCandidate(Verdict(reason=Reason.NOT_ALLOWED, message=message))
+    return within or countable
+
+
+def _stocked_out_last(situation: Situation, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Reorders only within each provisioning model, so that another job's stock-out never turns Spot into Standard."""
+    stocked_out = situation.snapshot.stocked_out
+    kinds_out = {stock.kind for stock in stocked_out}
+    named = {name for choice in situation.spec.machines for name in choice.types or ()}
+
+    def doubt(candidate: Candidate) -> tuple[bool, bool]:
+        # A glob's other sizes are drawn from the same hardware. Types that the user named keep their order.
+        stock = stock_of(candidate)
+        return stock in stocked_out, stock.kind in kinds_out and candidate.machine_type not in named
+
+    reordered = sorted(candidates, key=doubt)
+    queues = {model: iter([c for c in reordered if c.provisioning is model]) for model in Provisioning}
+    return [next(queues[candidate.provisioning]) for candidate in candidates]
+
+
+def _next_in_turn(situation: Situation, eligible: list[Candidate]) -> Choice:
+    previous = situation.previous
+    if previous is None:
+        return Choice(eligible)
+    current = previous.candidate
+    if previous.is_worth_repeating:
+        # If the task has outgrown its machine, the next size is most likely to be had in the same place.
+        place = (current.region, current.provisioning)
+        return Choice(sorted(eligible, key=lambda c: (c != current, (c.region, c.provisioning) != place)))
+
+    # A limit that the current candidate exceeds says nothing against a smaller one that fits under it.
+    metric = previous.quota_metric if current in eligible else None
+    no_better = {c for c in eligible if c == current or (metric and shares_quota(metric, current, c))}
+    tried = {*situation.tried, current.digest, *(c.digest for c in no_better)}
+    options = sorted(eligible, key=lambda c: (c in no_better, c.digest in tried, c != current))
+    if options[0].digest in tried:
+        return Choice(sorted(eligible, key=lambda c: (c in no_better, c != current)), starts_over=True)
+    return Choice(options, sorted(tried))

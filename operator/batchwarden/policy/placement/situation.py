@@ -1,0 +1,55 @@
+"""Everything that the choice of a candidate depends on."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from batchwarden.api.candidate import Candidate
+from batchwarden.api.job import BatchJobSpec
+from batchwarden.api.status import Refusal
+from batchwarden.machines.constraints import Needs
+from batchwarden.machines.selection import Selector
+from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.retry.demand import Demand, demand_of
+from batchwarden.policy.snapshot import Snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class Previous:
+    """The newest attempt, unless it succeeded."""
+
+    candidate: Candidate
+    is_worth_repeating: bool
+    """It ended for a reason that says nothing against the candidate, such as a failed task or a suspension."""
+    quota_metric: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    spec: BatchJobSpec
+    job_class: JobClass
+    snapshot: Snapshot
+    demand: Demand
+    refusals: tuple[Refusal, ...]
+    submitted: Candidate | None
+    """That of the attempt which is being decided on, if Batch may already have it."""
+    previous: Previous | None
+    tried: tuple[str, ...]
+    unreachable: tuple[str, ...]
+    blocked_since: datetime
+
+    @property
+    def needs(self) -> Needs:
+        return Needs.of(self.spec, self.demand.memory_mib)
+
+    @property
+    def selector(self) -> Selector:
+        return selector_for(self.spec, self.job_class, self.snapshot)
+
+    @property
+    def is_for_some_indexes_only(self) -> bool:
+        """Whether these indexes need another machine than they began on, so that others may fare better."""
+        return self.spec.array is not None and self.demand != demand_of(self.spec)
+
+
+def selector_for(spec: BatchJobSpec, job_class: JobClass, snapshot: Snapshot) -> Selector:
+    return Selector(spec.machines, job_class.regions, snapshot.catalogue, job_class.spec.allow.machine_types)

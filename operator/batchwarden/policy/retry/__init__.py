@@ -1,0 +1,1 @@
+"""From the cause of a failure, to budgets, memory and the pause before the next attempt."""

@@ -1,0 +1,76 @@
+"""Charges each index of an array's attempt for its failed tries."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from batchwarden.api.vocabulary import Budget
+from batchwarden.policy.diagnosis.array_tasks import TaskResult
+from batchwarden.policy.diagnosis.diagnosis import explain_task
+from batchwarden.policy.diagnosis.evidence import TaskFailure
+from batchwarden.policy.retry.budgets import IndexResult, RetryTerms, charge
+from batchwarden.policy.retry.usage import UNUSED, Usage
+
+_MOST_CAUSES_NAMED = 3
+
+
+@dataclass(frozen=True)
+class AttemptResult:
+    """By index. One that was cut short is in neither collection."""
+
+    succeeded: frozenset[int] = frozenset()
+    failed: Mapping[int, IndexResult] = field(default_factory=dict)
+    """Whether or not they are tried again."""
+    charges: Usage = UNUSED
+    """Summed over the indexes, with those that succeeded in the end."""
+
+    @property
+    def failed_for_good(self) -> dict[int, IndexResult]:
+        return {index: result for index, result in self.failed.items() if result.verdict}
+
+
+def charge_indexes(tasks: Mapping[int, TaskResult], usages: Mapping[int, Usage], terms: RetryTerms) -> AttemptResult:
+    """`usages` is what each index had used before the attempt."""
+    failed, charges = {}, UNUSED
+    # Thousands of indexes may fail alike. Those share one result, whose message names the first of them.
+    known: dict[object, IndexResult] = {}
+    for index, task in sorted(tasks.items()):
+        if not task.failures:
+            continue
+        before = usages.get(index, UNUSED)
+        history = before, *((failure.cause, failure.exit_code) for failure in task.failures)
+        if history not in known:
+            known[history] = _charge_tries(index, task.failures, before, terms)
+        charges = charges.plus(known[history].usage).plus(before, sign=-1)
+        if not task.succeeded:
+            failed[index] = known[history]
+    return AttemptResult(frozenset(index for index, task in tasks.items() if task.succeeded), failed, charges)
+
+
+def _charge_tries(index: int, failures: Sequence[TaskFailure], usage: Usage, terms: RetryTerms) -> IndexResult:
+    for failure in failures:
+        result = charge(explain_task(failure, f"Index {index}"), usage, terms)
+        usage = result.usage
+        if result.verdict:
+            break
+    return result
+
+
+def sum_up(result: AttemptResult, attempt_number: int, count: int) -> IndexResult:
+    """The commonest failure among an attempt's `count` indexes, with a message about them all."""
+    kinds = Counter((failed.cause, failed.exit_code) for failed in result.failed.values()).most_common()
+    causes = [
+        f"{times} {cause} with exit code {code}" if code else f"{times} {cause}"
+        for (cause, code), times in kinds[:_MOST_CAUSES_NAMED]
+    ]
+    if others := sum(times for _, times in kinds[_MOST_CAUSES_NAMED:]):
+        causes.append(f"{others} otherwise")
+    succeeded, failed = len(result.succeeded), len(result.failed)
+    cut_short = count - succeeded - failed
+    message = f"Of the {count} in attempt {attempt_number}, {succeeded} succeeded and {failed} failed"
+    message += f" ({', '.join(causes)})"
+    message += f"; {cut_short} were cut short, at no cost." if cut_short else "."
+
+    commonest = [other for other in result.failed.values() if (other.cause, other.exit_code) == kinds[0][0]]
+    budget = next((other.charged_to for other in commonest if other.charged_to), Budget.FAILURES)
+    return replace(commonest[0], message=message, charged_to=budget)

@@ -1,0 +1,70 @@
+"""What an index has used of its budgets. An array keeps that in `status.indexLedger`, which is a stored format."""
+
+import base64
+import gzip
+import json
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from batchwarden.api.job import Retry
+from batchwarden.api.status import BatchJobStatus, BudgetsUsed
+from batchwarden.api.units import parse_memory_mib
+from batchwarden.api.vocabulary import Budget
+
+_COLUMNS = ("preemptions", "hostErrors", "failures", "grownMemoryMib")
+
+
+class Usage(NamedTuple):
+    preemptions: int = 0
+    host_errors: int = 0
+    failures: int = 0
+    grown_memory_mib: int = 0
+
+    @classmethod
+    def of_run(cls, status: BatchJobStatus) -> "Usage":
+        """That of a lone task or a gang; or in an array, the sum over its indexes."""
+        used, grown = status.budgets_used, status.grown_memory
+        return cls(used.preemptions, used.host_errors, used.failures, parse_memory_mib(grown) if grown else 0)
+
+    @classmethod
+    def allowed_by(cls, retry: Retry) -> "Usage":
+        most_memory_mib = retry.grow_memory.max_mib if retry.grow_memory else 0
+        return cls(retry.preemptions, retry.host_errors, retry.failures, most_memory_mib)
+
+    def of(self, budget: Budget) -> int:
+        return int(getattr(self, budget.name.lower()))
+
+    def plus_one(self, budget: Budget) -> "Usage":
+        return self._replace(**{budget.name.lower(): self.of(budget) + 1})
+
+    def plus(self, other: "Usage", sign: int = 1) -> "Usage":
+        """Adds up the budgets. Memory is no count, and is left out."""
+        return Usage(*(mine + sign * theirs for mine, theirs in zip(self[:3], other[:3], strict=True)))
+
+    @property
+    def budgets_used(self) -> BudgetsUsed:
+        return BudgetsUsed(preemptions=self.preemptions, host_errors=self.host_errors, failures=self.failures)
+
+    @property
+    def charges(self) -> int:
+        return self.preemptions + self.host_errors + self.failures
+
+
+UNUSED = Usage()
+
+
+def write_ledger(usages: Mapping[int, Usage]) -> str | None:
+    """As compressed columns, since ranges of indexes for each count could outgrow etcd."""
+    if not usages:
+        return None
+    rows = (usages.get(index, UNUSED) for index in range(max(usages) + 1))
+    columns = json.dumps(dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True)), separators=(",", ":"))
+    return base64.b64encode(gzip.compress(columns.encode(), compresslevel=6, mtime=0)).decode()
+
+
+def read_ledger(text: str | None) -> dict[int, Usage]:
+    if not text:
+        return {}
+    columns = json.loads(gzip.decompress(base64.b64decode(text)))
+    rows = zip(*(columns[name] for name in _COLUMNS), strict=True)
+    return {index: Usage(*row) for index, row in enumerate(rows) if any(row)}

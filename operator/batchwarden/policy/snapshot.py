@@ -1,0 +1,55 @@
+"""What a decision knows beyond the job itself: its project, and the other jobs. Any of it may be missing."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from batchwarden.api.candidate import Candidate
+from batchwarden.machines.catalogue import Catalogue, bundled_catalogue
+from batchwarden.machines.quota import Quotas
+from batchwarden.machines.series import series_of
+from batchwarden.policy.admission.dependencies import Dependencies
+from batchwarden.policy.admission.limits import Request
+
+
+class Stock(NamedTuple):
+    """What candidates that run out together have in common."""
+
+    kind: tuple[object, ...]
+    machine_type: str | None
+    gpus: int | None
+
+
+def stock_of(c: Candidate) -> Stock:
+    hardware = c.gpu_type or series_of(c.machine_type or "")
+    return Stock((c.region, c.zones, c.provisioning, hardware, c.is_reserved and c.reservation), c.machine_type, c.gpus)
+
+
+@dataclass(frozen=True, slots=True)
+class OpenGang:
+    """A gang that has an attempt open, and so holds quota or is about to."""
+
+    candidate: Candidate
+    nodes: int
+    task_cpu_milli: int
+    assembled_at: datetime | None
+    short_of: str | None
+    """The quota metric that Batch says keeps it from assembling."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    catalogues: Mapping[str, Catalogue] = field(default_factory=dict)
+    quotas: Quotas = field(default_factory=dict)
+    stocked_out: Collection[Stock] = ()
+    other_gangs: Sequence[OpenGang] = ()
+    class_taken: Request = field(default_factory=Request)
+    """What other jobs hold of the class's limits, or are due before this one."""
+    class_held: Request = field(default_factory=Request)
+    """The part of that which they hold."""
+    dependencies: Dependencies = field(default_factory=dict)
+    """The jobs that this one waits for, and those that they wait for in turn."""
+
+    def catalogue(self, region: str) -> Catalogue:
+        return self.catalogues.get(region) or bundled_catalogue()

@@ -1,0 +1,166 @@
+"""The next status of a run while it is being decided: its phase and message, its waiting clocks, and its end."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from batchwarden.api.status import BatchError, BatchJobStatus, Blocker, Stopwatch, Verdict, Waiting
+from batchwarden.api.vocabulary import Cause, Phase, Reason
+from batchwarden.policy import deadlines
+from batchwarden.policy.actions import Action
+from batchwarden.policy.admission.classes import Obstacle
+from batchwarden.policy.diagnosis import wording
+from batchwarden.policy.diagnosis.observation import CallFailure
+from batchwarden.policy.job import Job
+from batchwarden.policy.snapshot import Snapshot
+
+_FINAL_PHASES = {Reason.SUCCEEDED: Phase.SUCCEEDED, Reason.CANCELLED: Phase.CANCELLED}
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What a step asks for, beside its changes to the status."""
+
+    action: Action | None = None
+    wake_at: datetime | None = None
+    """A time at which to decide again, beside the run's deadline."""
+    retry: bool = False
+    """A call did not have its effect: decide again soon, and less soon each time."""
+
+
+class RunState:
+    def __init__(self, job: Job, snapshot: Snapshot, now: datetime) -> None:
+        self.job = job
+        self.spec = job.spec
+        self.snapshot = snapshot
+        self.now = now
+        # Several times faster than a deep copy.
+        self.status = BatchJobStatus.model_validate(job.status.model_dump())
+        self._batch_error: BatchError | None = None
+
+    @property
+    def deadline(self) -> deadlines.Deadline | None:
+        return deadlines.next_deadline(self.status, self.spec.timeouts)
+
+    @property
+    def waiting(self) -> Waiting:
+        self.status.waiting = self.status.waiting or Waiting()
+        return self.status.waiting
+
+    @property
+    def is_superseded(self) -> bool:
+        verdict = self.status.verdict
+        return self.job.next_identity is not None or (verdict is not None and verdict.reason is Reason.SUPERSEDED)
+
+    def begin(self) -> None:
+        """Stamps a new run with its identity, and drops the refusals that an edit of the spec may have mended."""
+        status, identity = self.status, self.job.identity
+        status.installation, status.run = identity.installation, identity.run
+        status.definition = status.definition or (None if identity.known_run else identity.definition)
+        status.start_time = status.start_time or self.now
+        status.refusals = [r for r in status.refusals if r.generation in (None, self.job.generation)]
+
+    def overdue(self) -> Verdict | None:
+        return deadlines.verdict_if_due(self.deadline, self.status, self.now)
+
+    def required_end(self) -> Verdict | None:
+        """A reason to end the run whatever Batch is doing: an earlier verdict, a cancel, or `timeouts.total`."""
+        if self.status.earlier_jobs:  # one of them may be running, so all are adopted first
+            return None
+        total = deadlines.total_deadline(self.status, self.spec.timeouts)
+        return self.status.verdict or self.job.stop_request or deadlines.verdict_if_due(total, self.status, self.now)
+
+    def show(self, phase: Phase, reason: str, message: str) -> None:
+        self.status.phase, self.status.reason, self.status.message = phase, str(reason), message
+        self.status.batch_error = self._batch_error
+
+    def show_with_deadline(self, phase: Phase, reason: str, message: str) -> None:
+        deadline = self.deadline
+        self.show(phase, reason, f"{message} Gives up at {deadline}." if deadline else message)
+
+    def note_failed_call(self, failure: CallFailure) -> Obstacle:
+        """Keeps the error for the next `show`, and describes it."""
+        error = BatchError(code=failure.code, message=wording.one_line(failure.message))
+        # An error that differs from the last only in its ids and timings is not worth a write on every retry.
+        last = self.status.batch_error
+        if last and last.code == error.code and wording.differ_only_in_numbers(last.message, error.message):
+            error = last
+        self._batch_error = error
+        said = f'{error.code} "{error.message}"' if error.message else error.code
+        if failure.is_access_denied:
+            remedy = "Check the operator's credentials and roles, and that the Batch API is enabled."
+            return Obstacle(Reason.ACCESS_DENIED, f"Google refuses the operator: {said}. {remedy}")
+        return Obstacle(Reason.BATCH_UNAVAILABLE, f"A call to Batch failed, and will be repeated: {said}.")
+
+    def start_wait_clock(self) -> None:
+        self.waiting.wait.since = self.waiting.wait.since or self.now
+
+    def pause_clocks(self) -> None:
+        self.unblock()
+        if self.status.waiting:
+            _pause(self.waiting.wait, self.now)
+
+    def block(self, blocker: Blocker) -> Blocker:
+        """Names what the run waits for, and runs the quota clock exactly while that is quota."""
+        if previous := self.status.blocked_by:
+            since = previous.since if blocker.cause == previous.cause else max(blocker.since, previous.since)
+            blocker = blocker.model_copy(update={"since": since})
+        self.status.blocked_by = blocker
+        if blocker.cause == Cause.QUOTA_EXCEEDED:
+            self.waiting.quota.since = self.waiting.quota.since or blocker.since
+        elif self.status.waiting:
+            _pause(self.waiting.quota, blocker.since)
+        return blocker
+
+    def unblock(self) -> None:
+        self.status.blocked_by = None
+        if self.status.waiting:
+            _pause(self.waiting.quota, self.now)
+
+    def hold(self, obstacle: Obstacle, phase: Phase = Phase.PENDING) -> Blocker:
+        """Nothing is submitted until something outside the run changes. Its clocks go on."""
+        blocker = self.block(Blocker(cause=obstacle.reason, since=self.now, message=obstacle.message))
+        self.show_with_deadline(phase, obstacle.reason, obstacle.message)
+        return blocker
+
+    def wait_for(self, obstacle: Obstacle) -> Result:
+        """Ends the run, pauses it, or holds it until its waiting deadline, as the obstacle calls for."""
+        if obstacle.is_final:
+            return self.finish(obstacle.verdict)
+        if obstacle.is_by_choice:
+            return self._pause(obstacle)
+        self.start_wait_clock()
+        # The obstacle is shown at least once, so that the verdict can name it.
+        if self.status.reason == obstacle.reason and (verdict := self.overdue()):
+            return self.finish(verdict)
+        self.hold(obstacle)
+        return Result()
+
+    def _pause(self, obstacle: Obstacle) -> Result:
+        """Only `timeouts.total` goes on counting."""
+        status, earlier = self.status, self.status.blocked_by
+        self.pause_clocks()
+        if status.retry_time and status.retry_time <= self.now:
+            status.retry_time = None
+        since = earlier.since if earlier and earlier.cause == obstacle.reason else self.now
+        status.blocked_by = Blocker(cause=obstacle.reason, since=since, message=obstacle.message)
+        phase = Phase.SUSPENDED if obstacle.reason is Reason.SUSPENDED else Phase.PENDING
+        self.show_with_deadline(phase, obstacle.reason, obstacle.message)
+        return Result(wake_at=status.retry_time)
+
+    def finish(self, verdict: Verdict) -> Result:
+        status = self.status
+        self.show(_FINAL_PHASES.get(verdict.reason, Phase.FAILED), verdict.reason, verdict.message)
+        status.reason_field = verdict.field
+        status.completion_time = self.now.replace(microsecond=0)
+        status.verdict = status.waiting = status.retry_time = status.index_ledger = None
+        if status.phase is not Phase.FAILED:
+            status.blocked_by = None
+        if verdict.reason in (Reason.RETRIES_EXHAUSTED, Reason.FATAL_EXIT_CODE) and not self.spec.array:
+            status.failed_indexes = self.job.every_node
+        return Result()
+
+
+def _pause(watch: Stopwatch, at: datetime) -> None:
+    if watch.since:
+        watch.earlier_milliseconds += max(0, (at - watch.since) // timedelta(milliseconds=1))
+        watch.since = None

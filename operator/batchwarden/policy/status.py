@@ -1,0 +1,92 @@
+"""The parts of the status that follow from the rest: conditions, counts, columns and links."""
+
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote
+
+from batchwarden.api.ranges import count_ranges
+from batchwarden.api.status import Attempt, BatchJobStatus, Condition, Links, TaskCounts
+from batchwarden.api.vocabulary import AttemptState, DeletionPolicy, Phase
+from batchwarden.policy.deadlines import next_deadline, timestamp
+from batchwarden.policy.identity import JobName
+from batchwarden.policy.job import Job
+
+_CONSOLE = "https://console.cloud.google.com"
+
+
+def with_derived_fields(status: BatchJobStatus, job: Job, now: datetime) -> BatchJobStatus:
+    deadline, tasks = next_deadline(status, job.spec.timeouts), _task_counts(status, job.spec.task_count)
+    derived: dict[str, Any] = {
+        "observed_generation": job.generation,
+        "deadline": deadline.at.replace(microsecond=0) if deadline else None,
+        "conditions": _conditions(status, job.generation, now),
+        "warning": _warning(status, job),
+        "tasks": tasks,
+        "progress": f"{tasks.succeeded}/{tasks.total}",
+    }
+    if last := status.last_attempt:
+        derived["attempt"] = last.number
+        derived["machine"] = f"{last.machine_type or 'any'}/{last.provisioning}"
+        derived["links"] = _links(last) or status.links
+    return status.model_copy(update=derived)
+
+
+def _warning(status: BatchJobStatus, job: Job) -> str | None:
+    if job.tracking_mark:
+        tool, key = job.tracking_mark
+        return (
+            f"ttlAfterFinished is ignored: going by {key}, {tool} tracks this object, and would apply it again "
+            "once it was deleted. Remove the job from git or the chart instead."
+        )
+    if job.deletion is DeletionPolicy.FINISH and not status.phase.is_final:
+        return "The deletion waits for the run to finish, by deletionPolicy. To end it now, set spec.cancel."
+    return None
+
+
+def _task_counts(status: BatchJobStatus, total: int) -> TaskCounts:
+    succeeded, failed = count_ranges(status.succeeded_indexes), count_ranges(status.failed_indexes)
+    attempt, running = status.open_attempt, 0
+    if (last := status.last_attempt) and last.array and last.state is AttemptState.LOST:
+        succeeded += last.array.succeeded  # their indexes were lost with the job
+    elif attempt and attempt.array:
+        succeeded, running = succeeded + attempt.array.succeeded, attempt.array.running
+    # A task that is being stopped runs, and costs, until Batch says otherwise.
+    elif attempt and (status.phase is Phase.RUNNING or (status.phase is Phase.STOPPING and attempt.task_start_time)):
+        running = total - succeeded
+    pending = 0 if status.phase.is_final else max(0, total - succeeded - failed - running)
+    return TaskCounts(total=total, pending=pending, running=running, succeeded=succeeded, failed=failed)
+
+
+def _conditions(status: BatchJobStatus, generation: int, now: datetime) -> list[Condition]:
+    holds = {"Ready": status.phase is Phase.SUCCEEDED, "Finished": status.phase.is_final}
+    if status.phase in (Phase.FAILED, Phase.CANCELLED):
+        holds["Stalled"] = True
+    elif status.phase not in (Phase.SUCCEEDED, Phase.SUSPENDED):
+        holds["Reconciling"] = True
+
+    # The API server's initial conditions have no generation, and no real time.
+    earlier = {(c.type, c.status == "True"): c.last_transition_time for c in status.conditions if c.observed_generation}
+    return [
+        Condition(
+            type=kind,
+            status="True" if value else "False",
+            reason=status.reason,
+            message=status.message,
+            last_transition_time=earlier.get((kind, value), now.replace(microsecond=0)),
+            observed_generation=generation,
+        )
+        for kind, value in holds.items()
+    ]
+
+
+def _links(attempt: Attempt) -> Links | None:
+    if not attempt.uid:
+        return None
+    name = JobName.parse(attempt.job)
+    query = quote(f'labels.job_uid="{attempt.uid}"', safe="")
+    # Without a start time, the Logs Explorer shows only the last hour.
+    since = timestamp(attempt.start_time)
+    return Links(
+        console=f"{_CONSOLE}/batch/jobsDetail/regions/{name.region}/jobs/{name.job_id}/details?project={name.project}",
+        logs=f"{_CONSOLE}/logs/query;query={query};startTime={since}?project={name.project}",
+    )
