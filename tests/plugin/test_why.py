@@ -238,3 +238,26 @@ def test_the_readme_shows_real_output(pytestconfig, capsys):
     sim.run(seconds=20 * 60)
     real = shown(sim, capsys)
     assert f"$ kubectl batchjob why align -n ml\n{real}```" in readme, real
+
+
+def test_advice_goes_by_fields_and_not_by_the_words_of_the_message():
+    sim = Simulation(task={"image": "allowOrphan/spec.machines"})
+    sim.set_class(allow={"images": ["other"]})
+    sim.run()
+    assert "Ask only for what BatchJobClass main allows" in advice(sim)
+
+    failed = Simulation(failing(3), name="b")
+    Simulation(name="a", beside=failed)
+    sim = Simulation(beside=failed, dependsOn=[{"name": "a"}, {"name": "b"}])
+    failed.run()
+    sim.run()
+    sim.writes[-1]["message"] = "Reworded by a later release."
+    assert ("Mend b" in advice(sim), "Mend a" in advice(sim)) == (True, False)
+
+
+def test_every_step_that_names_the_machines_is_marked_as_about_them():
+    for reason in ADVISERS:
+        status = {"observedGeneration": 1, "phase": "Pending", "reason": reason}
+        metadata = {"namespace": "ml", "name": "job", "generation": 1}
+        for step in next_steps(read_case({"metadata": metadata, "spec": {"task": {}}, "status": status}, {})):
+            assert ("spec.machines" in step.text) == (step.about == "spec.machines"), step

@@ -139,6 +139,15 @@ def test_a_budget_raised_during_an_attempt_rescues_every_index_that_failed_in_it
     assert (status.reason, status.index_failures) == ("Succeeded", None)
 
 
+def test_the_story_of_a_failure_moves_to_another_index_when_its_own_is_rescued():
+    rules = by_index("1", 1, 0), by_index("2", 1, 1, 1), by_index("9", 0, after="1h")
+    sim = array(*rules)
+    assert sim.run(lambda status: status.failed_indexes).index_failures[0].message.startswith("Index 1 failed")
+    sim.edit(retry={"failures": 1})
+    (failure,) = sim.run().index_failures
+    assert (failure.indexes, failure.count, failure.message[:14]) == ("2", 1, "Index 2 failed")
+
+
 def test_max_failed_survives_a_task_list_that_fails_for_a_while():
     sim = array(by_index("0", 1, after="1h"), by_index("*", 0, after="9h"), maxFailed=0)
     sim.fail("list_tasks")

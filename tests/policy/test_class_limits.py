@@ -6,6 +6,7 @@ import random
 import pytest
 
 from batchwarden.policy.job import read_job
+from tests.support.conventions import is_placeholder
 from tests.support.manifests import exits, types
 from tests.support.simulation import Simulation
 
@@ -117,6 +118,18 @@ def test_a_job_whose_start_time_puts_it_first_after_all_is_woken():
     first.env.controller.snapshots.note(begun)
     asyncio.run(first.reconcile())
     assert (first.status.reason, queue.woken) == ("ClassLimitReached", {("ml", "a")})
+
+
+def test_a_recorded_attempt_whose_share_has_gone_is_withdrawn_and_not_created():
+    queue = Class(exits(0, "1h"), activeJobs=2)
+    running = queue.add("running")
+    running.fail("create_job")
+    late = queue.add("late")
+    running.mend()
+    late.set_class(limits={"activeJobs": 1})
+    status = late.run_to(reason="ClassLimitReached")
+    assert status.attempts[0].stop_reason == "ClassLimitReached"
+    assert [is_placeholder(record) for record in queue.history()] == [False, True]
 
 
 def test_a_job_that_leaves_the_line_lets_the_next_go():

@@ -132,3 +132,34 @@ def test_create_errors_from_the_field(case):
     sim.mend()
     status = sim.run()
     assert (status.phase, status.attempt) == ("Failed" if case["expect"] == "fail" else "Succeeded", 1)
+
+
+def test_the_quoted_error_is_kept_only_while_the_message_quotes_it():
+    sim = Simulation()
+    sim.fail("*", "INTERNAL", "Something broke (errorId=a81f3c)")
+    assert sim.run(seconds=0).batch_error.message == "Something broke (errorId=a81f3c)"
+    sim.fail("*", "INTERNAL", "Something else broke")
+    assert '"Something else broke"' in sim.run(seconds=0).message
+    sim.mend()
+    assert sim.run_to("Waiting").batch_error is None
+
+
+@pytest.mark.parametrize(
+    ("terms", "spec", "reason", "field"),
+    [
+        ({"namespaces": ["web"]}, {"className": "main"}, "NotAllowed", "spec.className"),
+        ({"allow": {"images": []}}, {"task": {"image": "spec.machines"}}, "NotAllowed", "spec.task"),
+        ({"allow": {"machineTypes": ["e2-*"]}}, {"machines": [{"types": ["n2-*"]}]}, "NotAllowed", "spec.machines"),
+        ({}, {"machines": [{"regions": ["us-west9"]}]}, "NotAllowed", "spec.machines"),
+        ({}, {"deletionPolicy": "Orphan"}, "NotAllowed", "spec.deletionPolicy"),
+        ({}, {"array": {"count": 2, "indexes": "5"}}, "InvalidSpec", "spec.array.indexes"),
+        ({}, {"timeouts": {"total": "5s"}}, "DeadlineExceeded", "spec.timeouts.total"),
+        ({}, {"className": "x", "timeouts": {"wait": "1m"}}, "WaitDeadlineExceeded", "spec.timeouts.wait"),
+        ({}, {}, "Succeeded", None),
+    ],
+)
+def test_a_final_reason_names_the_field_that_it_is_about(terms, spec, reason, field):
+    sim = Simulation(**spec)
+    sim.set_class(**terms)
+    status = sim.run()
+    assert (status.reason, status.reason_field) == (reason, field)

@@ -1,9 +1,11 @@
 """The parts of the status that follow from the rest: conditions, counts, columns and links."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
+from batchwarden.api.cron import CronBatchJobStatus
 from batchwarden.api.ranges import count_ranges
 from batchwarden.api.status import Attempt, BatchJobStatus, Condition, Links, TaskCounts
 from batchwarden.api.vocabulary import AttemptState, DeletionPolicy, Phase
@@ -19,7 +21,7 @@ def with_derived_fields(status: BatchJobStatus, job: Job, now: datetime) -> Batc
     derived: dict[str, Any] = {
         "observed_generation": job.generation,
         "deadline": deadline.at.replace(microsecond=0) if deadline else None,
-        "conditions": _conditions(status, job.generation, now),
+        "conditions": conditions(status, _conditions_that_hold(status.phase), job.generation, now),
         "warning": _warning(status, job),
         "tasks": tasks,
         "progress": f"{tasks.succeeded}/{tasks.total}",
@@ -57,13 +59,18 @@ def _task_counts(status: BatchJobStatus, total: int) -> TaskCounts:
     return TaskCounts(total=total, pending=pending, running=running, succeeded=succeeded, failed=failed)
 
 
-def _conditions(status: BatchJobStatus, generation: int, now: datetime) -> list[Condition]:
-    holds = {"Ready": status.phase is Phase.SUCCEEDED, "Finished": status.phase.is_final}
-    if status.phase in (Phase.FAILED, Phase.CANCELLED):
+def _conditions_that_hold(phase: Phase) -> dict[str, bool]:
+    holds = {"Ready": phase is Phase.SUCCEEDED, "Finished": phase.is_final}
+    if phase in (Phase.FAILED, Phase.CANCELLED):
         holds["Stalled"] = True
-    elif status.phase not in (Phase.SUCCEEDED, Phase.SUSPENDED):
+    elif phase not in (Phase.SUCCEEDED, Phase.SUSPENDED):
         holds["Reconciling"] = True
+    return holds
 
+
+def conditions(
+    status: BatchJobStatus | CronBatchJobStatus, holds: Mapping[str, bool], generation: int, now: datetime
+) -> list[Condition]:
     # The API server's initial conditions have no generation, and no real time.
     earlier = {(c.type, c.status == "True"): c.last_transition_time for c in status.conditions if c.observed_generation}
     return [

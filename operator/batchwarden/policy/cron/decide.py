@@ -16,9 +16,16 @@ from batchwarden.api.cron import ActiveJob, ConcurrencyPolicy, CronBatchJobSpec,
 from batchwarden.policy.admission.terms import check_spec
 from batchwarden.policy.cron.actions import Annotate, Answer, Create, Decision, Delete
 from batchwarden.policy.cron.children import Child, belongs_to, child_manifest, child_name
-from batchwarden.policy.cron.presentation import CREATION_TROUBLE, conditions, describe_trouble, events_between, listed
+from batchwarden.policy.cron.presentation import (
+    CREATION_TROUBLE,
+    conditions_that_hold,
+    describe_trouble,
+    events_between,
+    listed,
+)
 from batchwarden.policy.cron.schedule import BadSchedule, Schedule
 from batchwarden.policy.deadlines import timestamp
+from batchwarden.policy.status import conditions
 
 
 def decide(
@@ -56,7 +63,7 @@ class _ScheduleState:
         self.status.reason, self.status.message = reason, message
 
     def pause(self, reason: CronReason, message: str) -> None:
-        """No schedule is in force, so the times that pass are owed to nobody."""
+        """No schedule is in force, so no job will be created for the times that pass meanwhile."""
         self.say(reason, message)
         if cursor := self.status.cursor:
             cursor.schedule = cursor.time_zone = None
@@ -74,8 +81,8 @@ class _ScheduleState:
 
         due = schedule.newest(cursor.time, self.now)
         cursor.schedule, cursor.time_zone = spec.schedule, spec.time_zone
-        # An edit or a resumption never reaches into the past: only a time that was owed anyway stays due.
-        if cursor != before and not (due and _was_owed(due, before)):
+        # After an edit or a resumption, a past time stays due only if it was due under the old schedule too.
+        if cursor != before and not (due and _was_scheduled(due, before)):
             cursor.time, due = max(cursor.time, self.now), None
         self.status.next_schedule_time = self.decision.wake_at = upcoming
         self.say(CronReason.SCHEDULED, f"The next job is due at {timestamp(upcoming)}.")
@@ -141,7 +148,7 @@ class _ScheduleState:
         return None
 
     def _dry_run(self, time: datetime) -> Create | None:
-        """So that a job that would be refused shows when its template is applied, and not in the night."""
+        """So that a template whose job would be refused shows that when it is applied, not when it is next due."""
         if self.stored.observed_generation != self.generation or self.stored.reason in CREATION_TROUBLE:
             return self._ask(time, dry_run=True)
         return None
@@ -182,12 +189,12 @@ class _ScheduleState:
         status.active = [ActiveJob(name=child.name, uid=child.uid) for child in self.active]
         status.active_count = len(self.active)
         status.observed_generation = self.generation
-        status.conditions = conditions(status, self.now)
+        status.conditions = conditions(status, conditions_that_hold(status), self.generation, self.now)
         decision.events = events_between(self.stored, status, known)
         return decision
 
 
-def _was_owed(time: datetime, cursor: Cursor) -> bool:
+def _was_scheduled(time: datetime, cursor: Cursor) -> bool:
     with suppress(BadSchedule):
         return Schedule.parse(cursor.schedule or "", cursor.time_zone or "").includes(time)
     return False

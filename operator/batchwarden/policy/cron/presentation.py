@@ -1,10 +1,8 @@
 """What a CronBatchJob tells people and tools: conditions, messages and Events."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
 from batchwarden.api.cron import CronBatchJobStatus, CronReason
-from batchwarden.api.status import Condition
 from batchwarden.api.vocabulary import Phase
 from batchwarden.policy.cron.actions import Answer
 from batchwarden.policy.cron.children import Child
@@ -13,7 +11,7 @@ from batchwarden.policy.events import Event
 
 CREATION_TROUBLE = frozenset({CronReason.CREATE_FAILED, CronReason.JOB_REFUSED, CronReason.NAME_TAKEN})
 _TROUBLE = CREATION_TROUBLE | {CronReason.INVALID_SPEC}
-_PASSING = frozenset({CronReason.WAITING_FOR_PREVIOUS, CronReason.REPLACING})
+_BRIEF_WAITS = frozenset({CronReason.WAITING_FOR_PREVIOUS, CronReason.REPLACING})
 
 
 def listed(children: Sequence[Child]) -> str:
@@ -28,23 +26,12 @@ def describe_trouble(answer: Answer) -> str:
     return f"The API server {verb} BatchJob {name}, which will be tried again: {answer.detail[:1000]}"
 
 
-def conditions(status: CronBatchJobStatus, now: datetime) -> list[Condition]:
+def conditions_that_hold(status: CronBatchJobStatus) -> dict[str, bool]:
     """A suspended schedule is Ready: it is as declared, and Helm would otherwise wait for it for ever."""
     holds = {"Ready": status.reason not in _TROUBLE}
     if status.reason in _TROUBLE:
         holds["Reconciling" if status.reason == CronReason.CREATE_FAILED else "Stalled"] = True
-    earlier = {(c.type, c.status == "True"): c.last_transition_time for c in status.conditions if c.observed_generation}
-    return [
-        Condition(
-            type=kind,
-            status="True" if value else "False",
-            reason=status.reason,
-            message=status.message,
-            last_transition_time=earlier.get((kind, value), now.replace(microsecond=0)),
-            observed_generation=status.observed_generation,
-        )
-        for kind, value in holds.items()
-    ]
+    return holds
 
 
 def events_between(old: CronBatchJobStatus, new: CronBatchJobStatus, children: Sequence[Child]) -> list[Event]:
@@ -60,6 +47,6 @@ def events_between(old: CronBatchJobStatus, new: CronBatchJobStatus, children: S
     if new.last_schedule_time and new.last_schedule_time != old.last_schedule_time:
         message = f"Created {new.active[-1].name} for {timestamp(new.last_schedule_time)}."
         found.append(Event("JobCreated", message, is_warning=False))
-    if new.reason != old.reason and not (old.reason in _PASSING and new.reason == CronReason.SCHEDULED):
+    if new.reason != old.reason and not (old.reason in _BRIEF_WAITS and new.reason == CronReason.SCHEDULED):
         found.append(Event(new.reason, new.message, is_warning=new.reason in _TROUBLE))
     return found

@@ -126,11 +126,12 @@ def _read_job_events(job: JobReport, evidence: Evidence, *, is_gang: bool) -> Ta
         if job_move and job_move.new == JobState.SCHEDULED:
             cycle += 1
             evidence.scheduled_time = evidence.scheduled_time or event.time
-            evidence.notices = [notice for notice in evidence.notices if not wording.is_quota_check(notice.text)]
         if found := _failure_in(event, text, wording.task_index(text)):
             failure = found
         elif text and not task_move:
             evidence.notices.append(Notice(wording.scheduling_cause(text), text, event.time, cycle))
+    # Batch checks quota in the queue, so a job that has left the queue since has passed that check.
+    evidence.notices = [n for n in evidence.notices if n.cycle == cycle or not wording.is_quota_check(n.text)]
     return failure
 
 

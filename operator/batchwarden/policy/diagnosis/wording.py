@@ -31,7 +31,7 @@ _CAPACITY = re.compile(
     r"|\bIP space of \S+ is exhausted)"
 )
 _PERMANENT_CODE = re.compile("INVALID|BAD_REQUEST|DENIED|FORBIDDEN|NOT_FOUND|UNSUPPORTED|MISMATCH|NOT_MET")
-_PASSING_CODE = re.compile("INTERNAL|BACKEND|UNAVAILABLE|TIMEOUT|DEADLINE|RATE_LIMIT|NOT_READY")
+_TRANSIENT_CODE = re.compile("INTERNAL|BACKEND|UNAVAILABLE|TIMEOUT|DEADLINE|RATE_LIMIT|NOT_READY")
 _PERMANENT_PHRASE = re.compile(
     r"INVALID_FIELD_VALUE|(?i:constraints/\S+ violated|no VM has agent reporting|Invalid value for field"
     r"|Required '\S+' permission|googleapi: Error 40[04])"
@@ -122,7 +122,7 @@ def scheduling_cause(text: str) -> Cause:
     codes = " ".join(_ERROR_CODE.findall(text))
     if _PERMANENT_CODE.search(codes) or _PERMANENT_PHRASE.search(text):
         return Cause.MISCONFIGURED
-    if codes and _GIVES_UP.search(text) and not (_PASSING_CODE.search(codes) or "not functioning" in text):
+    if codes and _GIVES_UP.search(text) and not (_TRANSIENT_CODE.search(codes) or "not functioning" in text):
         return Cause.MISCONFIGURED
     return Cause.UNKNOWN
 
