@@ -1,4 +1,4 @@
-"""One replica at 10,000 jobs, beside a bare client and a plain kopf operator. An argument sets another number."""
+"""One replica at 10,000 jobs, beside a bare client. An argument sets another number."""
 
 import sys
 
@@ -29,11 +29,6 @@ def main(count: int) -> None:
     profile("batchwarden", tenth := runs.batchwarden(count // 10))
     wall, cpu = full.seconds / tenth.seconds / 10, operator_cpu(full) / operator_cpu(tenth)
     row("Cost of a job at full size, against a tenth", f"{wall:.2f} times the time, {cpu:.2f} times the CPU")
-
-    profile("batchwarden", fifth := runs.batchwarden(count // 5))
-    profile("Plain kopf", kopf := runs.plain_kopf(count // 5))
-    speed, cpu = kopf.seconds / fifth.seconds, operator_cpu(fifth) / operator_cpu(kopf)
-    row("Against plain kopf", f"{speed:.2f} times as fast, with {cpu:.2f} of the CPU")
 
 
 if __name__ == "__main__":

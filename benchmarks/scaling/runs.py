@@ -2,12 +2,10 @@
 
 import asyncio
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from batchwarden.api import CLASS_KIND, JOB_KIND
@@ -92,15 +90,3 @@ def bare_client(count: int, events: int) -> Climb:
 def batchwarden(count: int) -> Climb:
     with fresh_sandbox() as box:
         return climb(box, count, start_operator(box)[0])
-
-
-def plain_kopf(count: int) -> Climb:
-    with fresh_sandbox() as box:
-        env = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
-        env |= {"KUBECONFIG": str(box.control_plane.kubeconfig), "BATCH_EMULATOR_HOST": box.emulator.address}
-        program = Path(__file__).with_name("plain_kopf.py")
-        command = [sys.executable, "-m", "kopf", "run", "--standalone", "--all-namespaces", str(program)]
-        operator = ChildProcess("kopf", command, box.folder / "kopf.log", env | {"POD_ID": "benchmark"})
-        box.operators.append(operator)
-        operator.wait_until(lambda: "Initial authentication has finished" in operator.output())
-        return climb(box, count, operator)

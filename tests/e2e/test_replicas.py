@@ -5,9 +5,12 @@ import signal
 from datetime import timedelta
 
 from batchwarden.controller.leadership import Leadership
-from batchwarden.controller.operator import Operator, Settings
+from batchwarden.controller.manager import Term
+from batchwarden.controller.operator import Settings
 from batchwarden.gcp.connection import endpoints_in
 from batchwarden.kube.cluster import Cluster
+from batchwarden.kube.credentials import Credentials
+from batchwarden.telemetry.health import Health
 from tests.e2e.harness import NO_BACKOFF, PATIENCE, eventually
 from tests.support.manifests import exits
 from tests.support.monitoring import get, port_of, scrape
@@ -105,7 +108,8 @@ async def test_work_that_resumes_before_it_is_cancelled_makes_no_call(tenant, mo
     endpoints = endpoints_in({"BATCH_EMULATOR_HOST": tenant.emulator.address})
     settings, leadership, stop = Settings("sandbox", timedelta(milliseconds=100)), WatchedLeadership(), asyncio.Event()
     async with Cluster.connect(leadership.fence) as cluster, asyncio.TaskGroup() as group:
-        group.create_task(Operator(settings, cluster, endpoints, leadership).run(stop))
+        term = Term(settings, endpoints, Credentials(), cluster, leadership, Health(), handle_signals=lambda: None)
+        group.create_task(term.run(stop))
         tenant.apply("polled")
         await asyncio.to_thread(eventually, lambda: ("Normal", "Running") in tenant.events())
         look = tenant.pause("GetJob", lambda request: "/jobs/new" in request.name)

@@ -80,6 +80,7 @@ async def exercise(cluster, apply, annotate, delete):
     again = await attempt("add the finalizer to the new one", cluster.set_finalizer(again, present=True))
     again = await attempt("take it off a live object", cluster.set_finalizer(again, present=False))
     steps.append(("list", [essence(job) async for job in cluster.list_jobs(NAMESPACE)]))
+    steps.append(("count", await cluster.count_jobs(NAMESPACE)))
     delete(again)
     await read("with no finalizer it goes at once")
     return steps

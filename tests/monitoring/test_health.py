@@ -5,7 +5,7 @@ import pytest
 
 from batchwarden.controller import utc_now
 from batchwarden.controller.queue import Requeue, WorkQueue
-from batchwarden.controller.watches import Breakages
+from batchwarden.controller.watch_monitor import Breakages
 from batchwarden.emulator.server import Emulator
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.connection import connect_to_emulator

@@ -129,6 +129,9 @@ class MemoryCluster:
             if namespace in (None, job["metadata"]["namespace"]):
                 yield job
 
+    async def count_jobs(self, namespace):
+        return await self._call("count_jobs", "", lambda: sum(namespace in (None, key[0]) for key in self._server.jobs))
+
     async def get_job(self, namespace, name):
         return await self._call("get_job", name, lambda: self._server.get(namespace, name))
 
@@ -150,13 +153,6 @@ class MemoryCluster:
 
     async def post_event(self, job, reason, message, **_):
         """Nothing is decided by Events."""
-
-    async def is_allowed(self, verb, resource, namespace):
-        return True
-
-    async def serves(self, plural, namespace):
-        """There are no CronBatchJobs."""
-        return False
 
     async def _call(self, method, subject, effect):
         return copy(await self._send(method, subject, effect))

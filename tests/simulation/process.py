@@ -1,24 +1,25 @@
 """One term of the real operator, and the unreliable network between it and everything else."""
 
 import asyncio
+from datetime import UTC, datetime
 from functools import partial
 
 from google.api_core.exceptions import GoogleAPICallError
 
-from batchwarden.api import CLASS_KIND
 from batchwarden.controller.leadership import Leadership
 from batchwarden.controller.operator import Operator
 from batchwarden.gcp.connection import Endpoints
 from batchwarden.gcp.rest import RestError
 from batchwarden.kube.errors import ClusterError
-from tests.simulation.api_server import MemoryCluster, copy, key_of
+from batchwarden.telemetry.health import Health
+from tests.simulation.api_server import MemoryCluster
 from tests.simulation.cloud import BatchClient, RestClient, google_error
+from tests.simulation.fake_kopf import FakeKopf
 from tests.simulation.loop import Loop
 from tests.simulation.promises import NO_EXCEPTION
 from tests.simulation.weather import WRITES, Fate
 
 TIMEOUT = 30
-_KEPT_OF_THE_DELETED = ("namespace", "name", "uid", "resourceVersion")
 
 
 class Process:
@@ -29,9 +30,9 @@ class Process:
         self.is_dead = False
         self.is_forgotten = False
         """Whether its requests that are still on their way are dropped."""
-        self.on_class = None
-        self._server = sim.api
-        self._unsent = []
+        self.operator = None
+        self.server = sim.api
+        self.unsent = []
         self.stop = asyncio.Event()
         self._task = self.loop.create_task(self._run())
 
@@ -41,7 +42,7 @@ class Process:
 
     def kill(self):
         """Nothing more leaves it. It is wound down only so that no coroutine is left to the garbage collector."""
-        self.is_dead, self._unsent = True, []
+        self.is_dead, self.unsent = True, []
         self.loop.is_frozen = False
         self.stop.set()
         self.loop.run_ready()
@@ -49,8 +50,8 @@ class Process:
 
     def thaw(self):
         self.loop.thaw()
-        while self._unsent:
-            self.sim.agenda.after(self.sim.weather.latency(), self._unsent.pop())
+        while self.unsent:
+            self.sim.agenda.after(self.sim.weather.latency(), self.unsent.pop())
 
     async def _run(self):
         sim = self.sim
@@ -64,101 +65,100 @@ class Process:
             return await self._send("kube", *call)
 
         endpoints = Endpoints(connect, RestClient(sim.cloud, partial(self._send, "compute")), "the simulated cloud")
-        cluster = MemoryCluster(self._server, send_to_kubernetes)
+        cluster = MemoryCluster(self.server, send_to_kubernetes)
         try:
-            await Operator(sim.settings, cluster, endpoints, self.leadership, watch=self._watch).run(self.stop)
+            async with asyncio.TaskGroup() as group:
+                work = group.create_task(self._keep_kopf_running(cluster, endpoints))
+                await self.stop.wait()
+                work.cancel()
         except Exception as error:
             sim.promises.note_error(f"the operator ended with {error!r}")
 
+    async def _keep_kopf_running(self, cluster, endpoints):
+        while not self.stop.is_set():
+            settings = self.sim.settings
+            self.operator = Operator(settings, cluster, endpoints, self.leadership, Health(), self._now, self.stop.set)
+            await FakeKopf(self.sim, self.server, self.name, self.operator).run()
+            if not self.stop.is_set():
+                await asyncio.sleep(self.sim.weather.trouble_for(2, 10))
+
+    def _now(self):
+        return datetime.fromtimestamp(self.loop.wall_time(), UTC)
+
     async def _send(self, api, method, subject, effect):
-        sim, weather, reply = self.sim, self.sim.weather, self.loop.create_future()
         if self.is_dead:
-            return await reply
-        fate = weather.fate(api, method, subject)
-        delay = partial(weather.latency, is_slow=fate is Fate.SLOW)
-        call = f"{api} {method} {subject}".rstrip(" /")
-        if fate and method in WRITES:
-            sim.on_mishap(subject.rpartition("/")[2].partition("-")[0])
+            return await self.loop.create_future()
+        return await _Call(self, api, method, subject, effect).send()
 
-        def answer(seconds, settle, value):
-            self.loop.call_later(seconds, lambda: reply.done() or settle(value))
 
-        def arrive():
-            if self.is_forgotten or (api == "kube" and self._server is not sim.api):
-                return
-            if fate is Fate.CONFLICT:
-                sim.touch(subject)
-            sim.caller = self
-            try:
-                settle, value, outcome = reply.set_result, effect(), "ok"
-            except (ClusterError, GoogleAPICallError, RestError) as error:
-                settle, value, outcome = reply.set_exception, error, type(error).__name__
-            if api != "compute":
-                sim.trace(self.name, f"{call}: {outcome}" + (f" ({fate.value})" if fate else ""))
-            if method in WRITES:
-                sim.promises.note_call(api, method, subject, is_late=fate in (Fate.LATE, Fate.SLOW) or was_held)
-                sim.check()
-            if fate is Fate.CRASH_AFTER:
-                sim.crash(self)
-            elif fate is Fate.FREEZE_AFTER:
-                sim.freeze(self)
-            if fate not in (Fate.LOST, Fate.LATE):
-                answer(delay(), settle, value)
+class _Call:
+    """One request, its reply, and whatever the weather does to them."""
 
-        def leave():
-            nonlocal was_held
-            if was_held := self.loop.is_frozen:  # it has passed the fence, but not the socket
-                self._unsent.append(arrive)
-            else:
-                arrive()
+    def __init__(self, process, api, method, subject, effect):
+        self.process, self.sim, self.weather = process, process.sim, process.sim.weather
+        self.api, self.method, self.subject, self.effect = api, method, subject, effect
+        self.title = f"{api} {method} {subject}".rstrip(" /")
+        self.fate = self.weather.fate(api, method, subject)
+        self.reply = process.loop.create_future()
+        self.was_held = False
 
-        was_held = False
+    def send(self):
+        sim, weather, fate = self.sim, self.weather, self.fate
+        if fate and self.method in WRITES:
+            sim.on_mishap(self.subject.rpartition("/")[2].partition("-")[0])
         if fate in (Fate.FAILS, Fate.LOST, Fate.LATE):
-            answer(weather.rng.choice([1, TIMEOUT]), reply.set_exception, _failure(api, weather.rng))
+            self._answer(weather.rng.choice([1, TIMEOUT]), self.reply.set_exception, _failure(self.api, weather.rng))
         if fate is Fate.FAILS:
-            sim.trace(self.name, f"{call}: {fate.value}")
+            sim.trace(self.process.name, f"{self.title}: {fate.value}")
         elif fate is Fate.CRASH_BEFORE:
-            sim.agenda.after(0, sim.crash, self)
+            sim.agenda.after(0, sim.crash, self.process)
         else:
             if fate is Fate.FREEZE_BEFORE:
-                sim.agenda.after(0, sim.freeze, self)
-            sim.agenda.after(weather.lateness() if fate is Fate.LATE else delay(), leave)
-        return await reply
+                sim.agenda.after(0, sim.freeze, self.process)
+            sim.agenda.after(weather.lateness() if fate is Fate.LATE else self._latency(), self._leave)
+        return self.reply
 
-    async def _watch(self, namespaces, on_job, on_class, on_restart):
-        """It lists and then follows, in order but late. Of a deletion that it missed, it has only the metadata."""
-        api, weather, self.on_class = self._server, self.sim.weather, on_class
-        passed_on = {}
-        while True:
-            events = asyncio.Queue()
+    def _leave(self):
+        self.was_held = self.process.loop.is_frozen
+        if self.was_held:  # it has passed the fence, but not the socket
+            self.process.unsent.append(self._arrive)
+        else:
+            self._arrive()
 
-            def enqueue(body, deleted, events=events):
-                events.put_nowait((self.loop.time() + weather.watch_lag(), body, deleted))
+    def _arrive(self):
+        sim, process, fate = self.sim, self.process, self.fate
+        if process.is_forgotten or (self.api == "kube" and process.server is not sim.api):
+            return
+        if fate is Fate.CONFLICT:
+            sim.touch(self.subject)
+        settle, value = self._take_effect()
+        if fate is Fate.CRASH_AFTER:
+            sim.crash(process)
+        elif fate is Fate.FREEZE_AFTER:
+            sim.freeze(process)
+        if fate not in (Fate.LOST, Fate.LATE):
+            self._answer(self._latency(), settle, value)
 
-            for body in weather.shuffled([*api.classes.values(), *api.jobs.values()]):
-                enqueue(body, False)
-            for key, metadata in passed_on.items():
-                if key not in api.jobs:
-                    enqueue({"metadata": metadata}, True)
-            api.watchers.append(enqueue)
-            try:
-                while True:
-                    due, body, deleted = await events.get()
-                    await asyncio.sleep(due - self.loop.time())
-                    if weather.breaks_watch():
-                        break
-                    if body.get("kind") == CLASS_KIND:
-                        on_class()
-                    else:
-                        passed_on[key_of(body)] = {key: body["metadata"][key] for key in _KEPT_OF_THE_DELETED}
-                        if deleted:
-                            del passed_on[key_of(body)]
-                        on_job(copy(body), deleted)
-            finally:
-                api.watchers.remove(enqueue)
-            self.sim.trace(self.name, "its watch falls silent")
-            await asyncio.sleep(weather.trouble_for(2, 50))
-            on_restart()
+    def _take_effect(self):
+        sim, fate = self.sim, self.fate
+        sim.caller = self.process
+        try:
+            settle, value, outcome = self.reply.set_result, self.effect(), "ok"
+        except (ClusterError, GoogleAPICallError, RestError) as error:
+            settle, value, outcome = self.reply.set_exception, error, type(error).__name__
+        if self.api != "compute":
+            sim.trace(self.process.name, f"{self.title}: {outcome}" + (f" ({fate.value})" if fate else ""))
+        if self.method in WRITES:
+            is_late = fate in (Fate.LATE, Fate.SLOW) or self.was_held
+            sim.promises.note_call(self.api, self.method, self.subject, is_late=is_late)
+            sim.check()
+        return settle, value
+
+    def _latency(self):
+        return self.weather.latency(is_slow=self.fate is Fate.SLOW)
+
+    def _answer(self, seconds, settle, value):
+        self.process.loop.call_later(seconds, lambda: self.reply.done() or settle(value))
 
 
 def _failure(api, rng):

@@ -1,6 +1,5 @@
 """The operators, the API server and the cloud on one agenda, with the promises checked as they go."""
 
-import asyncio
 import logging
 import random
 from contextlib import ExitStack
@@ -9,7 +8,6 @@ from unittest.mock import patch
 
 from prometheus_client import CollectorRegistry
 
-from batchwarden.controller import using_clock
 from batchwarden.controller.operator import Settings
 from batchwarden.emulator.world import World
 from batchwarden.telemetry import gauges
@@ -48,7 +46,6 @@ class Simulation(ExitStack):
     def __enter__(self):
         self.callback(random.setstate, random.getstate())
         random.seed(self._seed)  # the controller's jitter
-        self.enter_context(using_clock(lambda: asyncio.get_running_loop().wall_time()))
         # Operators overlap here, and a process has room for the gauges of only one.
         self.enter_context(patch.object(gauges, "REGISTRY", CollectorRegistry()))
         log = logging.getLogger("batchwarden")

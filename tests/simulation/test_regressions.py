@@ -58,7 +58,7 @@ def test_the_operator_stops_even_as_a_class_changes(sim, turns):
     process = sim.leader
 
     def change_a_class_after(turns):
-        process.loop.call_soon(*((change_a_class_after, turns - 1) if turns else (process.on_class,)))
+        process.loop.call_soon(*((change_a_class_after, turns - 1) if turns else (process.operator.note_class_change,)))
 
     change_a_class_after(turns)
     process.stop.set()

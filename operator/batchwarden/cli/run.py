@@ -125,7 +125,8 @@ def run(
     import asyncio
 
     from batchwarden.controller import StartupError
-    from batchwarden.controller.operator import Settings, run_until_signalled
+    from batchwarden.controller.manager import run_until_signalled
+    from batchwarden.controller.operator import Settings
     from batchwarden.gcp.apis import EndpointError
     from batchwarden.gcp.connection import endpoints_in
     from batchwarden.kube.errors import NoCluster

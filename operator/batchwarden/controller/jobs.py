@@ -36,6 +36,9 @@ class JobCache:
         kept = self._jobs.get(key)
         return marshal.loads(kept.packed) if kept else None
 
+    def keys_by_uid(self, namespace: str | None) -> dict[str, Key]:
+        return {kept.uid: key for key, kept in self._jobs.items() if namespace in (None, key[0])}
+
     def offer(self, job: Body) -> bool:
         """Keeps a watched copy if it is news. The watch lags behind our own writes, and echoes them."""
         known = self._jobs.get(key_of(job))

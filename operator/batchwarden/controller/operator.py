@@ -1,10 +1,8 @@
-"""Wires the operator together, and runs it until it is told to stop."""
+"""What kopf's handlers work on: the caches, the work queue, the poller and the reconciler, wired together."""
 
 import asyncio
-import gc
 import logging
-import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,32 +12,27 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from pydantic import ValidationError
 
 from batchwarden.api import Body
-from batchwarden.controller import Key, utc_now
+from batchwarden.controller import Clock, Key
 from batchwarden.controller.classes import ClassCache
 from batchwarden.controller.cloud_cache import CloudCache
+from batchwarden.controller.deletions import MissedDeletions
 from batchwarden.controller.dependants import Dependants
-from batchwarden.controller.election import LeaseSettings
 from batchwarden.controller.events import EventRecorder
 from batchwarden.controller.jobs import JobCache, key_of
 from batchwarden.controller.lanes import Lane, lane_of
 from batchwarden.controller.leadership import Leadership
 from batchwarden.controller.metrics import JobMetrics
 from batchwarden.controller.poller import Poller
-from batchwarden.controller.preconditions import check_cluster
 from batchwarden.controller.queue import Requeue, WorkQueue
 from batchwarden.controller.reconciler import Reconciler
-from batchwarden.controller.replica import run_replica
 from batchwarden.controller.schedules import Schedules
 from batchwarden.controller.snapshots import Snapshots
 from batchwarden.controller.sweeper import Sweeper
-from batchwarden.controller.watches import Breakages, Watch, keep_watching
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.compute import ComputeGateway
 from batchwarden.gcp.connection import Endpoints
 from batchwarden.kube.cluster import Cluster
-from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.errors import ClusterError
-from batchwarden.kube.leases import lease_name, own_namespace
 from batchwarden.policy.cron.children import is_held
 from batchwarden.policy.job import Job, read_job
 from batchwarden.telemetry.gauges import showing
@@ -49,7 +42,7 @@ from batchwarden.telemetry.server import Address
 
 log = logging.getLogger(__name__)
 
-# In case a change is missed while the watch is broken.
+# kopf has no event for a class that was deleted while no watch was open.
 _CLASS_REREAD_SECONDS = 60
 _SHORTEST_QUOTA_LIFETIME = timedelta(seconds=5)
 
@@ -66,38 +59,44 @@ class Settings:
 
 
 class Operator:
-    """What a replica runs for one term as leader."""
+    """Lasts for one run of kopf. `on_failure` is called if a background task dies."""
 
     def __init__(
         self,
         settings: Settings,
         cluster: Cluster,
         endpoints: Endpoints,
-        leadership: Leadership | None = None,
-        health: Health | None = None,
-        watch: Watch = keep_watching,
+        leadership: Leadership,
+        health: Health,
+        clock: Clock,
+        on_failure: Callable[[], None],
     ) -> None:
         poll = settings.poll_interval.total_seconds()
         self._settings = settings
         self._cluster = cluster
-        self._watch = watch
-        self._leadership = leadership or Leadership()
-        self._health = health or Health()
+        self._on_failure = on_failure
+        self._leadership = leadership
+        self._health = health
         self._metrics = JobMetrics(settings.installation)
-        self._breakages = Breakages()
+        self._exits = AsyncExitStack()
         self._class_changed = asyncio.Event()
-        self._batch = BatchGateway(endpoints.connect_to_batch, utc_now, self._leadership.fence, endpoints)
+        self._batch = BatchGateway(endpoints.connect_to_batch, clock, self._leadership.fence, endpoints)
         self._rest = endpoints.rest
         quota_lifetime = max(3 * settings.poll_interval, _SHORTEST_QUOTA_LIFETIME)
-        self._cloud = CloudCache(ComputeGateway(endpoints.rest, utc_now), utc_now, quota_lifetime)
+        self._cloud = CloudCache(ComputeGateway(endpoints.rest, clock), clock, quota_lifetime)
         self._jobs = JobCache()
+        self._held = JobCache()
+        """Jobs that must not run yet, because their CronBatchJob has not recorded them."""
+        self.deletions = MissedDeletions(
+            cluster, settings.namespaces, (self._jobs, self._held), partial(self._queue_job, deleted=True)
+        )
         self._classes = ClassCache(cluster, self._wake_unfinished)
-        self._events = EventRecorder(cluster, utc_now)
-        self._schedules = Schedules(cluster, self._events, settings.namespaces, poll, utc_now)
+        self._events = EventRecorder(cluster, clock)
+        self.schedules = Schedules(cluster, self._events, poll, clock)
         self._queue: WorkQueue = WorkQueue(
             self._reconcile, first_retry=min(poll, 1), longest_retry=6 * poll, lane_of=self._lane_of
         )
-        self._poller = Poller(self._batch, settings.installation, poll, self._queue.add, utc_now)
+        self._poller = Poller(self._batch, settings.installation, poll, self._queue.add, clock)
         self._sweeper = Sweeper(
             self._batch, settings.installation, settings.namespaces, self._jobs, lambda: self._classes.classes
         )
@@ -110,37 +109,41 @@ class Operator:
             self._classes,
             self._poller,
             self._events,
-            Snapshots(self._cloud, self._read_every_job, dependants, self._queue.add, utc_now),
-            utc_now,
+            Snapshots(self._cloud, self._read_every_job, dependants, self._queue.add, clock),
+            clock,
         )
 
-    async def run(self, stop: asyncio.Event) -> None:
-        """Stopping cancels nothing in Batch: the next start goes on from the statuses."""
-        async with AsyncExitStack() as stack:
-            for part in (self._batch, self._rest, self._cloud, self._poller, self._queue, self._schedules):
-                stack.push_async_callback(part.close)
-            stack.enter_context(showing(self._gauges, only_while=self._leadership.holds))
-            vitals = {"the work queue": self._queue.stalled_since, "the watches": self._breakages.stalled_since}
-            stack.enter_context(self._health.monitoring(vitals))
-            async with asyncio.TaskGroup() as group:
-                work = group.create_task(self._work())
-                await stop.wait()
-                work.cancel()
-
-    async def _work(self) -> None:
+    async def start(self) -> None:
+        for part in (self._batch, self._rest, self._cloud, self._poller, self._queue, self.schedules):
+            self._exits.push_async_callback(part.close)
+        self._exits.enter_context(showing(self._gauges, only_while=self._leadership.holds))
+        queues = {"the work queue": self._queue.stalled_since, "the schedules' queue": self.schedules.stalled_since}
+        self._exits.enter_context(self._health.monitoring(queues))
         await self._read_classes()
-        namespaces = self._settings.namespaces
-        log.info("watching %s on %s", ", ".join(namespaces) or "all namespaces", self._cluster.address)
-        watches = self._watch(namespaces, self._on_job, self._class_changed.set, self._breakages.note)
-        async with asyncio.TaskGroup() as group:
-            for chore in (
-                watches,
-                self._events.run(),
-                self._follow_classes(),
-                self._schedules.run(),
-                self._sweeper.run(),
-            ):
-                group.create_task(chore)
+        background = asyncio.create_task(self._run_in_background())
+        self._exits.push_async_callback(asyncio.wait, [background])
+        self._exits.callback(background.cancel)
+        log.info("watching %s on %s", ", ".join(self._settings.namespaces) or "all namespaces", self._cluster.address)
+
+    async def stop(self) -> None:
+        """Cancels nothing in Batch: the next start goes on from the statuses. A second call does nothing."""
+        await self._exits.aclose()
+
+    async def handle_job(self, job: Body, *, deleted: bool) -> None:
+        if self._take_in(job, deleted=deleted):
+            await self._queue.run_or_add(key_of(job))
+
+    def note_class_change(self) -> None:
+        self._class_changed.set()
+
+    async def _run_in_background(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                for work in (self._events.run, self._follow_classes, self.deletions.run, self._sweeper.run):
+                    group.create_task(work())
+        except Exception:
+            log.exception("a background task failed")
+            self._on_failure()
 
     async def _reconcile(self, key: Key) -> Requeue:
         self._health.beat()  # with a long backlog, one turn of the event loop can take minutes
@@ -166,7 +169,7 @@ class Operator:
         for namespace in self._settings.namespaces or (None,):
             async for job in self._cluster.list_jobs(namespace):
                 if key_of(job) not in self._jobs:
-                    self._on_job(job, deleted=False)
+                    self._queue_job(job, deleted=False)
         return self._unfinished()
 
     def _unfinished(self, *, only_pending: bool = False) -> Iterator[Job]:
@@ -178,21 +181,25 @@ class Operator:
                 with suppress(ValidationError):  # its own reconcile reports that
                     yield read_job(job, installation, self._classes.classes)
 
-    def _on_job(self, job: Body, deleted: bool) -> None:
-        self._schedules.on_job(job, deleted)
-        if is_held(job):  # it must not run before its CronBatchJob has recorded it
-            return
+    def _queue_job(self, job: Body, *, deleted: bool) -> None:
+        if self._take_in(job, deleted=deleted):
+            self._queue.add(key_of(job))
+
+    def _take_in(self, job: Body, *, deleted: bool) -> bool:
+        """Updates the caches and metrics, and returns whether the job needs a reconcile."""
+        self.schedules.on_job(job, deleted)
+        if is_held(job) and not deleted:
+            self._held.offer(job)
+            return False
+        self._held.remove(job)
         self._metrics.observe(job, deleted, is_leading=self._leadership.holds())
-        key = key_of(job)
         if deleted:
             self._jobs.remove(job)
-            attempt = (job.get("status", {}).get("attempts") or [None])[-1]
-            if attempt and "endTime" not in attempt:
-                warning = "%s/%s was orphaned, or removed without its finalizer; %s is left alone"
-                log.warning(warning, *key, attempt["job"], extra=about(key))
-        if deleted or self._jobs.offer(job):
-            self._classes.note_arrival(key)
-            self._queue.add(key)
+            _warn_if_orphaned(job)
+        elif not self._jobs.offer(job):
+            return False
+        self._classes.note_arrival(key_of(job))
+        return True
 
     def _wake_unfinished(self) -> None:
         self._reconciler.snapshots.line_up(self._unfinished(only_pending=True))
@@ -217,20 +224,8 @@ class Operator:
                 await asyncio.sleep(1)
 
 
-async def run_until_signalled(settings: Settings, endpoints: Endpoints) -> None:
-    # The modules never become garbage, and the default threshold has the collector walk every cached job too often.
-    gc.freeze()
-    gc.set_threshold(20_000)
-    stop, credentials = asyncio.Event(), Credentials()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-
-    async def lead(leadership: Leadership, health: Health, over: asyncio.Event) -> None:
-        # Nothing is kept from an earlier term: another leader may have changed anything since.
-        async with Cluster.connect(leadership.fence, credentials) as cluster:
-            await Operator(settings, cluster, endpoints, leadership, health).run(over)
-
-    name = lease_name(settings.installation, settings.namespaces)
-    lease = LeaseSettings(settings.lease_namespace or own_namespace(), name, settings.lease_duration.total_seconds())
-    check = partial(check_cluster, settings.namespaces, credentials=credentials)
-    await run_replica(lease, settings.metrics_address, credentials, check, lead, stop)
+def _warn_if_orphaned(deleted: Body) -> None:
+    attempts, key = deleted.get("status", {}).get("attempts"), key_of(deleted)
+    if attempts and "endTime" not in attempts[-1]:
+        warning = "%s/%s was orphaned, or removed without its finalizer; %s is left alone"
+        log.warning(warning, *key, attempts[-1]["job"], extra=about(key))

@@ -1,11 +1,13 @@
-"""What a replica checks before it stands for election."""
+"""What a replica checks before it stands for election, and before it starts kopf again."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Sequence
 
+from batchwarden.api import CRON_PLURAL, JOB_PLURAL
 from batchwarden.controller import StartupError
+from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.errors import ClusterError, Gone, Refused
 from batchwarden.kube.schemas import Schemas, shortcomings
@@ -16,6 +18,11 @@ log = logging.getLogger(__name__)
 _PUBLISHING_SECONDS = 5
 _APPLY = "batchwarden crds | kubectl apply --server-side --force-conflicts -f -"
 _NAMED_AT_MOST = 5
+_SCHEDULE_PERMISSIONS = (
+    *((verb, CRON_PLURAL) for verb in ("get", "list", "watch")),
+    ("patch", f"{CRON_PLURAL}/status"),
+    *((verb, JOB_PLURAL) for verb in ("create", "delete")),
+)
 
 
 async def check_cluster(
@@ -60,3 +67,19 @@ async def _check_crds(cluster: Schemas, patience: float) -> None:
         "With Helm, run `helm upgrade` with the chart of this operator's version, which holds them. "
         f"Without Helm, or if you keep the CRDs apart, run: {_APPLY}"
     )
+
+
+async def why_no_schedules(cluster: Cluster, namespaces: Sequence[str]) -> str | None:
+    """What keeps CronBatchJobs from being run, if anything does."""
+    for namespace in namespaces or (None,):
+        denied = [
+            f"{verb} {resource}"
+            for verb, resource in _SCHEDULE_PERMISSIONS
+            if not await cluster.is_allowed(verb, resource, namespace)
+        ]
+        if denied:
+            where = f"namespace {namespace}" if namespace else "all namespaces"
+            return f"the operator may not {', '.join(denied)} in {where}. Upgrade the chart, or apply deploy/base."
+    if not await cluster.serves(CRON_PLURAL, next(iter(namespaces), "default")):
+        return "their CRD is not installed. Run: batchwarden crds | kubectl apply --server-side -f -"
+    return None

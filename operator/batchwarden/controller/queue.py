@@ -6,7 +6,9 @@ import random
 import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable
+from contextvars import Context
 from dataclasses import dataclass, field
+from typing import Any
 
 from prometheus_client import Counter
 
@@ -43,7 +45,10 @@ def _own_lane(key: Key, is_urgent: bool) -> Lane:
 
 
 class WorkQueue:
-    """A backlog waits here as bare keys, so memory doesn't grow with it."""
+    """A backlog waits here as bare keys, so memory doesn't grow with it.
+
+    Its tasks and timers get an empty context, because that of a kopf handler holds the whole body of an object.
+    """
 
     def __init__(
         self,
@@ -61,7 +66,7 @@ class WorkQueue:
         self._lane_of = lane_of
         self._lanes: defaultdict[Lane, _Workers] = defaultdict(_Workers)
         self._waiting: dict[Key, Lane] = {}
-        self._running: dict[Key, asyncio.Task[None]] = {}
+        self._running: dict[Key, asyncio.Task[Any]] = {}
         self._due_again: dict[Key, bool] = {}
         """Keys that were added while they ran, and whether urgently."""
         self._timers: dict[Key, asyncio.TimerHandle] = {}
@@ -77,6 +82,19 @@ class WorkQueue:
     def stalled_since(self) -> float | None:
         """When a pass, or an API call that a pass made, last ended. Every call has a timeout."""
         return self._progressed_at if self._running else None
+
+    async def run_or_add(self, key: Key) -> None:
+        """Works on the key in the caller's own task. If the key or its lane is busy, adds it and returns at once."""
+        task, lane = asyncio.current_task(), self._lane_of(key, False)
+        assert task
+        if self._closed or key in self._running or key in self._waiting or self._lanes[lane].busy >= _WORKERS_IN_A_LANE:
+            self.add(key)
+            return
+        if not self._running:
+            self._note_progress()
+        self._lanes[lane].busy += 1
+        self._running[key] = task
+        await self._run(key, lane)
 
     def add(self, key: Key, is_urgent: bool = False) -> None:
         if self._closed:
@@ -110,7 +128,7 @@ class WorkQueue:
             key, _ = workers.waiting.popitem(last=False)
             del self._waiting[key]
             workers.busy += 1
-            self._running[key] = asyncio.create_task(self._run(key, lane))
+            self._running[key] = asyncio.create_task(self._run(key, lane), context=Context())
         elif not workers.busy:
             del self._lanes[lane]
 
@@ -149,4 +167,5 @@ class WorkQueue:
             delays.append((pause * random.uniform(0.5, 1), was_urgent))
         if delays:
             delay, is_urgent = min(delays)
-            self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key, is_urgent)
+            loop = asyncio.get_running_loop()
+            self._timers[key] = loop.call_later(delay, self.add, key, is_urgent, context=Context())

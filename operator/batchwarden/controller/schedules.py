@@ -1,17 +1,14 @@
 """Follows the CronBatchJobs. They are few and seldom woken, so each pass reads afresh and nothing is cached."""
 
-import asyncio
 import logging
-from collections.abc import Sequence
 from contextlib import suppress
 
-from batchwarden.api import CRON_LABEL, CRON_PLURAL, JOB_PLURAL, Body
+from batchwarden.api import CRON_LABEL, Body
 from batchwarden.api.cron import CronReason
 from batchwarden.controller import Clock, Key
 from batchwarden.controller.events import EventRecorder
 from batchwarden.controller.jobs import key_of
 from batchwarden.controller.queue import Requeue, WorkQueue
-from batchwarden.controller.watches import watch_until_trouble
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError, Conflict, Gone, Refused
 from batchwarden.policy.cron.actions import Answer, Create, Delete
@@ -22,41 +19,21 @@ log = logging.getLogger(__name__)
 
 # A timer does not follow the wall clock, and a deletion during a broken watch goes unreported.
 _LONGEST_SLEEP_SECONDS = 300
-_PERMISSIONS = (
-    *((verb, CRON_PLURAL) for verb in ("get", "list", "watch")),
-    ("patch", f"{CRON_PLURAL}/status"),
-    *((verb, JOB_PLURAL) for verb in ("create", "delete")),
-)
 
 
 class Schedules:
-    def __init__(
-        self, cluster: Cluster, events: EventRecorder, namespaces: Sequence[str], poll: float, clock: Clock
-    ) -> None:
-        self._clock = clock
+    def __init__(self, cluster: Cluster, events: EventRecorder, poll: float, clock: Clock) -> None:
         self._cluster = cluster
         self._events = events
-        self._namespaces = namespaces
-        self._recheck_seconds = 3 * poll
+        self._clock = clock
         self._queue = WorkQueue(self.reconcile, first_retry=min(poll, 1), longest_retry=6 * poll)
         self._departed: dict[Key, list[Body]] = {}
 
-    async def run(self) -> None:
-        """A missing CRD or role stops only the schedules, so that an upgrade never abandons the jobs in flight."""
-        reported = None
-        while True:
-            try:
-                lack = await self._find_lack()
-            except ClusterError as error:
-                lack = f"the API server failed, and will be tried again: {error}"
-            if lack and lack != reported:
-                log.error("CronBatchJobs are not being run: %s", lack)
-            if not (reported := lack):
-                await watch_until_trouble(
-                    self._namespaces, {CRON_PLURAL: lambda cron, _: self._queue.add(key_of(cron))}
-                )
-            else:
-                await asyncio.sleep(self._recheck_seconds)
+    def stalled_since(self) -> float | None:
+        return self._queue.stalled_since()
+
+    async def handle_cron(self, cron: Body) -> None:
+        await self._queue.run_or_add(key_of(cron))
 
     async def close(self) -> None:
         await self._queue.close()
@@ -123,17 +100,3 @@ class Schedules:
         except ClusterError as error:
             return Answer(create, CronReason.CREATE_FAILED, error.explanation)
         return Answer(create, None if name not in jobs or belongs_to(jobs[name], cron) else CronReason.NAME_TAKEN)
-
-    async def _find_lack(self) -> str | None:
-        for namespace in self._namespaces or (None,):
-            denied = [
-                f"{verb} {resource}"
-                for verb, resource in _PERMISSIONS
-                if not await self._cluster.is_allowed(verb, resource, namespace)
-            ]
-            if denied:
-                where = f"namespace {namespace}" if namespace else "all namespaces"
-                return f"the operator may not {', '.join(denied)} in {where}. Upgrade the chart, or apply deploy/base."
-        if not await self._cluster.serves(CRON_PLURAL, next(iter(self._namespaces), "default")):
-            return "their CRD is not installed. Run: batchwarden crds | kubectl apply --server-side -f -"
-        return None

@@ -67,6 +67,11 @@ class Cluster:
             if not query["continue"]:
                 return
 
+    async def count_jobs(self, namespace: str | None) -> int:
+        """Too few, if the server doesn't say how many are left after the first."""
+        page = await self._call("list", Target.of(JOB_PLURAL, namespace), limit="1")
+        return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
+
     async def get_job(self, namespace: str, name: str) -> Body:
         return await self._call("get", Target.of(JOB_PLURAL, namespace, name))
 

@@ -30,11 +30,7 @@ class Gone(ClusterError):
     """There is no such object, or no such kind."""
 
 
-class Expired(ClusterError):
-    """The version to go on from is no longer kept."""
-
-
-_OF_STATUS = {400: Refused, 403: Refused, 404: Gone, 409: Conflict, 410: Expired, 413: Refused, 422: Refused}
+_OF_STATUS = {400: Refused, 403: Refused, 404: Gone, 409: Conflict, 413: Refused, 422: Refused}
 
 
 def error_of(status: int, reason: str | None, body: str) -> ClusterError:

@@ -25,11 +25,12 @@ class Health:
 
     @contextmanager
     def monitoring(self, parts: Mapping[str, StalledSince]) -> Iterator[None]:
-        self._parts = parts
+        earlier = self._parts
+        self._parts = {**earlier, **parts}
         try:
             yield
         finally:
-            self._parts = {}
+            self._parts = earlier
 
     def is_loop_stuck(self) -> bool:
         return self._clock() - self._last_beat > _LOOP_PATIENCE_SECONDS
