@@ -41,6 +41,13 @@ def test_the_operator_finds_a_crd_that_was_missing_when_its_watches_restarted():
         plane.api.apply(manifest(JOB_KIND, "job", job_spec()))
         eventually(lambda: box.emulator.cloud.history(), operator.output)
 
+        # This time it is gone for so long that the operator waits for it, and is stopped meanwhile.
+        plane.api.request("DELETE", f"{collection_path('CustomResourceDefinition')}/batchjobclasses.batchwarden.dev")
+        eventually(lambda: "BatchJobs are not being run: The CRDs are not" in operator.output(), operator.output)
+        assert operator.terminate() == 0
+        assert "released the Lease" in operator.output().splitlines()[-1]
+        assert "Traceback" not in operator.output()
+
 
 def test_an_expired_token_is_renewed_for_watches_and_writes(box, operators, tenant):
     token_file, kubeconfig = box.folder / "token", box.folder / "expiring"

@@ -103,7 +103,7 @@ def test_the_shipped_rbac_is_enough_and_namespace_limits_the_watch(box, operator
     )
     kubeconfig = box.folder / "least-privilege"
     box.control_plane.write_kubeconfig(kubeconfig, tenant.kubectl("create", "token", "operator").stdout.strip())
-    operators.start(f"--namespace={tenant.name}", kubeconfig=kubeconfig)
+    operator = operators.start(f"--namespace={tenant.name}", "--namespace=absent", kubeconfig=kubeconfig)
 
     tenant.delete_class()
     neighbour.apply()
@@ -113,4 +113,6 @@ def test_the_shipped_rbac_is_enough_and_namespace_limits_the_watch(box, operator
     tenant.wait(phase="Succeeded")
     eventually(lambda: ("Normal", "Succeeded") in tenant.events())
     assert neighbour.get()["status"]["reason"] == "NotObserved"
+    assert " ERROR " not in operator.output()
+    assert "will be tried again" not in operator.output()
     neighbour.close()

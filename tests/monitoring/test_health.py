@@ -1,17 +1,22 @@
 import asyncio
+import time
+from datetime import timedelta
 from functools import partial
 
 import pytest
 
 from batchwarden.controller import utc_now
+from batchwarden.controller.leadership import Leadership
+from batchwarden.controller.operator import Operator, Settings
 from batchwarden.controller.queue import Requeue, WorkQueue
 from batchwarden.controller.watch_monitor import Breakages
 from batchwarden.emulator.server import Emulator
 from batchwarden.gcp.batch import BatchGateway
-from batchwarden.gcp.connection import connect_to_emulator
+from batchwarden.gcp.connection import connect_to_emulator, endpoints_in
 from batchwarden.telemetry.health import Health
 from batchwarden.telemetry.server import Address, serving
 from tests.gcp.test_gateway import PARENT
+from tests.simulation.api_server import ApiServer, MemoryCluster
 from tests.support.monitoring import get
 
 KEY = ("ml", "job")
@@ -112,3 +117,22 @@ def test_watches_are_stuck_when_restarting_them_does_not_help(clock, stuck_at, t
     for clock.now in times:
         breakages.note()
     assert stuck_at(now, breakages.stalled_since) == is_stuck
+
+
+async def test_the_schedules_queue_counts_for_liveness():
+    async def hang(*_):
+        is_asked.set()
+        await asyncio.Event().wait()
+
+    is_asked, health = asyncio.Event(), Health(lambda: time.monotonic() + 301)
+    cluster = MemoryCluster(ApiServer(time.time), lambda *_: asyncio.sleep(0, []))
+    cluster.get_cron = hang
+    settings, endpoints = Settings("test", timedelta(seconds=1)), endpoints_in({"BATCH_EMULATOR_HOST": "127.0.0.1:1"})
+    operator = Operator(settings, cluster, endpoints, Leadership(), health, utc_now, on_failure=lambda: None)
+    await operator.start()
+    assert health.stuck_parts() == []
+    handler = asyncio.create_task(operator.schedules.handle_cron({"metadata": {"namespace": "ml", "name": "cron"}}))
+    await is_asked.wait()
+    assert health.stuck_parts() == ["the schedules' queue"]
+    await operator.stop()
+    assert (health.stuck_parts(), handler.done()) == ([], True)

@@ -66,9 +66,6 @@ class WatchMonitor:
             raise
         if response.ok:
             self._failures.pop(path, None)
-        elif response.status == 401:
-            self._breakages.note()
-            log.info("%s was refused, so the credentials are read again", path)
         else:
             self._note_failure(path, what, f"{response.status} {response.reason}")
         return response
