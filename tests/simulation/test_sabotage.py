@@ -32,9 +32,9 @@ def a_repeated_create_gets_a_new_job_id(patch):
 
 
 def a_resubmission_resets_the_waiting_clock(patch):
-    def open_and_reset(run, attempt):
-        record.open_attempt(run, attempt)
-        run.waiting.wait.since, run.waiting.wait.earlier_milliseconds = run.now, 0
+    def open_and_reset(status, attempt):
+        record.open_attempt(status, attempt)
+        status.waiting.wait.since, status.waiting.wait.earlier_milliseconds = attempt.start_time, 0
 
     patch(submit, "open_attempt", open_and_reset)
 

@@ -116,11 +116,11 @@ class RunState:
         if self.status.waiting:
             _pause(self.waiting.quota, self.now)
 
-    def hold(self, obstacle: Obstacle, phase: Phase = Phase.PENDING) -> Blocker:
+    def hold(self, obstacle: Obstacle, phase: Phase = Phase.PENDING, *, retry: bool = False) -> Result:
         """Nothing is submitted until something outside the run changes. Its clocks go on."""
-        blocker = self.block(Blocker(cause=obstacle.reason, since=self.now, message=obstacle.message))
+        self.block(Blocker(cause=obstacle.reason, since=self.now, message=obstacle.message))
         self.show_with_deadline(phase, obstacle.reason, obstacle.message)
-        return blocker
+        return Result(retry=retry)
 
     def wait_for(self, obstacle: Obstacle) -> Result:
         """Ends the run, pauses it, or holds it until its waiting deadline, as the obstacle calls for."""
@@ -132,8 +132,7 @@ class RunState:
         # The obstacle is shown at least once, so that the verdict can name it.
         if self.status.reason == obstacle.reason and (verdict := self.overdue()):
             return self.finish(verdict)
-        self.hold(obstacle)
-        return Result()
+        return self.hold(obstacle)
 
     def _pause(self, obstacle: Obstacle) -> Result:
         """Only `timeouts.total` goes on counting."""

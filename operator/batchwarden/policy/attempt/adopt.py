@@ -64,7 +64,7 @@ def _search(run: RunState, job_class: JobClass, answer: Answer | None) -> Result
             return run.finish(run_id_reused(run.spec, names[place], is_live=is_live))
     run.status.searched_project, run.status.earlier_jobs = project, list(names.values()) or None
     if names:
-        pin_class(run, job_class)
+        pin_class(run.status, job_class)
     return None
 
 
@@ -85,8 +85,7 @@ def _wait_for_batch(run: RunState, failure: CallFailure) -> Result:
         return run.finish(verdict)
     obstacle = run.note_failed_call(failure)
     story = f"Nothing is submitted until the run's earlier Batch jobs can be looked for. {obstacle.message}"
-    run.hold(replace(obstacle, message=story))
-    return Result(retry=True)
+    return run.hold(replace(obstacle, message=story), retry=True)
 
 
 def run_id_reused(spec: BatchJobSpec, job: str, *, is_live: bool) -> Verdict:
@@ -127,7 +126,7 @@ def adopt(run: RunState, name: str, found: Diagnosis) -> bool:
     if attempt.array and place.attempt > 1 and not any(earlier.array for earlier in status.attempts):
         first = list(next_cohort(run.spec, Indexes.of(status)).indexes)
         status.has_lost_attempts = parse_ranges(attempt.array.indexes)[: len(first)] != first or None
-    open_attempt(run, attempt)
+    open_attempt(run.status, attempt)
     status.start_time = min(status.start_time or run.now, attempt.start_time)
     status.waiting = status.blocked_by = None
     was_cancelled = found.state in (JobState.CANCELLED, JobState.CANCELLATION_IN_PROGRESS)

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from batchwarden.api.ranges import parse_ranges
-from batchwarden.api.status import ArrayPart, Attempt, Stopwatch, Verdict, Waiting
+from batchwarden.api.status import ArrayPart, Attempt, BatchJobStatus, Stopwatch, Verdict, Waiting
 from batchwarden.api.vocabulary import Cause, Phase, Reason
 from batchwarden.policy.actions import GetJob
 from batchwarden.policy.admission.classes import Obstacle
@@ -11,12 +11,11 @@ from batchwarden.policy.attempt.inputs import retry_terms
 from batchwarden.policy.attempt.stop import stop
 from batchwarden.policy.diagnosis.array_tasks import ArrayTasks, TaskResult
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
-from batchwarden.policy.diagnosis.evidence import TaskFailure
 from batchwarden.policy.diagnosis.observation import Answer
-from batchwarden.policy.retry.budgets import IndexResult, is_task_failure
+from batchwarden.policy.retry.budgets import IndexResult
 from batchwarden.policy.retry.demand import next_cohort
 from batchwarden.policy.retry.indexes import Indexes, exceeds_max_failed, failure_verdict
-from batchwarden.policy.retry.results import AttemptResult, charge_indexes, sum_up
+from batchwarden.policy.retry.results import AttemptResult, charge_indexes, final_results, sum_up
 from batchwarden.policy.retry.usage import Usage, read_ledger
 from batchwarden.policy.state import Result, RunState
 
@@ -30,28 +29,27 @@ _TASK_LIST_TIMEOUT = timedelta(minutes=10)
 def follow_array(run: RunState, attempt: Attempt, answer: Answer, found: Diagnosis) -> Result:
     """Mirrors a live job's counts, and stops it if too many indexes have failed. It may first need the tasks read."""
     part, tasks = _part_and_tasks(attempt, found)
-    progress = tasks.succeeded + tasks.failed - part.succeeded - part.failed
+    running, succeeded, failed = (tasks.counted[state] for state in ("RUNNING", "SUCCEEDED", "FAILED"))
+    progress = succeeded + failed - part.succeeded - part.failed
     is_worth_a_write = (
         not found.task_running
-        or _has_changed_much(part.running, tasks.running)
+        or _has_changed_much(part.running, running)
         or progress * _PROGRESS_STEPS >= run.status.tasks.total
     )
     # An index that Batch counts as failed may only be due a retry. To tell takes a ListTasks for every 500 tasks,
     # so many failures are examined only each time that they have doubled.
-    is_worth_a_read = tasks.failed > 2 * part.examined or (
-        is_worth_a_write and part.examined < tasks.failed <= _FEW_FAILURES
-    )
-    may_be_over = exceeds_max_failed(Indexes.of(run.status), run.spec, more=max(0, tasks.failed - part.examined))
+    is_worth_a_read = failed > 2 * part.examined or (is_worth_a_write and part.examined < failed <= _FEW_FAILURES)
+    may_be_over = exceeds_max_failed(Indexes.of(run.status), run.spec, more=max(0, failed - part.examined))
 
     result = Result()
     if (is_worth_a_read or may_be_over) and not (run.status.verdict or found.state.is_stopping):
         if answer.may_be_stale:
             return Result(GetJob(attempt.job))
         is_worth_a_write |= _examine_failures(run, attempt, found, must_record=is_worth_a_read)
-        result = Result(retry=may_be_over and tasks.listed_failed < tasks.failed)
+        result = Result(retry=may_be_over and tasks.listed["FAILED"] < failed)
     if is_worth_a_write:
-        part.running = tasks.running
-        part.succeeded, part.failed = max(tasks.succeeded, part.succeeded), max(tasks.failed, part.failed)
+        part.running = running
+        part.succeeded, part.failed = max(succeeded, part.succeeded), max(failed, part.failed)
     if not found.task_running:
         _restart_wait_clock(run, attempt, tasks, ran_just_now=progress > 0)
     return result
@@ -71,8 +69,8 @@ def _examine_failures(run: RunState, attempt: Attempt, found: Diagnosis, *, must
     is_over = exceeds_max_failed(indexes, run.spec)
     if not (is_over or must_record):
         return False
-    _store(run, indexes)
-    part.examined = max(part.examined, tasks.listed_failed)
+    _store(run.status, indexes)
+    part.examined = max(part.examined, tasks.listed["FAILED"])
     if is_over:
         stop(run, attempt, failure_verdict(indexes, run.spec, is_early=True))
     return True
@@ -92,8 +90,8 @@ def wait_for_task_list(run: RunState, attempt: Attempt, found: Diagnosis) -> Res
     part, tasks, status = attempt.array, found.array_tasks, run.status
     if part is None or tasks is None or found.task_succeeded:
         return None
-    is_whole = tasks.listed >= part.count or not found.task_ran
-    if is_whole and tasks.listed_succeeded >= max(tasks.succeeded, part.succeeded):
+    is_whole = tasks.listed.total() >= part.count or not found.task_ran
+    if is_whole and tasks.listed["SUCCEEDED"] >= max(tasks.counted["SUCCEEDED"], part.succeeded):
         return None
 
     run.start_wait_clock()
@@ -101,8 +99,7 @@ def wait_for_task_list(run: RunState, attempt: Attempt, found: Diagnosis) -> Res
     status.verdict = run.required_end() or run.overdue()
     story = f"Attempt {attempt.number} has ended, but Batch has not yet listed which indexes succeeded."
     if not status.verdict:
-        run.hold(Obstacle(Reason.BATCH_UNAVAILABLE, story), Phase.WAITING)
-        return Result(retry=True)
+        return run.hold(Obstacle(Reason.BATCH_UNAVAILABLE, story), Phase.WAITING, retry=True)
     # The run is ending, so nothing can be run again. The list is still worth a short wait, to record the successes.
     give_up = (found.last_event_time or attempt.start_time) + _TASK_LIST_TIMEOUT
     if run.now >= give_up:
@@ -114,8 +111,9 @@ def wait_for_task_list(run: RunState, attempt: Attempt, found: Diagnosis) -> Res
 def charge_array(run: RunState, attempt: Attempt, found: Diagnosis) -> IndexResult | None:
     """Records the result of each index of a finished job. Returns a summary, if failed indexes are why it ended."""
     part, tasks = _part_and_tasks(attempt, found)
-    result = _charge(run, attempt, found, _final_results(run, attempt, found))
-    _store(run, Indexes.of(run.status).with_result(result))
+    results = final_results(found, tasks.results(attempt.stop_time), part.count, run.spec.retry)
+    result = _charge(run, attempt, found, results)
+    _store(run.status, Indexes.of(run.status).with_result(result))
     run.status.budgets_used = Usage.of_run(run.status).plus(result.charges).budgets_used
     if tasks.were_cut_short:
         run.status.siblings_are_stopped = True
@@ -128,22 +126,6 @@ def charge_array(run: RunState, attempt: Attempt, found: Diagnosis) -> IndexResu
     return sum_up(result, attempt.number, part.count) if failed and found.cause is not Cause.CANCELLED else None
 
 
-def _final_results(run: RunState, attempt: Attempt, found: Diagnosis) -> dict[int, TaskResult]:
-    part, tasks = _part_and_tasks(attempt, found)
-    results = tasks.results(attempt.stop_time)
-    if found.task_succeeded:
-        return {n: TaskResult(True, results[n].failures if n in results else ()) for n in range(part.count)}
-    if found.cause is Cause.CANCELLED:
-        return results
-    if not is_task_failure(found, run.spec.retry):
-        return {number: result for number, result in results.items() if result.succeeded}
-    if any(result.succeeded or result.failures for result in results.values()):
-        return results
-    # Tasks ran and failed, and Batch names none. All that ran are charged, or this could repeat for ever.
-    failure = TaskFailure(found.cause or Cause.UNKNOWN, found.exit_code, None, found.message, None)
-    return dict.fromkeys(results.keys() & tasks.started or range(part.count), TaskResult(failures=(failure,)))
-
-
 def _charge(run: RunState, attempt: Attempt, found: Diagnosis, by_number: dict[int, TaskResult]) -> AttemptResult:
     indexes = parse_ranges(attempt.array.indexes if attempt.array else None)
     by_index = {indexes[number]: result for number, result in by_number.items()}
@@ -153,12 +135,11 @@ def _charge(run: RunState, attempt: Attempt, found: Diagnosis, by_number: dict[i
 def give_up_next_cohort(run: RunState, verdict: Verdict) -> None:
     """The indexes that were to go next fail with this verdict, and the others start with fresh clocks."""
     indexes = Indexes.of(run.status)
-    _store(run, indexes.given_up(next_cohort(run.spec, indexes).indexes, verdict))
+    _store(run.status, indexes.given_up(next_cohort(run.spec, indexes).indexes, verdict))
     run.status.waiting = run.status.blocked_by = run.status.retry_time = None
 
 
-def _store(run: RunState, indexes: Indexes) -> None:
-    status = run.status
+def _store(status: BatchJobStatus, indexes: Indexes) -> None:
     status.succeeded_indexes, status.failed_indexes = indexes.succeeded, indexes.failed
     status.index_failures, status.index_ledger = list(indexes.failures) or None, indexes.ledger
 

@@ -1,7 +1,7 @@
 """Closing an attempt whose Batch job has ended or vanished, and setting the pause before the next."""
 
 from batchwarden.api.ranges import count_ranges
-from batchwarden.api.status import Attempt, Verdict
+from batchwarden.api.status import Attempt, BatchJobStatus, Verdict
 from batchwarden.api.units import format_memory
 from batchwarden.api.vocabulary import AttemptState, Cause, Reason
 from batchwarden.policy.admission.classes import JobClass
@@ -35,7 +35,7 @@ def close_finished(run: RunState, attempt: Attempt, found: Diagnosis) -> Result:
         attempt.charged_to, attempt.quota_metric = failure.charged_to, None
         run.unblock()
         end_attempt(run, attempt, AttemptState.FAILED)
-    elif found.cause is Cause.CANCELLED or _was_withdrawn(run, attempt, found):
+    elif found.cause is Cause.CANCELLED or _was_withdrawn(run.status, attempt, found):
         if not attempt.stop_reason:
             set_cancelled(attempt)
             run.status.verdict = stopped_from_outside(attempt, deleted=False)
@@ -55,7 +55,7 @@ def _charge_task(run: RunState, attempt: Attempt, found: Diagnosis) -> IndexResu
     if status.succeeded_indexes or status.verdict:
         return None
     failure: Finding | None = None
-    if _was_withdrawn(run, attempt, found):
+    if _was_withdrawn(run.status, attempt, found):
         failure = _failure_before_withdrawal(attempt, found.task_failure)
     elif found.cause is not Cause.CANCELLED and is_task_failure(found, run.spec.retry):
         failure = found
@@ -67,9 +67,9 @@ def _charge_task(run: RunState, attempt: Attempt, found: Diagnosis) -> IndexResu
     return result
 
 
-def _was_withdrawn(run: RunState, attempt: Attempt, found: Diagnosis) -> bool:
+def _was_withdrawn(status: BatchJobStatus, attempt: Attempt, found: Diagnosis) -> bool:
     """Whether we stopped a lone task or a gang to make way for another attempt. Batch may report that as FAILED."""
-    if attempt.array or run.status.verdict or not attempt.stop_reason:
+    if attempt.array or status.verdict or not attempt.stop_reason:
         return False
     return found.cause is Cause.CANCELLED or found.task_failure is not None
 
@@ -95,7 +95,7 @@ def close_rejected(run: RunState, attempt: Attempt, refusal: Finding) -> Result:
 
 def _drop_candidate_or_end(run: RunState, attempt: Attempt, found: Finding) -> None:
     """Drops the candidate if another may fare better. Any other permanent error ends the run."""
-    if refusal := refusal_of(run, attempt, found):
+    if refusal := refusal_of(run.spec, attempt, found):
         add_refusal(run, refusal)
     elif found.cause is Cause.MISCONFIGURED:
         run.status.verdict = Verdict(reason=Reason.MISCONFIGURED, message=found.message)

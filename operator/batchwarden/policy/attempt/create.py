@@ -44,8 +44,7 @@ def _create_if_still_wanted(run: RunState, attempt: Attempt) -> Result | None:
             stop(run, attempt, job_class.verdict)
             return None
         run.start_wait_clock()
-        run.hold(job_class)
-        return Result()
+        return run.hold(job_class)
 
     situation = situation_of(run, job_class, attempt)
     if not situation.selector.declares(attempt.candidate, situation.needs):
@@ -67,8 +66,7 @@ def _on_failed_create(run: RunState, attempt: Attempt, failure: CallFailure) -> 
     if not attempt.stop_reason:
         if failure.kind is FailureKind.REJECTED:
             return close_rejected(run, attempt, explain_refusal(failure.message))
-        run.hold(run.note_failed_call(failure))
-        return Result(retry=True)
+        return run.hold(run.note_failed_call(failure), retry=True)
 
     # It was the placeholder that failed. If Google refuses that, it refuses a late CreateJob too.
     # But a denial may be lifted, so it is enough only if no other attempt is to follow.

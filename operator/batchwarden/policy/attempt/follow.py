@@ -6,6 +6,7 @@ from datetime import timedelta
 from batchwarden.api.status import Attempt
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
 from batchwarden.policy.actions import GetJob
+from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.attempt.array import follow_array, wait_for_task_list
 from batchwarden.policy.attempt.close import close_finished, close_foreign, close_lost
 from batchwarden.policy.attempt.create import create_or_withdraw
@@ -32,7 +33,7 @@ def follow(run: RunState, attempt: Attempt, answer: Answer | None) -> Result:
     # A job that has already ended keeps its own result.
     if new_verdict and not (found and found.finished):
         stop(run, attempt, new_verdict)
-    if _switch_account(run, attempt, answer):
+    if _switch_account(run.job.job_class, attempt, answer):
         return Result(GetJob(attempt.job))
 
     result = _follow_job(run, attempt, answer, found) if found else _follow_missing_job(run, attempt, answer)
@@ -42,9 +43,9 @@ def follow(run: RunState, attempt: Attempt, answer: Answer | None) -> Result:
     return result
 
 
-def _switch_account(run: RunState, attempt: Attempt, answer: Answer) -> bool:
+def _switch_account(job_class: JobClass | None, attempt: Attempt, answer: Answer) -> bool:
     """If the attempt's account is refused and its class now names another, that one takes over."""
-    job_class, is_refused = run.job.job_class, answer.failure and answer.failure.is_access_denied
+    is_refused = answer.failure and answer.failure.is_access_denied
     if not (is_refused and job_class and job_class.spec.impersonate != attempt.impersonate):
         return False
     attempt.impersonate = job_class.spec.impersonate

@@ -2,9 +2,9 @@
 
 import re
 
-from batchwarden.api.job import Retry
+from batchwarden.api.job import BatchJobSpec, Retry
 from batchwarden.api.ranges import first_index
-from batchwarden.api.status import Attempt, Refusal, Waiting
+from batchwarden.api.status import Attempt, BatchJobStatus, Refusal, Waiting
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.api.vocabulary import AttemptState, Provisioning, Reason
 from batchwarden.policy.admission.classes import JobClass
@@ -34,36 +34,38 @@ def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) ->
         run.spec,
         job_class,
         run.snapshot,
-        _demand(run, attempt),
+        _demand(run.spec, run.status, attempt),
         refusals=tuple(status.refusals),
         submitted=attempt.candidate if attempt else None,
         previous=previous,
         tried=tuple(waiting.tried),
+        rounds=waiting.resubmissions,
         unreachable=tuple(waiting.unreachable),
         blocked_since=status.blocked_by.since if status.blocked_by else run.now,
     )
 
 
-def _demand(run: RunState, attempt: Attempt | None) -> Demand:
-    if not run.spec.array:
-        return demand_of(run.spec, Usage.of_run(run.status))
+def _demand(spec: BatchJobSpec, status: BatchJobStatus, attempt: Attempt | None) -> Demand:
+    if not spec.array:
+        return demand_of(spec, Usage.of_run(status))
     if attempt and attempt.array and attempt.array.indexes:  # they all have the same
-        usage = read_ledger(run.status.index_ledger).get(first_index(attempt.array.indexes), UNUSED)
-        return demand_of(run.spec, usage)
-    return next_cohort(run.spec, Indexes.of(run.status)).demand
+        return demand_of(spec, read_ledger(status.index_ledger).get(first_index(attempt.array.indexes), UNUSED))
+    return next_cohort(spec, Indexes.of(status)).demand
 
 
 def deadline_is_for_some_indexes_only(run: RunState, attempt: Attempt | None) -> bool:
     """Indexes that need another machine than they began on fail alone at a waiting deadline, and the others go on."""
     spec, deadline, indexes = run.spec, run.deadline, Indexes.of(run.status)
-    if not spec.array or deadline is None or deadline.setting == "total" or _demand(run, attempt) == demand_of(spec):
+    if not spec.array or deadline is None or deadline.setting == "total":
+        return False
+    if _demand(spec, run.status, attempt) == demand_of(spec):
         return False
     waiting = attempt.array.count if attempt and attempt.array else len(next_cohort(spec, indexes).indexes)
     return waiting < indexes.unfinished(spec)
 
 
-def refusal_of(run: RunState, attempt: Attempt, found: Finding) -> Refusal | None:
-    return refusal_in(found, attempt.candidate, parse_cpu_milli(attempt.cpu), run.spec)
+def refusal_of(spec: BatchJobSpec, attempt: Attempt, found: Finding) -> Refusal | None:
+    return refusal_in(found, attempt.candidate, parse_cpu_milli(attempt.cpu), spec)
 
 
 def retry_terms(run: RunState, attempt: Attempt, found: Diagnosis) -> RetryTerms:

@@ -1,7 +1,7 @@
 """The changes that any step may make to an attempt's record. Its cause is set nowhere else."""
 
 from batchwarden.api.candidate import Candidate
-from batchwarden.api.status import MAX_ATTEMPTS_KEPT, Attempt, ClassTerms, PinnedClass, Refusal
+from batchwarden.api.status import MAX_ATTEMPTS_KEPT, Attempt, BatchJobStatus, ClassTerms, PinnedClass, Refusal
 from batchwarden.api.vocabulary import AttemptState, Cause, Reason
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.diagnosis.diagnosis import Finding
@@ -12,16 +12,16 @@ from batchwarden.policy.state import RunState
 _LONGEST_KEPT_INDEXES = 1000
 
 
-def pin_class(run: RunState, job_class: JobClass) -> None:
+def pin_class(status: BatchJobStatus, job_class: JobClass) -> None:
     spec = job_class.spec
-    run.status.job_class = PinnedClass(name=job_class.name, project=spec.project)
+    status.job_class = PinnedClass(name=job_class.name, project=spec.project)
     terms = ClassTerms(defaults=spec.defaults.written or None, allow_orphan=spec.allow_orphan or None)
-    run.status.class_terms = terms if terms != ClassTerms() else None
+    status.class_terms = terms if terms != ClassTerms() else None
 
 
-def open_attempt(run: RunState, attempt: Attempt) -> None:
-    run.status.attempts = [*run.status.attempts, attempt][-MAX_ATTEMPTS_KEPT:]
-    run.status.queued_for = None
+def open_attempt(status: BatchJobStatus, attempt: Attempt) -> None:
+    status.attempts = [*status.attempts, attempt][-MAX_ATTEMPTS_KEPT:]
+    status.queued_for = None
 
 
 def end_attempt(run: RunState, attempt: Attempt, state: AttemptState) -> None:
@@ -49,12 +49,12 @@ def set_cancelled(attempt: Attempt) -> None:
     set_cause(attempt, Cause.CANCELLED, attempt.message, attempt.quota_metric)
 
 
-def has_refusal(run: RunState, refusal: Refusal) -> bool:
-    return any((r.candidate, r.message) == (refusal.candidate, refusal.message) for r in run.status.refusals)
+def has_refusal(status: BatchJobStatus, refusal: Refusal) -> bool:
+    return any((r.candidate, r.message) == (refusal.candidate, refusal.message) for r in status.refusals)
 
 
 def add_refusal(run: RunState, refusal: Refusal) -> None:
-    if not has_refusal(run, refusal):
+    if not has_refusal(run.status, refusal):
         generation = run.job.generation if refusal.reason is Reason.MISCONFIGURED else None
         run.status.refusals.append(refusal.model_copy(update={"generation": generation}))
 

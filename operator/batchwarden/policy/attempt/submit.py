@@ -3,7 +3,8 @@
 from datetime import timedelta
 
 from batchwarden.api.candidate import Candidate
-from batchwarden.api.status import Attempt, QueuedFor, Verdict
+from batchwarden.api.job import BatchJobSpec
+from batchwarden.api.status import Attempt, BatchJobStatus, QueuedFor, Verdict
 from batchwarden.api.units import format_cpu, format_memory
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
 from batchwarden.policy.actions import CreateJob, GetJob
@@ -45,7 +46,7 @@ def submit_next(run: RunState, answer: Answer | None) -> Result:
 
 def _admit(run: RunState, answer: Answer | None) -> Result:
     """May there be another attempt?"""
-    if verdict := _verdict_on_the_work(run) or run.required_end():
+    if verdict := _verdict_on_the_work(run.spec, run.status) or run.required_end():
         return run.finish(verdict)
     if run.status.has_lost_attempts:
         return run.finish(Verdict(reason=Reason.BATCH_JOB_LOST, message=_LOST_ATTEMPTS))
@@ -59,21 +60,20 @@ def _admit(run: RunState, answer: Answer | None) -> Result:
     if dependencies:
         return run.wait_for(dependencies)
     if isinstance(admission, Obstacle):
-        return _wait_out_backoff(run) or _hold(run, admission, retry=False)
+        return _wait_out_backoff(run) or run.hold(admission)
     if on_hold := check_hold(admission):
         return run.wait_for(on_hold)
     return _place(run, admission, answer)
 
 
-def _verdict_on_the_work(run: RunState) -> Verdict | None:
+def _verdict_on_the_work(spec: BatchJobSpec, status: BatchJobStatus) -> Verdict | None:
     """None while there is more to run."""
-    status = run.status
-    if run.spec.array:
+    if spec.array:
         attempts = status.last_attempt.number if status.last_attempt else 0
-        return array_verdict(Indexes.of(status), run.spec, attempts, status.verdict)
+        return array_verdict(Indexes.of(status), spec, attempts, status.verdict)
     if not status.succeeded_indexes:
         return None
-    message = f"The {'gang' if run.spec.gang else 'task'} succeeded in attempt {status.attempts[-1].number}."
+    message = f"The {'gang' if spec.gang else 'task'} succeeded in attempt {status.attempts[-1].number}."
     if status.verdict:
         message += " It finished before the stop took effect."
     return Verdict(reason=Reason.SUCCEEDED, message=message)
@@ -91,17 +91,12 @@ def _check_dependencies(run: RunState) -> Obstacle | None:
     return check_dependencies(job.identity.name, unmet, others, is_deleted=job.is_deleted) if unmet else None
 
 
-def _hold(run: RunState, obstacle: Obstacle, *, retry: bool) -> Result:
-    run.hold(obstacle)
-    return Result(retry=retry)
-
-
 def _place(run: RunState, job_class: JobClass, answer: Answer | None) -> Result:
     """Is there a candidate for it?"""
     situation = situation_of(run, job_class, None)
     choice = choose(situation)
     if isinstance(choice, Obstacle):  # nothing wakes the job when a catalogue can be read again
-        return _wait_out_backoff(run) or _hold(run, choice, retry=True)
+        return _wait_out_backoff(run) or run.hold(choice, retry=True)
 
     if isinstance(choice, NoCandidate) and situation.is_for_some_indexes_only:
         give_up_next_cohort(run, choice.verdict)
@@ -204,7 +199,7 @@ def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attemp
         return Result(GetJob(attempt.job))
     if answer.failure and answer.failure.kind is not FailureKind.REJECTED:
         return _on_unreachable(run, choice, attempt.region, answer.failure)
-    pin_class(run, situation.job_class)
+    pin_class(run.status, situation.job_class)
 
     # The search for earlier jobs can miss one that was created moments before.
     found, identity = answer.job, run.job.identity
@@ -220,7 +215,7 @@ def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attemp
     if not (last and last.candidate == candidate and is_blocked_by_batch(run.status)):
         run.unblock()
     attempt.class_settings = situation.job_class.settings_in(attempt.region)
-    open_attempt(run, attempt)
+    open_attempt(run.status, attempt)
     run.waiting.tried = list(choice.tried)
     message = f"Submitting attempt {attempt.number}, for {candidate.describe(run.spec.nodes)}."
     run.show_with_deadline(Phase.PENDING, Reason.SUBMITTING, message)
@@ -229,7 +224,9 @@ def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attemp
 
 def _on_unreachable(run: RunState, choice: Choice, region: str, failure: CallFailure) -> Result:
     """The trouble may be one region's. With nothing recorded, another can safely have its turn."""
-    blocker = run.hold(run.note_failed_call(failure))
+    run.hold(run.note_failed_call(failure))
+    blocker = run.status.blocked_by
+    assert blocker
     regions = {option.region for option in choice.options}
     move_at = blocker.since + max(run.spec.timeouts.candidate, _SHORTEST_TURN_FOR_A_REGION)
     if len(regions) > 1 and move_at <= run.now:

@@ -1,10 +1,9 @@
 """An attempt whose Batch job is alive with no task running: show what it waits for, and stop it when that is due."""
 
 from datetime import datetime
-from typing import NamedTuple
 
 from batchwarden.api.status import Attempt, Blocker, Verdict
-from batchwarden.api.vocabulary import AttemptState, CatalogueSource, Cause, Phase, Provisioning, Reason
+from batchwarden.api.vocabulary import AttemptState, CatalogueSource, Cause, Phase, Reason
 from batchwarden.policy.actions import GetJob
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.attempt.inputs import deadline_is_for_some_indexes_only, refusal_of, situation_of
@@ -13,7 +12,7 @@ from batchwarden.policy.attempt.stop import stop
 from batchwarden.policy.deadlines import deadline_verdict, is_blocked_by_batch, timestamp
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
 from batchwarden.policy.diagnosis.observation import Answer
-from batchwarden.policy.placement.choice import Choice, NoCandidate, candidate_timeout, choose
+from batchwarden.policy.placement.failover import PlannedStop, leave_candidate, release_gang, until_deadline
 from batchwarden.policy.state import Result, RunState
 
 _PLANS = {
@@ -24,13 +23,6 @@ _CATALOGUE_NOTES = {
     CatalogueSource.LAST_GOOD: "Compute Engine's catalogue could not be read, so its last good copy was used.",
     CatalogueSource.BUNDLED: "Compute Engine's catalogue could not be read, so the bundled table was used.",
 }
-_UNTRIED = "Other candidates were left untried: lower timeouts.candidate to reach them in time."
-
-
-class _PlannedStop(NamedTuple):
-    at: datetime
-    why: Verdict | Reason
-    is_for_untried_candidates: bool = False
 
 
 def follow_waiting(run: RunState, attempt: Attempt, answer: Answer, found: Diagnosis) -> Result | None:
@@ -80,7 +72,7 @@ def mirror_blocker(run: RunState, attempt: Attempt, found: Diagnosis) -> None:
         since = min(run.now, max(found.since, attempt.start_time, run.waiting.wait.since or run.now))
     attempt.blocked_time = attempt.blocked_time or since
 
-    refusal = refusal_of(run, attempt, found)
+    refusal = refusal_of(run.spec, attempt, found)
     quota = refusal or found.quota
     metric, limit = (quota.metric, quota.limit) if quota else (None, None)
     cause = Cause.QUOTA_EXCEEDED if metric else found.cause
@@ -101,8 +93,8 @@ def mirror_blocker(run: RunState, attempt: Attempt, found: Diagnosis) -> None:
 
 def _wait_or_stop(run: RunState, attempt: Attempt, answer: Answer, found: Diagnosis) -> Result | None:
     attempt.state = AttemptState.WAITING
-    refusal = refusal_of(run, attempt, found)
-    if refusal and not has_refusal(run, refusal):
+    refusal = refusal_of(run.spec, attempt, found)
+    if refusal and not has_refusal(run.status, refusal):
         if answer.may_be_stale:
             return Result(GetJob(attempt.job))
         add_refusal(run, refusal)
@@ -124,49 +116,19 @@ def _wait_or_stop(run: RunState, attempt: Attempt, answer: Answer, found: Diagno
     return Result(wake_at=min((planned.at for planned in stops), default=None))
 
 
-def _planned_stops(run: RunState, attempt: Attempt, found: Diagnosis, at_once: datetime) -> list[_PlannedStop]:
-    """When, and why, the attempt will be stopped if it is still waiting."""
-    stops = list(filter(None, (_leave_candidate(run, attempt, found, at_once), _release_gang(run, attempt, found))))
-    deadline = run.deadline
+def _planned_stops(run: RunState, attempt: Attempt, found: Diagnosis, at_once: datetime) -> list[PlannedStop]:
+    leaving, releasing = None, None
+    if found.cause is Cause.MISCONFIGURED and not found.blames_candidate:
+        leaving = PlannedStop(at_once, Verdict(reason=Reason.MISCONFIGURED, message=found.message))
+    elif isinstance(job_class := run.job.admission, JobClass):
+        blocked_since = attempt.blocked_time if found.cause else None
+        leaving = leave_candidate(situation_of(run, job_class, attempt), attempt.candidate, blocked_since, at_once)
+    if run.spec.gang:
+        releasing = release_gang(run.spec.gang, attempt.candidate, attempt.start_time, found)
+
+    stops, deadline = [planned for planned in (leaving, releasing) if planned], run.deadline
     if deadline is None:
         return stops
-    in_time = [planned for planned in stops if planned.at < deadline.at or isinstance(planned.why, Verdict)]
     if deadline_is_for_some_indexes_only(run, attempt):
-        return [*in_time, _PlannedStop(deadline.at, Reason.FAILING_OVER)]
-    verdict = deadline_verdict(deadline, run.status)
-    if any(planned.is_for_untried_candidates and planned.at >= deadline.at for planned in stops):
-        verdict = verdict.model_copy(update={"message": f"{verdict.message} {_UNTRIED}"})
-    return [*in_time, _PlannedStop(deadline.at, verdict)]
-
-
-def _leave_candidate(run: RunState, attempt: Attempt, found: Diagnosis, at_once: datetime) -> _PlannedStop | None:
-    if found.cause is Cause.MISCONFIGURED and not found.blames_candidate:
-        return _PlannedStop(at_once, Verdict(reason=Reason.MISCONFIGURED, message=found.message))
-    job_class = run.job.admission
-    if not isinstance(job_class, JobClass):
-        return None
-    situation = situation_of(run, job_class, attempt)
-    choice = choose(situation)
-    if isinstance(choice, NoCandidate) and not situation.is_for_some_indexes_only:
-        return _PlannedStop(at_once, choice.verdict)
-    if not isinstance(choice, Choice) or attempt.candidate not in choice.options:
-        return _PlannedStop(at_once, Reason.FAILING_OVER)
-
-    # While the class is on hold, a move would give up the place in Batch's queue for none.
-    has_alternative = choice.options[0] != attempt.candidate and not job_class.spec.hold
-    timeout = candidate_timeout(attempt.candidate, run.spec.timeouts)
-    if not (found.cause and attempt.blocked_time and has_alternative) or timeout is None:
-        return None
-    is_first_round = not choice.starts_over and not run.waiting.resubmissions
-    return _PlannedStop(attempt.blocked_time + timeout, Reason.FAILING_OVER, is_first_round)
-
-
-def _release_gang(run: RunState, attempt: Attempt, found: Diagnosis) -> _PlannedStop | None:
-    """A gang may hold VMs from SCHEDULED on, whether or not Batch shows them."""
-    holding_since = found.scheduled_time
-    # Flex-start queues in that state with no VM, unless quota has let only some through.
-    if holding_since and attempt.provisioning is Provisioning.FLEX_START:
-        holding_since = found.first_node_time or (found.since if found.cause is Cause.QUOTA_EXCEEDED else None)
-    if not (run.spec.gang and holding_since):
-        return None
-    return _PlannedStop(max(holding_since, attempt.start_time) + run.spec.gang.assemble_within, Reason.GANG_INCOMPLETE)
+        return until_deadline(stops, deadline.at, Reason.FAILING_OVER)
+    return until_deadline(stops, deadline.at, deadline_verdict(deadline, run.status))

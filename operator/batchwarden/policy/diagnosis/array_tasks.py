@@ -1,8 +1,9 @@
 """Reads an array's Batch job task by task: which succeeded, which failed, and which were only cut short."""
 
-from collections.abc import Mapping
+from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Final
 
 from batchwarden.api.status import ArrayPart
 from batchwarden.api.vocabulary import Cause
@@ -32,60 +33,27 @@ class _Task:
     failures: tuple[TaskFailure, ...]
 
 
-@dataclass(frozen=True, slots=True)
 class ArrayTasks:
-    """Tasks go by Batch's own numbers, which count from 0 in each job."""
+    """Tasks go by Batch's own numbers, which count from 0 in each job. Some, all or none of them may be listed."""
 
-    running: int
-    """With `succeeded` and `failed`, the job's own counts."""
-    succeeded: int
-    failed: int
-    listed: int
-    """With `listed_succeeded` and `listed_failed`, how many tasks were read. That may be some, all or none."""
-    listed_succeeded: int
-    listed_failed: int
-    started: frozenset[int | None]
-    """The tasks that have run without succeeding."""
-    last_run_time: datetime | None
-    """When one of those was last seen to run."""
-    were_cut_short: bool
-    """Whether the job failed for one task's sake, and ended others that had not failed by themselves."""
-    _tasks: Mapping[int, _Task]
-    _blamed: TaskFailure | None
-    """The failure that the job's own status quotes."""
-    _is_cancelled: bool
-    _cancel_time: datetime | None
-    _retries_in_place: int
-    _retries_any_failure: bool
+    def __init__(self, job: JobReport, part: ArrayPart) -> None:
+        self.counted: Final = Counter(job.counts)
+        """By state, as the job reports them."""
+        self.listed: Final = Counter(task.state for task in job.tasks)
 
-    @classmethod
-    def of(cls, job: JobReport, part: ArrayPart) -> "ArrayTasks":
-        blamed = next(iter(gather(replace(job, tasks=()), nodes=1).failures), None)
-        runs = [
-            (task.index, event.time)
-            for task in job.tasks
-            if task.state != "SUCCEEDED"
-            for event in task.events
-            if _shows_running(event)
-        ]
-        running_now = {task.index for task in job.tasks if task.state == "RUNNING"}
-        return cls(
-            running=job.counts.get("RUNNING", 0),
-            succeeded=job.counts.get("SUCCEEDED", 0),
-            failed=job.counts.get("FAILED", 0),
-            listed=len(job.tasks),
-            listed_succeeded=sum(task.state == "SUCCEEDED" for task in job.tasks),
-            listed_failed=sum(task.state == "FAILED" for task in job.tasks),
-            started=frozenset(running_now | {number for number, _ in runs}),
-            last_run_time=max((time for _, time in runs if time), default=None),
-            were_cut_short=_were_cut_short(job, blamed),
-            _tasks=_read_tasks(job, part.count, blamed),
-            _blamed=blamed,
-            _is_cancelled=job.state is JobState.CANCELLED or job.state.is_stopping,
-            _cancel_time=cancel_time(job),
-            _retries_in_place=part.retries_in_place,
-            _retries_any_failure=bool(part.retries_any_failure),
-        )
+        unsuccessful = [task for task in job.tasks if task.state != "SUCCEEDED"]
+        runs = [(task.index, event.time) for task in unsuccessful for event in task.events if _shows_running(event)]
+        self.started: Final = {n for n, _ in runs} | {task.index for task in unsuccessful if task.state == "RUNNING"}
+        """The tasks that have run without succeeding."""
+        self.last_run_time: Final = max((time for _, time in runs if time), default=None)
+
+        self._blamed = next(iter(gather(replace(job, tasks=()), nodes=1).failures), None)
+        """The failure that the job's own status quotes."""
+        self.were_cut_short: Final = _were_cut_short(job, self._blamed)
+        self._tasks = _read_tasks(job, part.count, self._blamed)
+        self._is_cancelled = job.state is JobState.CANCELLED or job.state.is_stopping
+        self._cancel_time = cancel_time(job)
+        self._retries_in_place, self._retries_any_failure = part.retries_in_place, part.retries_any_failure
 
     def results(self, stop_time: datetime | None) -> dict[int, TaskResult]:
         """`stop_time` stands in if Batch doesn't say when a cancel began."""
@@ -145,6 +113,7 @@ def _read_tasks(job: JobReport, count: int, blamed: TaskFailure | None) -> dict[
 
 
 def _were_cut_short(job: JobReport, blamed: TaskFailure | None) -> bool:
+    """Whether the job failed for one task's sake, and ended others that had not failed by themselves."""
     if job.state is not JobState.FAILED or blamed is None:
         return False
     others = (task for task in job.tasks if task.state != "SUCCEEDED" and task.index != blamed.index)

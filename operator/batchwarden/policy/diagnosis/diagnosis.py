@@ -113,8 +113,8 @@ def diagnose_array(job: JobReport, part: ArrayPart) -> Diagnosis:
         for state in ("FAILED", "RUNNING", "SUCCEEDED")
         for task in islice((task for task in job.tasks if task.state == state), _TASKS_SAMPLED)
     )
-    tasks = ArrayTasks.of(job, part)
-    all_succeeded = job.state is JobState.SUCCEEDED or tasks.succeeded >= part.count
+    tasks = ArrayTasks(job, part)
+    all_succeeded = job.state is JobState.SUCCEEDED or tasks.counted["SUCCEEDED"] >= part.count
     return replace(diagnose(replace(job, tasks=sample)), task_succeeded=all_succeeded, array_tasks=tasks)
 
 

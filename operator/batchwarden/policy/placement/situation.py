@@ -34,8 +34,11 @@ class Situation:
     """That of the attempt which is being decided on, if Batch may already have it."""
     previous: Previous | None
     tried: tuple[str, ...]
+    """With `rounds` and `unreachable`, as in `status.waiting`."""
+    rounds: int
     unreachable: tuple[str, ...]
     blocked_since: datetime
+    """When the current blocker began, or else now."""
 
     @property
     def needs(self) -> Needs:

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from batchwarden.api.vocabulary import Budget
+from batchwarden.api.job import Retry
+from batchwarden.api.vocabulary import Budget, Cause
 from batchwarden.policy.diagnosis.array_tasks import TaskResult
-from batchwarden.policy.diagnosis.diagnosis import explain_task
+from batchwarden.policy.diagnosis.diagnosis import Diagnosis, explain_task
 from batchwarden.policy.diagnosis.evidence import TaskFailure
-from batchwarden.policy.retry.budgets import IndexResult, RetryTerms, charge
+from batchwarden.policy.retry.budgets import IndexResult, RetryTerms, charge, is_task_failure
 from batchwarden.policy.retry.usage import UNUSED, Usage
 
 _MOST_CAUSES_NAMED = 3
@@ -27,6 +28,22 @@ class AttemptResult:
     @property
     def failed_for_good(self) -> dict[int, IndexResult]:
         return {index: result for index, result in self.failed.items() if result.verdict}
+
+
+def final_results(found: Diagnosis, results: dict[int, TaskResult], count: int, retry: Retry) -> dict[int, TaskResult]:
+    """Squares what a finished job's `count` tasks show with how the job as a whole ended."""
+    if found.task_succeeded:
+        return {n: TaskResult(True, results[n].failures if n in results else ()) for n in range(count)}
+    if found.cause is Cause.CANCELLED:
+        return results
+    if not is_task_failure(found, retry):
+        return {number: result for number, result in results.items() if result.succeeded}
+    if any(result.succeeded or result.failures for result in results.values()):
+        return results
+    # Tasks ran and failed, and Batch names none. All that ran are charged, or this could repeat for ever.
+    failure = TaskFailure(found.cause or Cause.UNKNOWN, found.exit_code, None, found.message, None)
+    ran = results.keys() & (found.array_tasks.started if found.array_tasks else ())
+    return dict.fromkeys(ran or range(count), TaskResult(failures=(failure,)))
 
 
 def charge_indexes(tasks: Mapping[int, TaskResult], usages: Mapping[int, Usage], terms: RetryTerms) -> AttemptResult:
