@@ -142,6 +142,11 @@ def test_lines_are_right_in_json_and_in_lists():
     assert complaints(text) == [f"{line}: error: spec.retyr: unknown field; did you mean retry?"]
 
 
+def test_a_kind_that_an_item_takes_from_its_list_is_reported_at_the_item():
+    text = "apiVersion: batchwarden.dev/v1\nkind: BatchJobList\nitems:\n- metadata: {name: a}\n"
+    assert complaints(text)[0].startswith("4: error: apiVersion: did you mean")
+
+
 def test_a_value_in_a_code_page_is_pointed_out():
     assert "spec.task.script: a character here is not UTF-8" in complaints(JOB.encode("cp1252"))[0]
 

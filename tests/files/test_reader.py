@@ -56,6 +56,14 @@ def test_a_value_has_the_line_of_its_key_in_each_of_several_json_documents():
     assert second.not_text(("a", 'b"', 0)) == 'without quotes, 1.10 is read as the number 1.1; write "1.10"'
 
 
+@pytest.mark.parametrize("key", ["k" * 2000, '"\\', "😀\u2028\x7f", "<<", "on"], ids=lambda key: ascii(key)[:12])
+@pytest.mark.parametrize("ensure_ascii", [True, False])
+def test_json_that_yaml_parsers_refuse_has_lines_too(key, ensure_ascii):
+    written = json.dumps(key, ensure_ascii=ensure_ascii)
+    (document,) = documents(f'\t{{"a": {written},\r\t\n{written}\n:[\n1]}}')
+    assert [document.part(key).line, document.part(key, 0).line] == [2, 4]
+
+
 def test_an_alias_has_its_own_line_and_what_it_holds_has_the_anchors():
     (document,) = documents("- &a\n  x: 1\n- *a\n- <<: *a\n  z: 2")
     assert [document.part(*path).line for path in [(1,), (1, "x"), (2, "x"), (2, "z")]] == [3, 2, 2, 5]

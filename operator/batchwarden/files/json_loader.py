@@ -3,26 +3,20 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 from batchwarden.files.document import Document
 from batchwarden.files.limits import MAX_DEPTH, too_deep, too_many_values
-from batchwarden.files.problems import FieldPath, Problem, duplicate_key
 from batchwarden.files.scalars import Scalar, resolve
+from batchwarden.files.yaml_loader import YamlLoader
 
 _NOT_SPACE = re.compile("[^ \t\r\n]")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_SKIPPING_DECODER = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=len)
+_STRING = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(?P<colon>\s*:)?')
 
 
-def load_json(file: str, text: str, max_values: int) -> list[Document]:
-    return list(_Loader(file, text, max_values).documents())
-
-
-class _Loader:
+class JsonLoader:
     def __init__(self, file: str, text: str, max_values: int) -> None:
         self._file, self._text, self._max_values = file, text, max_values
         self._line = 1
@@ -44,9 +38,7 @@ class _Loader:
             self._check_size(value)
             if _SURROGATE_ESCAPE.search(self._text, start, end):
                 value = json.loads(_without_surrogates(json.dumps(value, ensure_ascii=False)))
-            location = _Location(self._text, start, self._line, self._line)
-            flaws = list(self._duplicates(location, ())) if self._has_duplicates else []
-            yield Document(self._file, value, location, flaws)
+            yield _document(self._file, value, self._text[start:end], self._line, self._has_duplicates)
 
     def _map(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         self._count(1 + len(pairs))
@@ -74,66 +66,26 @@ class _Loader:
         if self._values > self._max_values:
             raise too_many_values(self._file, self._line, self._max_values)
 
-    def _duplicates(self, location: "_Location", path: FieldPath) -> Iterator[Problem]:
-        lines: dict[str | int, int] = {}
-        for step, child in location.entries():
-            if step in lines:
-                yield duplicate_key(self._file, child.line, (*path, step), lines[step])
-            lines[step] = child.line
-            yield from self._duplicates(child, (*path, step))
+
+def _document(file: str, value: Any, text: str, line: int, has_duplicates: bool) -> Document:
+    """The json module keeps no positions. The YAML parser does, but is far slower, so it runs only if one is needed."""
+
+    @cache
+    def outline() -> Document:
+        as_yaml = _STRING.sub(_outline_string, text).replace("\t", " ").replace("\r", " ")
+        return next(YamlLoader(file, as_yaml, line).documents())
+
+    return Document(file, value, lambda: outline().get_node(), outline().flaws if has_duplicates else ())
 
 
-@dataclass(frozen=True)
-class _Location:
-    """The library keeps no positions, so a map or list is read again when a line in it is asked for."""
-
-    text: str
-    start: int
-    start_line: int
-    line: int
-
-    @property
-    def unquoted(self) -> str | None:
-        if self.text[self.start] in '"[{':
-            return None
-        _, end = _position_of_value(self.text, self.start)
-        return self.text[self.start : end]
-
-    @cached_property
-    def children(self) -> dict[str | int, "_Location"]:
-        return dict(self.entries())
-
-    def entries(self) -> Iterator[tuple[str | int, "_Location"]]:
-        """In the order written, with any key that is repeated."""
-        previous, line = self.start, self.start_line
-        for step, start in _positions_of_children(self.text, self.start):
-            line += self.text.count("\n", previous, start)
-            previous = start
-            if isinstance(step, int):
-                yield step, _Location(self.text, start, line, line)
-            else:
-                end_of_key = self.text.rindex('"', 0, start)
-                key_line = line - self.text.count("\n", end_of_key, start)
-                yield _without_surrogates(step), _Location(self.text, start, line, key_line)
-
-
-def _positions_of_children(text: str, start: int) -> list[tuple[str | int, int]]:
-    """The library's parsers of one map or list take a function that reads each value. Ours gives its position."""
-    parsers: Any = json.JSONDecoder()
-    if text[start] == "{":
-        pairs, _ = parsers.parse_object((text, start + 1), True, _position_of_value, None, list)
-        return list(pairs)
-    if text[start] == "[":
-        positions, _ = parsers.parse_array((text, start + 1), _position_of_value)
-        return list(enumerate(positions))
-    return []
-
-
-def _position_of_value(text: str, start: int) -> tuple[int, int]:
-    _, end = _SKIPPING_DECODER.raw_decode(text, start)
-    return start, end
+def _outline_string(match: re.Match[str]) -> str:
+    """Only keys matter to an outline. They get YAML's escapes, and a ? to lift its limit on their length."""
+    if not match["colon"]:
+        return '""'
+    key = _without_surrogates(json.loads(match[1])).encode("unicode_escape").decode().replace('"', r"\"")
+    return f'? "{key}"{match["colon"]}'
 
 
 def _without_surrogates(text: str) -> str:
     """Half of an escaped pair is no character, and can't be encoded. kubectl replaces it."""
-    return _SURROGATE.sub("\ufffd", text)
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)

@@ -21,24 +21,19 @@ def too_many_values(file: str, line: int, limit: int) -> Unreadable:
     return Unreadable(Problem(file, line, f"there are more than {limit:,} keys and values, which is the limit"))
 
 
-def start_line(event_or_node: Any) -> int:
-    return int(event_or_node.start_mark.line) + 1
-
-
 def check_yaml_size(file: str, events: Iterable[Any], max_values: int) -> None:
     """Goes over the parser's events, and so refuses a file before anything of it is built."""
     values = depth = 0
     for event in events:
-        if isinstance(event, yaml.NodeEvent):
-            values += 1
-            if values > max_values:
-                raise too_many_values(file, start_line(event), max_values)
-            if isinstance(event, yaml.CollectionStartEvent):
-                depth += 1
-                if depth > MAX_DEPTH:
-                    raise too_deep(file, start_line(event))
-        elif isinstance(event, yaml.CollectionEndEvent):
+        if isinstance(event, yaml.CollectionEndEvent):
             depth -= 1
+        elif isinstance(event, yaml.NodeEvent):
+            values += 1
+            depth += isinstance(event, yaml.CollectionStartEvent)
+        if values > max_values:
+            raise too_many_values(file, event.start_mark.line + 1, max_values)
+        if depth > MAX_DEPTH:
+            raise too_deep(file, event.start_mark.line + 1)
 
 
 @dataclass
@@ -52,26 +47,18 @@ class AliasBudget:
     def spend(self, node: yaml.Node, depth: int, line: int) -> None:
         """For an alias of `node` on `line`, inside `depth` maps and lists."""
         self.values -= 1
-        if self.values < 0:
-            raise self._exceeded(line)
         if isinstance(node, yaml.ScalarNode):
-            self._spend_text(node.value, line)
+            self.characters -= len(node.value)
         elif depth >= MAX_DEPTH:
             raise too_deep(self.file, line)
         elif isinstance(node, yaml.SequenceNode):
             for item in node.value:
                 self.spend(item, depth + 1, line)
         else:
-            for key, value in node.value:
-                self._spend_text(key.value, line)
+            for key, value in node.value.items():
+                self.characters -= len(key)
                 self.spend(value, depth + 1, line)
-
-    def _spend_text(self, text: str, line: int) -> None:
-        self.characters -= len(text)
-        if self.characters < 0:
-            raise self._exceeded(line)
-
-    def _exceeded(self, line: int) -> Unreadable:
-        limit = f"{MAX_ALIASED_VALUES:,} values or {MAX_ALIASED_MIB} MiB"
-        message = f"aliases expand to more than {limit}, which is the limit for a file"
-        return Unreadable(Problem(self.file, line, message))
+        if self.values < 0 or self.characters < 0:
+            limit = f"{MAX_ALIASED_VALUES:,} values or {MAX_ALIASED_MIB} MiB"
+            message = f"aliases expand to more than {limit}, which is the limit for a file"
+            raise Unreadable(Problem(self.file, line, message))

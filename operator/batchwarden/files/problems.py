@@ -56,11 +56,6 @@ def field_name(path: FieldPath) -> str:
     return "".join(map(step, path)).removeprefix(".")
 
 
-def duplicate_key(file: str, line: int, path: FieldPath, first_line: int) -> Problem:
-    advice = "keep one" if len(path) > 1 else "keep one, or put a line of --- between documents"
-    return Problem(file, line, f"duplicate key, first on line {first_line}; {advice}", path)
-
-
 def line_of(text: str, position: int) -> int:
     return text.count("\n", 0, position) + 1
 

@@ -11,10 +11,11 @@ from pathlib import Path
 import yaml
 
 from batchwarden.files.document import Document
-from batchwarden.files.json_loader import load_json
+from batchwarden.files.json_loader import JsonLoader
+from batchwarden.files.limits import check_yaml_size
 from batchwarden.files.problems import Problem, Unreadable, line_of
 from batchwarden.files.syntax_errors import syntax_problem
-from batchwarden.files.yaml_loader import load_yaml
+from batchwarden.files.yaml_loader import BaseLoader, YamlLoader
 
 MAX_FILE_MIB = 16
 STANDARD_INPUT = "-"
@@ -89,11 +90,13 @@ def _load(name: str, text: str, max_values: int) -> tuple[list[Document], Proble
     json_error = None
     if text.lstrip().startswith(("{", "[")):
         try:
-            return load_json(name, text, max_values), None
+            return list(JsonLoader(name, text, max_values).documents()), None
         except json.JSONDecodeError as error:
             json_error = error
     try:
-        return load_yaml(name, text, max_values)
+        check_yaml_size(name, yaml.parse(text, BaseLoader), max_values)
+        loader = YamlLoader(name, text)
+        return list(loader.documents()), loader.kubectl_objection
     except (yaml.MarkedYAMLError, yaml.reader.ReaderError) as error:
         raise Unreadable(syntax_problem(name, text, error, json_error)) from error
 

@@ -2,90 +2,72 @@
 
 import base64
 import copy
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
 from yaml.composer import Composer
-from yaml.constructor import BaseConstructor
-from yaml.resolver import BaseResolver
 
 from batchwarden.files.document import Document
-from batchwarden.files.limits import AliasBudget, check_yaml_size, start_line
-from batchwarden.files.problems import FieldPath, Problem, Severity, Unreadable, duplicate_key, shorten
+from batchwarden.files.limits import AliasBudget
+from batchwarden.files.problems import FieldPath, Problem, Severity, Unreadable, shorten
 from batchwarden.files.scalars import as_key, resolve
 
-_PARSER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+BaseLoader: Any = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+
 _STANDARD_TAG = "tag:yaml.org,2002:"
-_TEXT = BaseResolver.DEFAULT_SCALAR_TAG
+_TEXT = f"{_STANDARD_TAG}str"
 _UNQUOTED = "?"  # the YAML specification's name for the tag of such a scalar
 _TYPES_BY_TAG = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
 _UNDERSTOOD_TAGS = frozenset(("str", "timestamp", "binary", *_TYPES_BY_TAG))
 
-_Entry = tuple[yaml.Node, yaml.Node]
 
+class YamlLoader(BaseLoader, Composer):  # type: ignore[misc]
+    """Its nodes differ from PyYAML's in two ways.
 
-def load_yaml(file: str, text: str, max_values: int) -> tuple[list[Document], Problem | None]:
-    """The documents, and the first thing in them that kubectl's older parser would refuse."""
-    check_yaml_size(file, yaml.parse(text, _PARSER), max_values)
-    loader, documents = _Loader(file, text), []
-    while loader.check_node():
-        loader.flaws = []
-        node: Any = loader.compose_document()
-        flaws = sorted(loader.flaws, key=lambda flaw: flaw.line or 0)
-        documents.append(Document(file, loader.construct_document(node), _Location(node, start_line(node)), flaws))
-    return documents, loader.kubectl_objection
+    A map's `value` is a dict of nodes. Each node has a `line`, which for a value in a map is that of its key.
+    """
 
-
-@dataclass(frozen=True)
-class _Location:
-    node: yaml.Node
-    line: int
-
-    @property
-    def unquoted(self) -> str | None:
-        return self.node.value if self.node.tag == _UNQUOTED else None
-
-    @cached_property
-    def children(self) -> dict[str | int, "_Location"]:
-        if isinstance(self.node, yaml.MappingNode):
-            return {key.value: _Location(value, start_line(key)) for key, value in self.node.value}
-        if isinstance(self.node, yaml.SequenceNode):
-            return {index: _Location(item, start_line(item)) for index, item in enumerate(self.node.value)}
-        return {}
-
-
-class _Loader(Composer, BaseConstructor, BaseResolver):
-    """libyaml parses. Its own composer has no hooks, and refuses an anchor that is defined twice."""
-
-    def __init__(self, file: str, text: str) -> None:
+    def __init__(self, file: str, text: str, first_line: int = 1) -> None:
+        BaseLoader.__init__(self, text)
         Composer.__init__(self)
-        BaseConstructor.__init__(self)
-        BaseResolver.__init__(self)
-        parser: Any = _PARSER(text)
-        self.check_event, self.peek_event, self.get_event = parser.check_event, parser.peek_event, parser.get_event
-        self.flaws: list[Problem] = []
         self.kubectl_objection: Problem | None = None
-        self._file = file
+        """The first thing that kubectl's older parser would refuse."""
+        self._file, self._first_line = file, first_line
+        self._flaws: list[Problem] = []
         self._aliases = AliasBudget(file)
         # From the root to the node being composed: a list's index, a value's key, or None for a key or the root.
         self._steps: list[Any] = []
 
+    def documents(self) -> Iterator[Document]:
+        # libyaml only parses. Its own composer has no hooks, and refuses an anchor that is defined twice.
+        while Composer.check_node(self):
+            yield self._document(self.compose_document())
+
     def compose_node(self, parent: Any, index: Any) -> Any:
-        event = self.peek_event()
+        event: Any = self.peek_event()
+        anchor, line = event.anchor, event.start_mark.line + self._first_line
         if isinstance(event, yaml.AliasEvent):
-            return self._compose_alias(self.get_event())
-        self.anchors.pop(event.anchor, None)
+            self.get_event()
+            return self._compose_alias(anchor, line)
         self._steps.append(index)
-        node = super().compose_node(parent, index)
-        if isinstance(node, yaml.ScalarNode):
-            node.tag = event.tag or (_TEXT if event.style else _UNQUOTED)
+        self.anchors.pop(anchor, None)
+        node: Any
+        if isinstance(event, yaml.ScalarEvent):
+            node = self.compose_scalar_node(anchor)
+            node.line, node.tag = line, event.tag or (_TEXT if event.style else _UNQUOTED)
             self._check_scalar(node, is_in_brackets=bool(parent and parent.flow_style))
-        elif isinstance(node, yaml.MappingNode):
-            node.value = self._flatten(node.value)
+        elif isinstance(event, yaml.MappingStartEvent):
+            node = self.compose_mapping_node(anchor)
+            node.line, node.value = line, self._by_key(node.value)
+        else:
+            node = self.compose_sequence_node(anchor)
+            node.line = line
         self._steps.pop()
         return node
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[str, Any]:
+        return {key: self.construct_object(child) for key, child in node.value.items()}
 
     def construct_scalar(self, node: Any) -> Any:
         if node.tag == _UNQUOTED:
@@ -94,73 +76,75 @@ class _Loader(Composer, BaseConstructor, BaseResolver):
         try:
             return _tagged_value(kind, node.value)
         except ValueError:
-            raise self._unreadable(node, f"{shorten(node.value)!r} is not a !!{kind}; remove the tag") from None
+            raise self._unreadable(node.line, f"{shorten(node.value)!r} is not a !!{kind}; remove the tag") from None
 
-    def _compose_alias(self, event: Any) -> yaml.Node:
-        anchored = self.anchors.get(event.anchor)
-        if anchored is None or anchored.end_mark is None:
-            name = shorten(event.anchor)
-            advice = f"define &{name} earlier in the same document, or put the value in quotes"
-            raise self._unreadable(event, f"*{name} is an alias with no finished anchor; {advice}")
-        self._aliases.spend(anchored, len(self._steps), start_line(event))
-        node = copy.copy(anchored)
-        node.start_mark = event.start_mark
+    def _document(self, node: Any) -> Document:
+        flaws, self._flaws = sorted(self._flaws, key=lambda flaw: flaw.line or 0), []
+        return Document(self._file, self.construct_document(node), lambda: node, flaws)
+
+    def _compose_alias(self, anchor: str, line: int) -> Any:
+        node: Any = copy.copy(self.anchors.get(anchor))
+        if node is None or node.end_mark is None:
+            advice = f"define &{shorten(anchor)} earlier in the same document, or put the value in quotes"
+            raise self._unreadable(line, f"*{shorten(anchor)} is an alias with no finished anchor; {advice}")
+        self._aliases.spend(node, len(self._steps), line)
+        node.line = line
         return node
 
-    def _check_scalar(self, node: yaml.ScalarNode, *, is_in_brackets: bool) -> None:
+    def _check_scalar(self, node: Any, *, is_in_brackets: bool) -> None:
         if is_in_brackets and not node.style and "?" in node.value and not self.kubectl_objection:
             message = f'between brackets, kubectl reads a ? only in quotes; write "{shorten(node.value)}"'
-            self.kubectl_objection = Problem(self._file, start_line(node), message, self._path())
+            self.kubectl_objection = Problem(self._file, node.line, message, self._path())
         if node.tag != _UNQUOTED and node.tag.removeprefix(_STANDARD_TAG) not in _UNDERSTOOD_TAGS:
             self._warn(node, f"YAML takes {shorten(node.tag)} for a tag, and drops it; put the whole value in quotes")
 
-    def _flatten(self, entries: list[_Entry]) -> list[_Entry]:
-        """A map's entries with its merges applied, and text for every key. The last entry for a key wins."""
-        flat: dict[str, _Entry] = {}
-        written: dict[str, yaml.Node] = {}
+    def _by_key(self, entries: list[tuple[Any, Any]]) -> dict[str, Any]:
+        """A map's values with its merges applied. The last for a key wins."""
+        values: dict[str, Any] = {}
+        written: dict[str, Any] = {}
         for key, value in entries:
             if _is_merge(key):
                 merged = self._merged(key, value)
                 for name in filter(written.__contains__, merged):
                     message = "kubectl lets the << below replace this value, and other tools don't; put << first"
                     self._warn(written[name], message, name)
-                flat.update(merged)
+                values.update(merged)
                 continue
             name = self._key(key)
             if key.tag == _UNQUOTED and key.value != name:
                 self._warn(key, f'YAML reads the key {key.value} as {name}; write "{key.value}"', name)
             if name in written:
-                self.flaws.append(
-                    duplicate_key(self._file, start_line(key), (*self._path(), name), start_line(written[name]))
-                )
-            written[name] = key
-            flat[name] = yaml.ScalarNode(_TEXT, name, key.start_mark), value
-        return list(flat.values())
+                advice = "keep one" if self._path() else "keep one, or put a line of --- between documents"
+                message = f"duplicate key, first on line {written[name].line}; {advice}"
+                self._flaws.append(Problem(self._file, key.line, message, (*self._path(), name)))
+            value.line = key.line
+            written[name], values[name] = key, value
+        return values
 
-    def _merged(self, key: yaml.Node, source: yaml.Node) -> dict[str, _Entry]:
+    def _merged(self, key: Any, source: yaml.Node) -> dict[str, Any]:
         maps = source.value if isinstance(source, yaml.SequenceNode) else [source]
         if not all(isinstance(node, yaml.MappingNode) for node in maps):
-            raise self._unreadable(key, "<< merges maps; give it an alias of one, or a list of them")
-        return {name.value: (name, value) for node in reversed(maps) for name, value in node.value}
+            raise self._unreadable(key.line, "<< merges maps; give it an alias of one, or a list of them")
+        return {name: value for node in reversed(maps) for name, value in node.value.items()}
 
-    def _key(self, node: yaml.Node) -> str:
-        if not isinstance(node, yaml.ScalarNode):
+    def _key(self, node: Any) -> str:
+        if isinstance(node.value, dict | list):
             advice = "if this is a template, give its output, as from `helm template`"
-            raise self._unreadable(node, f"a map or a list can't be a key; {advice}")
+            raise self._unreadable(node.line, f"a map or a list can't be a key; {advice}")
         value = self.construct_scalar(node)
         if value is None:
-            raise self._unreadable(node, "a key is empty or null; write one, in quotes")
+            raise self._unreadable(node.line, "a key is empty or null; write one, in quotes")
         return as_key(value)
 
     def _path(self) -> FieldPath:
         steps = (step for step in self._steps if step is not None and not _is_merge(step))
         return tuple(step if isinstance(step, int) else self._key(step) for step in steps)
 
-    def _warn(self, node: yaml.Node, message: str, *key: str) -> None:
-        self.flaws.append(Problem(self._file, start_line(node), message, (*self._path(), *key), Severity.WARNING))
+    def _warn(self, node: Any, message: str, *key: str) -> None:
+        self._flaws.append(Problem(self._file, node.line, message, (*self._path(), *key), Severity.WARNING))
 
-    def _unreadable(self, at: yaml.Node | yaml.Event, message: str) -> Unreadable:
-        return Unreadable(Problem(self._file, start_line(at), message))
+    def _unreadable(self, line: int, message: str) -> Unreadable:
+        return Unreadable(Problem(self._file, line, message))
 
 
 def _is_merge(key: object) -> bool:
