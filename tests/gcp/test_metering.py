@@ -11,7 +11,8 @@ from batchwarden.emulator.world import World
 from batchwarden.gcp.apis import emulated_apis
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.connection import connect_to_emulator
-from batchwarden.gcp.rest import HttpRestApi, RestError
+from batchwarden.gcp.http import RestError
+from batchwarden.gcp.rest import HttpRestApi
 from batchwarden.policy.actions import CancelJob, GetJob
 from tests.gcp.test_gateway import PARENT, owner_and_create, submit
 from tests.support.monitoring import Scrape

@@ -13,7 +13,7 @@ async def test_projects_that_hang_do_not_use_up_the_connections_of_the_others():
         def read(project):
             return rest.get("compute", project, f"/compute/v1/projects/{project}", {})
 
-        # More than the 100 connections that aiohttp allows by default.
+        # More than the connections or threads that a shared pool would have.
         hung = [asyncio.create_task(read(f"hung-{number}")) for number in range(15) for _ in range(8)]
         try:
             await asyncio.to_thread(eventually, lambda: gate.hits >= 100)

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import ssl
 import time
 from contextlib import closing
 from email.utils import formatdate
@@ -16,11 +15,12 @@ from google.rpc.status_pb2 import Status
 
 from batchwarden.controller import utc_now
 from batchwarden.emulator.server import Emulator
-from batchwarden.gcp.apis import Apis, emulated_apis, retry_after
+from batchwarden.gcp.apis import Apis, emulated_apis
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.connection import Endpoints, connect_to_google, endpoints_in
+from batchwarden.gcp.http import RestError, retry_after
 from batchwarden.gcp.log_reader import LogReader
-from batchwarden.gcp.rest import HttpRestApi, RestError
+from batchwarden.gcp.rest import HttpRestApi
 from batchwarden.gcp.tokens import Tokens
 from batchwarden.gcp.user_session import UserSession
 from batchwarden.sandbox.certificates import write_certificates
@@ -43,9 +43,6 @@ def _environment(monkeypatch, certificates):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificates.authority))
-    # aiohttp reads SSL_CERT_FILE once, on import.
-    trust = ssl.create_default_context(cafile=certificates.authority)
-    monkeypatch.setattr("aiohttp.connector._SSL_CONTEXT_VERIFIED", trust)
 
 
 @pytest.fixture
@@ -111,7 +108,7 @@ async def test_a_token_is_renewed_by_the_expiry_that_google_gave_it(google, rest
 @pytest.mark.parametrize(
     ("reply", "error", "words"),
     [
-        ((403, {}, "no"), RefreshError, f'TokenCreator on it: /v1/.*{IAM} answered 403: "no"'),
+        ((403, {}, "no"), RefreshError, f'TokenCreator on it: https://.*/v1/.*{IAM} answered 403: "no"'),
         ((404, {}, "no"), RefreshError, f"to act as {ACCOUNT}, the operator needs"),
         ((503, {}, "later"), TransportError, f"no token for {ACCOUNT}: .* answered 503"),
         ((200, {}, {}), TransportError, f"no token for {ACCOUNT}"),
@@ -246,7 +243,7 @@ async def test_the_proxys_password_goes_to_the_proxy_and_into_no_message(batch, 
     monkeypatch.setenv("HTTPS_PROXY", f"http://me:hunter%402@{proxy.address}")
     await rest.tokens.headers(None)
     proxy.refuses = True
-    with pytest.raises(RestError, match="the proxy answered 403") as refusal:
+    with pytest.raises(RestError, match="ProxyError") as refusal:
         await rest.get("compute", "p", "/read", {})
     failures = [await gateway.list_unfinished(PARENT, "test", account) for account in (None, ACCOUNT)]
     assert "hunter" not in " ".join([str(refusal.value), *(failure.message for failure in failures)])

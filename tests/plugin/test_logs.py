@@ -10,8 +10,10 @@ from google.protobuf.json_format import MessageToDict
 
 from batchwarden.cli.log_stream import LogStream, Printer
 from batchwarden.emulator.errors import ApiError
+from batchwarden.gcp.apis import EndpointError
+from batchwarden.gcp.http import Reply, RestError
 from batchwarden.gcp.log_reader import LogReader
-from batchwarden.gcp.user_session import GoogleError, Reply, session_in
+from batchwarden.gcp.user_session import session_in
 from batchwarden.kube.job_feed import Change
 from batchwarden.plugin.log_sources import BadSelection, Selection
 from batchwarden.task_logs import Query, Source
@@ -41,13 +43,13 @@ class Reading:
     def call(self, service, path, body=None):
         if service == "batch":
             if not self.has_batch:
-                raise GoogleError("not found.", 404)
+                raise RestError("not found.", 404)
             return Reply(next(MessageToDict(job) for job in self.sim.cloud.jobs() if path == f"/v1/{job.name}"), None)
         self.reads.append((self.sim.time, body["filter"]))
         try:
             return Reply(self.sim.cloud.list_log_entries(body), self.sim.now())
         except ApiError as error:
-            raise GoogleError(error.message, HTTP.get(error.code.name, 400)) from None
+            raise RestError(error.message, HTTP.get(error.code.name, 400)) from None
 
     def next(self, timeout):
         if not timeout:
@@ -234,7 +236,7 @@ def test_a_refusal_or_an_outage_at_the_start_is_reported_soon(capsys, status, wo
     sim, _ = running()
     sim.cloud.set_outages([{"api": "logging", "status": status}])
     start = sim.time
-    with pytest.raises(GoogleError) as raised:
+    with pytest.raises(RestError) as raised:
         Reading(sim).run(capsys)
     assert (raised.value.status, words in str(raised.value), sim.time - start < 5) == (status, True, True)
 
@@ -247,5 +249,5 @@ def test_a_refusal_or_an_outage_at_the_start_is_reported_soon(capsys, status, wo
     ],
 )
 def test_half_an_emulator_never_means_google(environment, words):
-    with pytest.raises(GoogleError, match=words):
+    with pytest.raises(EndpointError, match=words):
         session_in(environment)

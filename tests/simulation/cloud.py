@@ -8,7 +8,7 @@ from google.cloud import batch_v1
 
 from batchwarden.emulator.cloud import Cloud
 from batchwarden.emulator.errors import ApiError
-from batchwarden.gcp.rest import RestError
+from batchwarden.gcp.http import RestError
 
 _CATALOGUES = {}
 

@@ -9,7 +9,7 @@ from google.api_core.exceptions import GoogleAPICallError
 from batchwarden.controller.leadership import Leadership
 from batchwarden.controller.operator import Operator
 from batchwarden.gcp.connection import Endpoints
-from batchwarden.gcp.rest import RestError
+from batchwarden.gcp.http import RestError
 from batchwarden.kube.errors import ClusterError
 from batchwarden.telemetry.health import Health
 from tests.simulation.api_server import MemoryCluster

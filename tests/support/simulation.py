@@ -15,7 +15,7 @@ from batchwarden.api.status import BatchJobStatus
 from batchwarden.emulator.cloud import Cloud
 from batchwarden.emulator.errors import ApiError
 from batchwarden.emulator.world import World
-from batchwarden.gcp.rest import RestError
+from batchwarden.gcp.http import RestError
 from tests.simulation.api_server import ApiServer, MemoryCluster, copy
 from tests.support.controller import Controller
 from tests.support.conventions import check_batch_jobs, check_statuses

@@ -51,7 +51,8 @@ class ClusterCommand(TyperCommand):
         from pydantic import ValidationError
 
         from batchwarden.api.base import describe_errors
-        from batchwarden.gcp.user_session import GoogleError
+        from batchwarden.gcp.apis import EndpointError
+        from batchwarden.gcp.http import RestError
         from batchwarden.kube.errors import ClusterError
 
         try:
@@ -59,7 +60,7 @@ class ClusterCommand(TyperCommand):
         except typer.Exit as ending:
             if ending.exit_code != TIMED_OUT or isinstance(ending, TimedOut):
                 raise
-        except (ClusterError, GoogleError) as error:
+        except (ClusterError, EndpointError, RestError) as error:
             say(f"error: {error}", err=True)
         except ValidationError as error:
             say(f"error: the operator may be newer than this plugin: {describe_errors(error, 'status')}", err=True)

@@ -11,7 +11,7 @@ from typing import Any
 from batchwarden.api.machine_choice import regions_wanted
 from batchwarden.api.vocabulary import CatalogueSource
 from batchwarden.gcp.compute import FAMILY_DIMENSIONS, ComputeGateway
-from batchwarden.gcp.rest import RestError
+from batchwarden.gcp.http import RestError
 from batchwarden.machines.catalogue import Catalogue
 from batchwarden.machines.quota import Allowance, QuotaKey
 from batchwarden.policy.admission.classes import JobClass

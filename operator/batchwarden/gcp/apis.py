@@ -1,23 +1,15 @@
-"""Where Google's REST APIs are, whose credentials call them, and how long they may ask us to wait."""
+"""Where Google's REST APIs are, and whose credentials call them."""
 
-import os
 import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import google.auth
 import google.oauth2.credentials
 from google.auth.credentials import Credentials
-from urllib3.exceptions import InvalidHeader
-from urllib3.util import Retry
-
-from batchwarden.proxies import proxy_for
 
 SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
-# Google's quotas are for a minute at a time.
-MAX_RETRY_AFTER_SECONDS = 60
 
 
 class EndpointError(Exception):
@@ -34,13 +26,6 @@ class Apis:
     def origin(self, service: str) -> str:
         return self.origin_template.format(service=service)
 
-    def proxy(self, url: str) -> str | None:
-        return None if self.is_emulator else proxy_for(url, os.environ)
-
-    def requests_proxies(self, url: str) -> Any:
-        """The same, as the `proxies` of requests. Every key is given, or requests would fill it in by its own rules."""
-        return dict.fromkeys(("http", "https", "all"), self.proxy(url))
-
 
 def google_apis() -> Apis:
     return Apis("https://{service}.googleapis.com", _default_credentials)
@@ -55,14 +40,6 @@ def emulator_address(environment: Mapping[str, str], variable: str, example_port
     if address and not re.fullmatch(r"(\[[0-9a-fA-F:]+\]|[\w.-]+):\d{1,5}", address):
         raise EndpointError(f"{variable} is {address!r}; write host:port, such as 127.0.0.1:{example_port}.")
     return address
-
-
-def retry_after(header: str | None) -> float:
-    """The seconds that a Retry-After header asks for, or 0 if it is missing or makes no sense."""
-    try:
-        return min(Retry().parse_retry_after(header or "0"), MAX_RETRY_AFTER_SECONDS)
-    except (InvalidHeader, ValueError, OverflowError):
-        return 0
 
 
 def _default_credentials() -> Credentials:

@@ -8,10 +8,10 @@ from typing import Any, assert_never
 from google.api_core.exceptions import AlreadyExists, NotFound
 from google.cloud import batch_v1
 
-from batchwarden.gcp.callers import Caller, Callers
 from batchwarden.gcp.connection import Connector, Endpoints
 from batchwarden.gcp.errors import GOOGLE_ERRORS, classify
 from batchwarden.gcp.messages import RawMessage, ReportMemo, is_array, job_report, job_request, task_report
+from batchwarden.gcp.metering import MeteredClient
 from batchwarden.gcp.requests import create_request, placeholder_request
 from batchwarden.pacing import Fence
 from batchwarden.policy.actions import Action, CancelJob, CreateJob, CreatePlaceholder, GetJob, ListJobs
@@ -39,11 +39,11 @@ class BatchGateway:
         endpoints: Endpoints | None = None,
     ) -> None:
         """Without `endpoints`, calls carry no token."""
-        self._callers = Callers(connect, fence, endpoints)
+        self._client = MeteredClient(connect, fence, endpoints.tokens if endpoints else None)
         self._clock = clock
 
     async def close(self) -> None:
-        await self._callers.close()
+        await self._client.close()
 
     async def perform(self, action: Action, owner: Job) -> Observation:
         match action:
@@ -68,8 +68,7 @@ class BatchGateway:
         request = batch_v1.ListJobsRequest(parent=parent, filter=query, page_size=_PAGE_SIZE)
         memo = memo or ReportMemo()
         try:
-            caller = await self._callers.acting_as(account, parent)
-            pager = await caller.client.list_jobs(request, **caller.options("ListJobs"))
+            pager = await self._client.call("ListJobs", account, parent, request=request)
             return [memo.report(job) async for page in pager.pages for job in _raw(page).jobs]
         except GOOGLE_ERRORS as error:
             return classify(error)
@@ -82,8 +81,7 @@ class BatchGateway:
         request = batch_v1.ListJobsRequest(parent=parent, filter=query, page_size=_PAGE_SIZE)
         seen = Observation(project, self._clock(), Source.LIST)
         try:
-            caller = await self._callers.acting_as(owner.caller, parent)
-            pager = await caller.client.list_jobs(request, **caller.options("ListJobs"))
+            pager = await self._client.call("ListJobs", owner.caller, parent, request=request)
             async for page in pager.pages:
                 listed = seen.listed + tuple(map(job_report, _raw(page).jobs))
                 silent = seen.unreachable + tuple(place.rpartition("/")[2] for place in page.unreachable)
@@ -95,25 +93,22 @@ class BatchGateway:
     async def _get(self, name: str, owner: Job) -> Observation:
         nothing = Observation(name, self._clock(), Source.GET)
         try:
-            caller = await self._callers.acting_as(owner.caller, JobName.parse(name).parent)
-            job = _raw(await caller.client.get_job(name=name, **caller.options("GetJob")))
+            job = _raw(await self._client.call("GetJob", owner.caller, JobName.parse(name).parent, name=name))
             report = job_report(job)
             if not owner.status.open_attempt and owner.identity.owns(report.labels):
                 report = replace(report, request=job_request(job))
             if (query := _tasks_that_matter(job, report)) is not None:
-                report = replace(report, tasks=await self._tasks(caller, report, name, query, is_array(job)))
+                report = replace(report, tasks=await self._tasks(owner, report, name, query, is_array(job)))
         except NotFound:
             return nothing
         except GOOGLE_ERRORS as error:
             return replace(nothing, failure=classify(error))
         return replace(nothing, job=report)
 
-    async def _tasks(
-        self, caller: Caller, job: JobReport, name: str, query: str, is_brief: bool
-    ) -> tuple[TaskReport, ...]:
+    async def _tasks(self, owner: Job, job: JobReport, name: str, query: str, is_brief: bool) -> tuple[TaskReport, ...]:
         request = batch_v1.ListTasksRequest(parent=f"{name}/taskGroups/group0", filter=query, page_size=_PAGE_SIZE)
         try:
-            pager = await caller.client.list_tasks(request, **caller.options("ListTasks"))
+            pager = await self._client.call("ListTasks", owner.caller, JobName.parse(name).parent, request=request)
             return tuple(
                 [task_report(task, is_brief=is_brief) async for page in pager.pages for task in _raw(page).tasks]
             )
@@ -129,8 +124,7 @@ class BatchGateway:
         name = f"{request.parent}/jobs/{request.job_id}"
         nothing = Observation(name, self._clock(), Source.CREATE)
         try:
-            caller = await self._callers.acting_as(owner.caller, request.parent)
-            job = await caller.client.create_job(request, **caller.options("CreateJob"))
+            job = await self._client.call("CreateJob", owner.caller, request.parent, request=request)
             return replace(nothing, job=job_report(_raw(job)))
         except AlreadyExists as error:
             seen = await self._get(name, owner)
@@ -142,8 +136,7 @@ class BatchGateway:
     async def _cancel(self, name: str, owner: Job) -> Observation:
         failure = None
         try:
-            caller = await self._callers.acting_as(owner.caller, JobName.parse(name).parent)
-            await caller.client.cancel_job(name=name, **caller.options("CancelJob"))
+            await self._client.call("CancelJob", owner.caller, JobName.parse(name).parent, name=name)
         except NotFound:
             pass
         except GOOGLE_ERRORS as error:

@@ -8,7 +8,8 @@ from datetime import datetime
 from typing import Any
 
 from batchwarden.api.vocabulary import Architecture, CatalogueSource
-from batchwarden.gcp.rest import RestApi, RestError
+from batchwarden.gcp.http import RestError
+from batchwarden.gcp.rest import RestApi
 from batchwarden.machines import series
 from batchwarden.machines.catalogue import Catalogue, Machine
 from batchwarden.machines.quota import CPU_FAMILY_METRIC, GPU_FAMILY_METRIC, Allowance, QuotaKey, Quotas, is_global

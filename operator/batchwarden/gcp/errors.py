@@ -5,7 +5,7 @@ from google.api_core.exceptions import GoogleAPICallError
 from google.auth.exceptions import GoogleAuthError, TransportError
 from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
 
-from batchwarden.gcp.apis import MAX_RETRY_AFTER_SECONDS, retry_after
+from batchwarden.gcp.http import MAX_RETRY_AFTER_SECONDS, retry_after
 from batchwarden.policy.diagnosis.observation import CallFailure, FailureKind
 
 GOOGLE_ERRORS = (GoogleAPICallError, GoogleAuthError)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from urllib.parse import quote
 
 from batchwarden.api.status import Attempt
-from batchwarden.gcp.user_session import GoogleError, Reply
+from batchwarden.gcp.http import Reply, RestError
 from batchwarden.task_logs import Line, Query
 
 _PAGE_SIZE = 1000
@@ -67,10 +67,10 @@ class LogReader:
             try:
                 job = self._with_retries(lambda: self._google.call("batch", f"/v1/{quote(attempt.job)}").body)
                 if job.get("uid") != attempt.uid:
-                    raise GoogleError("its Batch job is gone", 404)
+                    raise RestError("its Batch job is gone", 404)
                 tasks = job["taskGroups"][0].get("taskEnvironments", ())
                 self._indexes[attempt.uid] = [int(task["variables"]["TASK_INDEX"]) for task in tasks]
-            except GoogleError as error:
+            except RestError as error:
                 if error.status not in (403, 404):
                     raise
                 self._indexes[attempt.uid] = None
@@ -84,9 +84,9 @@ class LogReader:
         self._sleep(max(0, self._paid_until - now - _BURST * _SECONDS_PER_READ))
         try:
             reply = self._google.call("logging", "/v2/entries:list", request)
-        except GoogleError as error:
+        except RestError as error:
             if error.status == 403:
-                raise GoogleError(f"{error} Reading logs takes roles/logging.viewer.", 403) from error
+                raise RestError(f"{error} Reading logs takes roles/logging.viewer.", 403) from error
             raise
         if reply.date and self._skew is None:
             self._skew = reply.date.timestamp() - self._clock()
@@ -97,7 +97,7 @@ class LogReader:
         while True:
             try:
                 answer = call()
-            except GoogleError as error:
+            except RestError as error:
                 limit = _RETRY_SECONDS if self._has_answered or error.status == 429 else _FIRST_RETRY_SECONDS
                 if not error.may_pass or self._clock() - began >= limit:
                     raise

@@ -4,10 +4,8 @@ google-auth gets them and knows when they expire. It blocks, so it runs in a thr
 """
 
 import asyncio
-import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
+from contextlib import nullcontext
 from urllib.parse import urlsplit
 
 from google.auth import impersonated_credentials
@@ -15,8 +13,8 @@ from google.auth.credentials import Credentials
 from google.auth.exceptions import GoogleAuthError, RefreshError, TransportError
 
 from batchwarden.gcp.apis import SCOPES, Apis
-from batchwarden.gcp.token_transport import TokenRefused, TokenTransport
-from batchwarden.telemetry.calls import count_call
+from batchwarden.gcp.http import RestError, TokenTransport
+from batchwarden.gcp.threads import counting, in_own_thread
 
 _SECONDS_BETWEEN_TRIES = 2
 _DENIALS = (400, 401, 403, 404)
@@ -25,102 +23,55 @@ _DENIALS = (400, 401, 403, 404)
 class Tokens:
     def __init__(self, apis: Apis) -> None:
         self._apis = apis
-        self._identities: dict[str | None, _Identity] = {None: _Identity(apis)}
+        self._credentials: dict[str | None, Credentials] = {}
+        self._refreshes: dict[str | None, asyncio.Task[Credentials]] = {}
+        self._next_tries: dict[str | None, float] = {}
 
     async def headers(self, account: str | None) -> dict[str, str]:
         """For a call as `account`, or as the operator.
 
         Raises TransportError if the failure should pass, and another GoogleAuthError if someone has to mend it.
         """
-        if account is not None and account not in self._identities:
-            self._identities[account] = _Impersonation(self._apis, account)
-        return await self._identities[account].headers()
-
-
-class _Identity:
-    """The operator's own."""
-
-    def __init__(self, apis: Apis, iam_url: str | None = None) -> None:
-        self._apis = apis
-        self._transport = TokenTransport(apis, iam_url)
-        self._credentials: Credentials | None = None
-        self._refresh: asyncio.Task[Credentials] | None = None
-        self._next_try = 0.0
-
-    async def headers(self) -> dict[str, str]:
-        credentials = self._credentials
+        credentials = self._credentials.get(account)
         if credentials is None or not credentials.valid:
+            last = self._refreshes.get(account)
             # Until the next try is due, the last one's error is raised again.
-            if self._refresh is None or (self._refresh.done() and time.monotonic() >= self._next_try):
-                self._refresh = asyncio.create_task(self._try_refresh())
-            credentials = await asyncio.shield(self._refresh)
+            if last is None or (last.done() and time.monotonic() >= self._next_tries.get(account, 0)):
+                self._refreshes[account] = asyncio.create_task(self._try_refresh(account))
+            credentials = await asyncio.shield(self._refreshes[account])
         headers: dict[str, str] = {}
         credentials.apply(headers)  # type: ignore[no-untyped-call]
         return headers
 
-    async def _try_refresh(self) -> Credentials:
+    async def _try_refresh(self, account: str | None) -> Credentials:
+        # The operator's own token comes from no API that the metrics cover.
         try:
-            credentials = await _in_daemon_thread(self._refresh_blocking)
-        except (GoogleAuthError, TypeError, ValueError) as error:  # the last two for a reply in the wrong shape
-            self._count(error)
-            asked = error.retry_after if isinstance(error, TokenRefused) else 0
-            self._next_try = time.monotonic() + max(asked, _SECONDS_BETWEEN_TRIES)
-            raise self._explain(error) from error
-        self._count(None)
+            with counting("iamcredentials", "POST") if account else nullcontext():
+                return await in_own_thread(lambda: self._refresh(account))
+        except (GoogleAuthError, RestError, TypeError, ValueError) as error:  # the last two for a malformed reply
+            asked = error.retry_after if isinstance(error, RestError) else 0
+            self._next_tries[account] = time.monotonic() + max(asked, _SECONDS_BETWEEN_TRIES)
+            raise _explain(error, account) from error
+
+    def _refresh(self, account: str | None) -> Credentials:
+        host = urlsplit(self._apis.origin("iamcredentials")).netloc
+        iam_url = f"https://{host}/v1/projects/-/serviceAccounts/{account}:generateAccessToken"
+        if (credentials := self._credentials.get(account)) is None:
+            credentials = self._apis.find_credentials()
+            if account:
+                credentials = impersonated_credentials.Credentials(  # type: ignore[no-untyped-call]
+                    credentials, account, list(SCOPES), iam_endpoint_override=iam_url
+                )
+            self._credentials[account] = credentials
+        if not credentials.valid:
+            credentials.refresh(TokenTransport(self._apis, iam_url))  # type: ignore[no-untyped-call]
         return credentials
 
-    def _refresh_blocking(self) -> Credentials:
-        if self._credentials is None:
-            self._credentials = self._find_credentials()
-        if not self._credentials.valid:
-            self._credentials.refresh(self._transport)  # type: ignore[no-untyped-call]
-        return self._credentials
 
-    def _find_credentials(self) -> Credentials:
-        return self._apis.find_credentials()
-
-    def _count(self, error: Exception | None) -> None:
-        """The operator's own token comes from no API that the metrics cover."""
-
-    def _explain(self, error: Exception) -> GoogleAuthError:
+def _explain(error: Exception, account: str | None) -> GoogleAuthError:
+    if account is None:
         return RefreshError(str(error))  # type: ignore[no-untyped-call]
-
-
-class _Impersonation(_Identity):
-    def __init__(self, apis: Apis, account: str) -> None:
-        host = urlsplit(apis.origin("iamcredentials")).netloc
-        self._iam_url = f"https://{host}/v1/projects/-/serviceAccounts/{account}:generateAccessToken"
-        self._account = account
-        super().__init__(apis, self._iam_url)
-
-    def _find_credentials(self) -> Credentials:
-        return impersonated_credentials.Credentials(  # type: ignore[no-untyped-call]
-            super()._find_credentials(), self._account, list(SCOPES), iam_endpoint_override=self._iam_url
-        )
-
-    def _count(self, error: Exception | None) -> None:
-        if isinstance(error, TokenRefused):
-            count_call("iamcredentials", "POST", str(error.status))
-        else:
-            count_call("iamcredentials", "POST", type(error).__name__ if error else None)
-
-    def _explain(self, error: Exception) -> GoogleAuthError:
-        if isinstance(error, TokenRefused) and error.status in _DENIALS:
-            need = f"to act as {self._account}, the operator needs roles/iam.serviceAccountTokenCreator on it"
-            return RefreshError(f"{need}: {error}")  # type: ignore[no-untyped-call]
-        return TransportError(f"no token for {self._account}: {error}")  # type: ignore[no-untyped-call]
-
-
-def _in_daemon_thread(call: Callable[[], Credentials]) -> asyncio.Future[Credentials]:
-    """In the loop's few shared threads, requests that hang would hold up other accounts, DNS and the exit."""
-    result: Future[Credentials] = Future()
-    result.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            result.set_result(call())
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=run, name="google-auth", daemon=True).start()
-    return asyncio.wrap_future(result)
+    if isinstance(error, RestError) and error.status in _DENIALS:
+        need = f"to act as {account}, the operator needs roles/iam.serviceAccountTokenCreator on it"
+        return RefreshError(f"{need}: {error}")  # type: ignore[no-untyped-call]
+    return TransportError(f"no token for {account}: {error}")  # type: ignore[no-untyped-call]
