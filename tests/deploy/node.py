@@ -6,7 +6,7 @@ import re
 import sys
 from contextlib import closing, suppress
 
-from batchwarden.sandbox.api_client import RequestRefused
+from batchwarden.kube.errors import ClusterError
 from batchwarden.sandbox.process import ChildProcess, free_ports
 from tests.e2e.harness import eventually
 
@@ -28,7 +28,7 @@ class Node:
             self.running[name].check_alive()
             if pod["status"]["phase"] != "Running" and self._passes_probes(pod):
                 status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-                with suppress(RequestRefused):  # deleted meanwhile
+                with suppress(ClusterError):  # deleted meanwhile
                     path = f"{_NAMESPACE}/pods/{name}/status"
                     self.api.request("PATCH", path, {"status": status}, "application/merge-patch+json")
 

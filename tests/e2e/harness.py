@@ -15,7 +15,8 @@ from datetime import datetime
 
 from batchwarden.api import CLASS_KIND, JOB_KIND
 from batchwarden.emulator.world import World
-from batchwarden.sandbox.api_client import RequestRefused, collection_path
+from batchwarden.kube.errors import ClusterError
+from batchwarden.sandbox.api_client import collection_path
 from tests.support.conventions import FINAL, check_batch_jobs, check_statuses
 from tests.support.manifests import class_spec, job_spec, manifest
 
@@ -216,7 +217,7 @@ class Tenant:
         operator = self.operators.start()
         self.api.request("DELETE", self.jobs_path)
         eventually(lambda: not self.api.request("GET", self.jobs_path)["items"], operator.output)
-        with suppress(RequestRefused):
+        with suppress(ClusterError):
             self.delete_class()
         self.recorder.close()
 

@@ -7,7 +7,8 @@ import pytest
 
 from batchwarden.api import CANCEL_ANNOTATION, CRON_KIND, FINALIZER
 from batchwarden.api.vocabulary import Phase, Reason
-from batchwarden.sandbox.api_client import RequestRefused, collection_path
+from batchwarden.kube.errors import ClusterError
+from batchwarden.sandbox.api_client import collection_path
 from tests.deploy import argo_cd
 from tests.deploy.programs import DEPLOY, documents, run
 from tests.e2e.harness import Tenant, eventually
@@ -178,7 +179,7 @@ def test_fluxs_expressions_under_the_api_servers_cel(team, jobs):
     def ask(name):
         try:
             team.patch({"metadata": {"labels": {"ask": "flux"}}}, name, "?dryRun=All")
-        except RequestRefused as refusal:
+        except ClusterError as refusal:
             return str(refusal).rpartition("denied request: ")[2]
 
     eventually(lambda: ask("running"))

@@ -4,7 +4,8 @@ import pytest
 
 from batchwarden.api import CANCEL_ANNOTATION, CLASS_KIND, JOB_KIND
 from batchwarden.emulator.world import World
-from batchwarden.sandbox.api_client import RequestRefused, collection_path
+from batchwarden.kube.errors import ClusterError
+from batchwarden.sandbox.api_client import collection_path
 from batchwarden.sandbox.stack import open_sandbox
 from tests.e2e.harness import FAST, NO_BACKOFF, Tenant, eventually
 from tests.support.arrays import by_index, successes
@@ -102,7 +103,7 @@ def test_rerun_on_change_heeds_only_what_defines_the_run(tenant):
 def test_the_api_server_guards_the_identity(tenant, first, patch, refusal):
     tenant.apply(suspend=True, **first)
     if refusal:
-        with pytest.raises(RequestRefused, match=refusal):
+        with pytest.raises(ClusterError, match=refusal):
             tenant.patch({"spec": patch})
     else:
         assert tenant.patch({"spec": patch})["metadata"]["generation"] == 2

@@ -9,7 +9,7 @@ import yaml
 
 from batchwarden.controller import StartupError
 from batchwarden.controller.preconditions import check_cluster
-from batchwarden.kube.async_client import open_session
+from batchwarden.kube.client import open_session
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.errors import NoCluster

@@ -13,10 +13,10 @@ from batchwarden.api.crd import RESOURCES
 from batchwarden.files.problems import Unreadable
 from batchwarden.files.reader import parse
 from batchwarden.files.writer import to_yaml
+from batchwarden.kube.errors import ClusterError
 from batchwarden.offline.manifests import Input
 from batchwarden.offline.metadata import is_namespace
 from batchwarden.offline.outlook import look_ahead
-from batchwarden.sandbox.api_client import RequestRefused
 from tests.e2e.harness import kubectl
 from tests.support.generated import EDITOR_SCHEMAS, manifest_with, mutations, places, replaced, value_at
 from tests.support.manifests import job_spec, manifest
@@ -29,7 +29,7 @@ KINDS = {resource.kind: resource for resource in RESOURCES}
 def refusal(box, path, body):
     try:
         box.control_plane.api.request("POST", f"{path}?dryRun=All&fieldValidation=Strict", body)
-    except RequestRefused as error:
+    except ClusterError as error:
         return str(error)
     return None
 

@@ -9,7 +9,8 @@ import yaml
 from batchwarden.api import FINALIZER, JOB_KIND
 from batchwarden.api.crd import RESOURCES
 from batchwarden.emulator.world import World
-from batchwarden.sandbox.api_client import RequestRefused, collection_path
+from batchwarden.kube.errors import ClusterError
+from batchwarden.sandbox.api_client import collection_path
 from batchwarden.sandbox.binaries import fetch_control_plane
 from batchwarden.sandbox.stack import open_sandbox
 from tests.deploy.programs import CHART, DEPLOY, REQUIRED, built, upgrade
@@ -60,7 +61,7 @@ def percent_of_cost_budgets(box, resource):
     copies = {"type": "object", "maxProperties": 100, "additionalProperties": resource.schema()}
     schema = {"openAPIV3Schema": {"type": "object", "properties": {"copies": copies}}}
     crd["spec"]["versions"] = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
-    with pytest.raises(RequestRefused) as refusal:
+    with pytest.raises(ClusterError) as refusal:
         box.control_plane.api.apply(crd, dry_run=True)
     factor = r"exceeds budget by factor of (?:more than )?([\d.]+)x"
     (total,) = re.findall(f"entire OpenAPIv3 schema {factor}", str(refusal.value))

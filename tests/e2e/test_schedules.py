@@ -10,9 +10,10 @@ from pydantic import ValidationError
 from batchwarden.api import CANCEL_ANNOTATION, CRON_KIND, CRON_PLURAL, GROUP
 from batchwarden.api.crd import RESOURCES
 from batchwarden.api.cron import CronBatchJobSpec
+from batchwarden.kube.errors import ClusterError
 from batchwarden.policy.cron.children import child_manifest, child_name
 from batchwarden.policy.deadlines import timestamp
-from batchwarden.sandbox.api_client import RequestRefused, collection_path
+from batchwarden.sandbox.api_client import collection_path
 from tests.deploy.programs import operator_role
 from tests.e2e.harness import eventually
 from tests.support.manifests import exits, job_spec, manifest
@@ -202,7 +203,7 @@ CLASH = [{"name": "SCHEDULED_TIME", "value": "now"}]
     ],
 )
 def test_the_api_server_and_the_model_refuse_in_the_same_words(box, spec, words):
-    with pytest.raises(RequestRefused, match=words):
+    with pytest.raises(ClusterError, match=words):
         box.control_plane.api.apply(manifest(CRON_KIND, "probe", spec), dry_run=True)
     with pytest.raises(ValidationError, match=words):
         CronBatchJobSpec.model_validate(spec)

@@ -3,7 +3,7 @@
 import pytest
 
 from batchwarden.api import JOB_KIND
-from batchwarden.sandbox.api_client import RequestRefused
+from batchwarden.kube.errors import ClusterError
 from tests.e2e.test_validation import refusals
 from tests.support.manifests import job_spec
 
@@ -115,7 +115,7 @@ def test_a_full_task_runs_under_names_that_google_would_refuse_and_its_steps_can
     assert (fetch.display_name, dict(fetch.environment.secret_variables)) == ("1.Fetch", {"TOKEN": SECRET})
 
     for change in ({"steps": [second, first]}, {"steps": None}, {"volumes": [gcs(prefix="cohort-7"), *volumes[1:]]}):
-        with pytest.raises(RequestRefused, match="defines the run"):
+        with pytest.raises(ClusterError, match="defines the run"):
             tenant.patch({"spec": {"task": change}}, names[0])
     assert tenant.patch({"spec": {"task": {"sharedMemory": "2Gi"}}}, names[0])["metadata"]["generation"] == 2
 

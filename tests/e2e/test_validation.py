@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from batchwarden.api import CLASS_KIND, JOB_KIND
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.job_class import BatchJobClassSpec
-from batchwarden.sandbox.api_client import RequestRefused
+from batchwarden.kube.errors import ClusterError
 from tests.e2e.harness import kubectl
 from tests.support.conventions import check_statuses
 from tests.support.manifests import class_spec, job_spec, manifest
@@ -27,7 +27,7 @@ def refusals(box, kind, spec):
     server = model = None
     try:
         box.control_plane.api.apply(manifest(kind, "probe", spec), dry_run=True)
-    except RequestRefused as error:
+    except ClusterError as error:
         server = str(error)
     try:
         MODELS[kind].model_validate(spec)
@@ -213,7 +213,7 @@ def test_a_new_job_reads_as_unfinished_before_the_operator_sees_it_and_gains_no_
 )
 def test_what_defines_the_run_cannot_change(tenant, patch):
     tenant.apply(task={"image": "debian", "script": "true", "env": [{"name": "A", "value": "1"}]}, cancel=True)
-    with pytest.raises(RequestRefused, match="defines the run and can't change; use a new name"):
+    with pytest.raises(ClusterError, match="defines the run and can't change; use a new name"):
         tenant.patch({"spec": patch})
     assert tenant.patch({"spec": {"task": {"cpu": 0.5, "memory": "1Gi"}}})["metadata"]["generation"] == 2
 

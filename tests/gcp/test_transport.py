@@ -221,8 +221,9 @@ def test_reading_logs_waits_as_told(google, ending):
         ({"https_proxy": "http://{}", "NO_PROXY": "127.0.0.1"}, False),
         ({"HTTPS_PROXY": "http://{}", "no_proxy": "127.0.0.0/24"}, False),
         ({"https_proxy": "http://{}", "NO_PROXY": "*"}, False),
-        ({"http_proxy": "http://{}", "ALL_PROXY": "http://{}"}, False),
-        ({"HTTPS_PROXY": "http://{}", "https_proxy": "http://127.0.0.1:1"}, True),
+        ({"http_proxy": "http://{}", "ALL_PROXY": "socks5://{}"}, False),
+        ({"ALL_PROXY": "http://{}"}, True),
+        ({"https_proxy": "http://{}", "HTTPS_PROXY": "http://127.0.0.1:1"}, True),
     ],
     ids=str,
 )

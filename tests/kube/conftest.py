@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 import yaml
 
-from batchwarden.kube.async_client import open_session
+from batchwarden.kube.client import open_session
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.errors import ClusterError

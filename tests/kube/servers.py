@@ -42,6 +42,8 @@ class _Api(_Quiet):
         self.server.seen.append(seen)
         if self.server.retry_afters:
             self.reply(429, {"message": "slow down"}, [("Retry-After", self.server.retry_afters.pop(0))])
+        elif self.server.redirect:
+            self.reply(307, {}, [("Location", self.server.redirect)])
         elif self.server.accepts(seen):
             self.reply(200, self.server.answer)
         else:
@@ -89,7 +91,7 @@ def api_server(certificates):
     tls.load_cert_chain(certificates.certificate, certificates.key)
     tls.load_verify_locations(certificates.authority)
     tls.verify_mode = ssl.CERT_OPTIONAL
-    return _serving(_Api, tls, retry_afters=[], accepts=lambda _: True, answer={"items": []})
+    return _serving(_Api, tls, retry_afters=[], redirect=None, accepts=lambda _: True, answer={"items": []})
 
 
 def proxy_to(server):

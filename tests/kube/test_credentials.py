@@ -9,7 +9,7 @@ import pytest
 from kubernetes.config import incluster_config
 
 from batchwarden.kube import kubeconfig
-from batchwarden.kube.async_client import open_session
+from batchwarden.kube.client import open_session
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.errors import ClusterError, NoCluster
@@ -123,7 +123,7 @@ async def test_a_plugins_new_certificate_replaces_a_refused_token(connect, confi
         (plugin("echo hello"), "sh: failed to decode"),
         (plugin(f"echo '{credential()}'"), "sh: .*neither a token nor a certificate"),
         (plugin(f"echo '{credential(token='t', expirationTimestamp='soon')}'"), "sh: .*soon"),
-        ({"exec": {"apiVersion": VERSION, "command": "absent", "installHint": "Get it."}}, "absent: No such.*Get it"),
+        ({"exec": {"apiVersion": VERSION, "command": "absent", "installHint": "Get it."}}, "absent: .*No such.*Get it"),
     ],
 )
 async def test_a_failed_plugin_is_named_and_nothing_is_sent(call_once, configure, server, user, words):
@@ -189,6 +189,13 @@ async def test_without_inline_keys_no_temporary_folder_is_needed(call_once, serv
     assert tokens(server) == ["t"]
 
 
+async def test_a_token_follows_no_redirect(call_once, server):
+    server.redirect = f"https://localhost:{server.server_port}/elsewhere"
+    with pytest.raises(ClusterError, match=r"redirects to .*/elsewhere"):
+        await call_once()
+    assert len(server.seen) == 1
+
+
 async def test_impersonation_is_sent_whole(call_once, configure, server):
     configure({"token": "t", "as": "ada", "as-groups": ["ml", "bio"]})
     await call_once()
@@ -217,6 +224,7 @@ def test_an_oidc_token_is_fetched_only_from_a_verified_provider(configure, serve
     issuer = f"https://127.0.0.1:{server.server_port}"
     server.answer = {"token_endpoint": issuer, "access_token": "a", "id_token": "issued", "refresh_token": "r2"}
     provider = {"idp-issuer-url": issuer, "client-id": "i", "client-secret": "s", "refresh-token": "r"}
+    provider["id-token"] = "e30.eyJleHAiOjB9."  # {}.{"exp":0}, unsigned
     configure({"auth-provider": {"name": "oidc", "config": provider}})
     with pytest.raises(NoCluster, match="certificate verify failed"):
         kubeconfig.Kubeconfig().access()

@@ -16,24 +16,20 @@ def proxy(server):
         yield proxy
 
 
-@pytest.fixture
-def remote(server):
-    """Loopback addresses are never proxied. This one isn't one of them, and still leads to the test's server."""
-    return {"server": f"https://0.0.0.0:{server.server_port}", "tls-server-name": "127.0.0.1"}
-
-
 @pytest.mark.parametrize(
     ("name", "exceptions", "is_proxied"),
     [
         ("HTTPS_PROXY", {}, True),
         ("https_proxy", {"NO_PROXY": "10.0.0.0/8"}, True),
-        ("HTTPS_PROXY", {"NO_PROXY": "example.com, 0.0.0.0/8"}, False),
-        ("https_proxy", {"no_proxy": "0.0.0.0"}, False),
+        ("HTTPS_PROXY", {"NO_PROXY": "example.com, 127.0.0.0/8"}, False),
+        ("https_proxy", {"no_proxy": "127.0.0.1"}, False),
         ("HTTP_PROXY", {}, False),
+        ("ALL_PROXY", {}, True),
     ],
 )
-async def test_the_environment_decides(call_once, configure, proxy, remote, monkeypatch, name, exceptions, is_proxied):
-    configure(cluster=remote)
+async def test_the_environment_decides(call_once, proxy, monkeypatch, name, exceptions, is_proxied):
+    # Loopback is exempt from proxies, and it is all that a test may call.
+    monkeypatch.setattr("batchwarden.proxies._is_loopback", lambda _: False)
     for variable, value in {name: proxy.address, **exceptions}.items():
         monkeypatch.setenv(variable, value)
     await call_once()
@@ -71,23 +67,17 @@ async def test_a_proxy_of_another_kind_is_refused(call_once, configure, proxy):
         ("", ["localhost", "127.0.0.2", "[::1]"], ["a.test"]),
         ("*", ["a.test", "10.0.0.1"], []),
         ("A.test", ["a.test", "b.a.TEST:6443"], ["ba.test", "a.test.org"]),
-        (".a.test", ["b.a.test"], ["a.test"]),
-        ("*.a.test", ["b.a.test"], ["a.test"]),
-        ("a.test:443", ["a.test", "a.test:443"], ["a.test:6443"]),
+        (".a.test", ["b.a.test"], ["ba.test"]),
+        ("a.test:443", ["a.test:443"], ["a.test:6443"]),
         (" ,10.96.0.1/12,", ["10.96.0.1", "10.111.255.255:6443"], ["10.112.0.0", "[fd00::1]", "a.test"]),
         ("10.0.0.1:6443", ["10.0.0.1:6443"], ["10.0.0.1"]),
-        ("0.1", [], ["10.0.0.1"]),
         ("fd00::/8", ["[fd00::1]"], ["[fe00::1]", "10.0.0.1"]),
         ("fd00::1:443", ["[fd00::1:443]"], ["[fd00::1]"]),
-        ("[fd00::1]:443", ["[fd00::1]"], ["[fd00::1]:6443"]),
+        ("[fd00::1]:443", ["[fd00::1]:443"], ["[fd00::1]:6443"]),
     ],
 )
-def test_no_proxy(no_proxy, direct, proxied):
-    environment = {"HTTPS_PROXY": PROXY, "NO_PROXY": no_proxy}
-    chosen = {host: proxy_for(f"https://{host}", environment) for host in direct + proxied}
+def test_no_proxy(monkeypatch, no_proxy, direct, proxied):
+    monkeypatch.setenv("HTTPS_PROXY", PROXY)
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    chosen = {host: proxy_for(f"https://{host}") for host in direct + proxied}
     assert chosen == dict.fromkeys(direct) | dict.fromkeys(proxied, PROXY)
-
-
-def test_upper_case_comes_first():
-    environment = {"HTTPS_PROXY": PROXY, "https_proxy": "other.test", "NO_PROXY": "b.test", "no_proxy": "a.test"}
-    assert proxy_for("https://a.test", environment) == PROXY

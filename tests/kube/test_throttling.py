@@ -5,7 +5,6 @@ import pytest
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError
 from batchwarden.kube.session import Session
-from batchwarden.kube.throttling import Throttling
 
 JOB = {"metadata": {"namespace": "ml", "name": "a", "resourceVersion": "1"}}
 
@@ -62,17 +61,12 @@ async def test_endless_throttling_ends_as_an_error(server):
 
 
 @pytest.mark.parametrize(
-    ("status", "header", "waits"),
-    [
-        (429, "12", [12, 12, 6]),
-        (429, "9" * 5000, [30]),
-        (429, "", []),
-        (429, "-1", []),
-        (429, "Wed, 21 Oct 2026 07:28:00 GMT", []),
-        (500, "1", []),
-    ],
-    ids=["seconds", "huge", "absent", "negative", "date", "not throttled"],
+    ("header", "tries"),
+    [("9" * 5000, 2), ("", 1), ("-1", 1), ("Wed, 21 Oct 2026 07:28:00 GMT", 1)],
+    ids=["huge", "empty", "negative", "date"],
 )
-def test_the_waits_stay_within_the_patience(status, header, waits):
-    throttling = Throttling(patience=30)
-    assert list(iter(lambda: throttling.next_wait(status, header), None)) == waits
+def test_the_waits_stay_within_the_patience(server, header, tries):
+    server.retry_afters = [header] * 3
+    with closing(Session(None, None, "test", patience=1)) as session, pytest.raises(ClusterError, match="slow down"):
+        session.get("/")
+    assert len(server.seen) == tries

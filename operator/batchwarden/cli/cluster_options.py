@@ -34,7 +34,7 @@ def connect(
     from batchwarden.plugin.suspension import FIELD_MANAGER
 
     with closing(Session(kubeconfig, context, FIELD_MANAGER, patience)) as session:
-        yield Place(session, namespace or session.namespace)
+        yield Place(session, namespace or session.access.namespace)
 
 
 def flags_for(namespace: str | None, context: str | None, kubeconfig: str | None) -> str:

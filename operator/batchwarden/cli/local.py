@@ -62,6 +62,7 @@ def _interrupt_once() -> None:
 
 @contextmanager
 def _running_sandbox(world: Path | None, execute: bool = False) -> Iterator["Sandbox"]:
+    from batchwarden.kube.errors import ClusterError
     from batchwarden.sandbox import SandboxError
     from batchwarden.sandbox.examples import example_class
     from batchwarden.sandbox.stack import open_sandbox
@@ -69,7 +70,7 @@ def _running_sandbox(world: Path | None, execute: bool = False) -> Iterator["San
     emulated = _load_world(world or _EXAMPLES_WORLD)
     _interrupt_once()
     typer.echo("Starting etcd, kube-apiserver, the Batch emulator and the operator on loopback...", err=True)
-    with reporting(SandboxError, OSError), open_sandbox(emulated, execute) as box:
+    with reporting(SandboxError, ClusterError, OSError), open_sandbox(emulated, execute) as box:
         if execute:
             _warn_of_execution(box.emulator.address, box.emulator.api_address)
         box.control_plane.api.apply(example_class())

@@ -42,8 +42,8 @@ def logs(
         stream = LogStream(LogReader(google, warn), Selection(index, attempt, failed), printer, tail)
         try:
             if follow:
-                with JobFeed(place.session, place.namespace, [target.name]) as feed:
-                    stream.follow(feed.first[target.name], feed)
+                feed = JobFeed(place.session, place.namespace, [target.name])
+                stream.follow(feed.first[target.name], feed)
             else:
                 stream.print_once(place.session.get(place.path(JOB, target.name)))
         except BadSelection as error:

@@ -55,7 +55,7 @@ def rerun(
                 say_json(None)
             return
         unmet = [] if ignore_dependencies else unmet_dependencies(original.body)
-        depends_on = redirect(unmet, place.session.items(place.path(JOB))[0]) if unmet else []
+        depends_on = redirect(unmet, place.session.items(place.path(JOB))) if unmet else []
         copy = copy_of(original.body, name, depends_on, only_failed=failed)
         _warn_of_copies(place, original.body)
         copy = copy if dry_run else place.session.create(place.path(JOB), copy)
@@ -76,6 +76,6 @@ def _warn_of_copies(place: Place, job: dict[str, Any]) -> None:
     from batchwarden.plugin.rerun import RERUN_LABEL, family_of, newest_sound_copy
 
     with suppress(ClusterError):  # `rerun` doesn't need the right to list
-        family, _ = place.session.items(place.path(JOB), labelSelector=f"{RERUN_LABEL}={family_of(job)}")
+        family = place.session.items(place.path(JOB), labelSelector=f"{RERUN_LABEL}={family_of(job)}")
         if copy := newest_sound_copy(job, family):
             warn(f"there is a copy already, {copy.name}, which is {copy.phase}. Another may do the same work twice.")

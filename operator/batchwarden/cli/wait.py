@@ -39,7 +39,8 @@ def wait(
 
     wanted, limit = [job.name for job in references(names, JOB)], seconds_in(timeout, "--timeout")
     end = None if limit is None else time.monotonic() + limit
-    with connect(namespace, context, kubeconfig) as place, JobFeed(place.session, place.namespace, wanted) as feed:
+    with connect(namespace, context, kubeconfig) as place:
+        feed = JobFeed(place.session, place.namespace, wanted)
         jobs = {name: Progress.of(body) for name, body in feed.first.items()}
         board = _Board(err=output is Output.JSON, width=max(map(len, wanted)))
         while True:

@@ -75,7 +75,7 @@ def _classes(place: Place) -> "Classes":
     from batchwarden.plugin.case import read_classes
 
     try:
-        return read_classes(place.session.items(path_of(CLASS_PLURAL))[0])
+        return read_classes(place.session.items(path_of(CLASS_PLURAL)))
     except ClusterError:  # a tenant may not be allowed to
         return {}
 
@@ -87,7 +87,7 @@ def _in_trouble(place: Place, selector: str | None, context: str | None, kubecon
     from batchwarden.plugin.job_view import JobView
     from batchwarden.plugin.report import report_on
 
-    bodies, _ = place.session.items(place.path(JOB), labelSelector=selector or "")
+    bodies = place.session.items(place.path(JOB), labelSelector=selector or "")
     classes, reports = _classes(place), []
     for job in (job for job in map(JobView, bodies) if not job.is_well):
         namespace = job.body["metadata"]["namespace"]

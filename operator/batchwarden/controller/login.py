@@ -4,7 +4,7 @@ import aiohttp
 import kopf
 
 from batchwarden.controller.watch_monitor import WatchMonitor
-from batchwarden.kube.async_client import open_session
+from batchwarden.kube.client import open_session
 from batchwarden.kube.credentials import Credentials
 from batchwarden.pacing import Pace
 

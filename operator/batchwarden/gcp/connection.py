@@ -1,6 +1,5 @@
 """Where Google is: the real cloud by default, or emulators over plain channels."""
 
-import os
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -53,7 +52,7 @@ async def connect_to_google(
 ) -> BatchServiceAsyncClient:
     """The channel has no credentials, because it serves several accounts. Each call brings its token."""
     # Left to itself, gRPC reads only the lowercase proxy variables.
-    proxy = proxy_for(f"https://{address}", os.environ)
+    proxy = proxy_for(f"https://{address}")
     options = [_REPLIES_OF_ANY_SIZE, ("grpc.http_proxy", proxy) if proxy else _NO_PROXY]
     return _client(grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(root_certificates), options))
 

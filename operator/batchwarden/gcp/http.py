@@ -1,6 +1,5 @@
 """Blocking HTTP calls to Google: the operator's, a user's, and google-auth's requests for tokens."""
 
-import os
 from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
@@ -78,7 +77,7 @@ def retry_after(header: str | None) -> float:
 
 def _proxies(apis: Apis, url: str) -> Any:
     """Every key is given, or requests would fill it in by its own rules."""
-    return dict.fromkeys(("http", "https", "all"), None if apis.is_emulator else proxy_for(url, os.environ))
+    return dict.fromkeys(("http", "https", "all"), None if apis.is_emulator else proxy_for(url))
 
 
 def _refusal(url: str, response: requests.Response) -> RestError:

@@ -1,97 +1,134 @@
-"""Blocking calls through the official client, for the plugin and the sandbox. Its API classes are slow to import."""
+"""HTTP to the API server: our own calls, through the official client, and a session for kopf's."""
 
-import json
-import ssl
-import time
-import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from urllib.parse import unquote, urlsplit
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
 
-import urllib3
-from kubernetes.client.api_client import ApiClient
-from kubernetes.client.configuration import Configuration
-from kubernetes.client.exceptions import ApiException
+from aiohttp import (
+    ClientConnectionError,
+    ClientError,
+    ClientHandlerType,
+    ClientHttpProxyError,
+    ClientMiddlewareType,
+    ClientRequest,
+    ClientResponse,
+    ClientSession,
+    ClientTimeout,
+    TCPConnector,
+)
+from kubernetes.aio.client.api_client import ApiClient
+from kubernetes.aio.client.configuration import Configuration
 
-from batchwarden.kube.access import Access
-from batchwarden.kube.errors import ClusterError
-from batchwarden.kube.throttling import Throttling
+from batchwarden.kube.credentials import Credentials
+from batchwarden.kube.errors import ClusterError, error_of
+from batchwarden.kube.kubeconfig import Access
+from batchwarden.pacing import Fence
 
-_CONNECT_SECONDS = 10
+log = logging.getLogger(__name__)
+
+_MAX_RETRIES = 10
 
 
 class Client:
-    def __init__(self, sign_in: Callable[[], Access], user_agent: str) -> None:
-        """`sign_in` is called again whenever the credentials have expired or are refused."""
-        self._sign_in = sign_in
-        self._headers = {"Accept": "application/json, */*", "User-Agent": user_agent}
-        self.access = sign_in()
-        self._api = _api_client(self.access)
+    """Uses `ApiClient.call_api` with plain JSON. The generated API classes check and copy every body, at a cost."""
 
-    def close(self) -> None:
-        self._api.close()  # type: ignore[no-untyped-call]
+    def __init__(self, credentials: Credentials, access: Access, patience: float, fence: Fence | None = None) -> None:
+        """The waits of a throttled call add up to at most `patience` seconds."""
+        self.server = access.server
+        self._credentials = credentials
+        self._patience = patience
+        options = _session_options(credentials, access, fence)
+        self._api = ApiClient(Configuration(access.server, client_session_kwargs=options))
 
-    @contextmanager
-    def request(
-        self, method: str, path: str, body: object, headers: Mapping[str, str], patience: float
-    ) -> Iterator[urllib3.BaseHTTPResponse]:
-        """Yields the answer, unread, whatever its status. Not getting or not finishing one is a ClusterError."""
+    async def close(self) -> None:
+        await self._api.close()  # type: ignore[no-untyped-call]
 
-        def send() -> urllib3.BaseHTTPResponse:
-            signed = urllib3.HTTPHeaderDict({**self._headers, **headers})
-            signed.extend(self.access.headers)
-            url, timeout = self.access.server + path, (min(_CONNECT_SECONDS, patience), patience)
-            response: urllib3.BaseHTTPResponse
-            response = self._api.call_api(method, url, signed, body, _request_timeout=timeout).response
-            return response
-
-        throttling = Throttling(patience)
+    @asynccontextmanager
+    async def request(
+        self, method: str, path: str, body: object, headers: dict[str, str], limits: ClientTimeout
+    ) -> AsyncIterator[ClientResponse]:
+        """Yields only a good answer. Anything else, while it is being read too, is a ClusterError."""
         try:
-            response = self._signed_in(send)
-            while (wait := throttling.next_wait(response.status, response.headers.get("Retry-After", ""))) is not None:
-                response.drain_conn()
-                time.sleep(wait)
-                response = self._signed_in(send)
-            with response:
+            async with await self._send(method, path, body, headers, limits) as response:
+                if response.status == 401 and self._credentials.failure:
+                    raise self._credentials.failure.with_traceback(None)
+                if not response.ok:
+                    raise error_of(response.status, response.reason, await response.text(errors="replace"))
                 yield response
-        except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
-            raise ClusterError(f"can't reach the API server at {self.access.server}: {_reason(error)}") from error
-        except json.JSONDecodeError as error:
-            raise ClusterError(f"{self.access.server} doesn't answer as an API server does") from error
+        except (ClientError, TimeoutError) as error:
+            raise ClusterError(str(error) or type(error).__name__) from error
+        except ValueError as error:
+            raise ClusterError(f"it doesn't answer as an API server does: {error}") from error
 
-    def _signed_in(self, send: Callable[[], urllib3.BaseHTTPResponse]) -> urllib3.BaseHTTPResponse:
-        if not self.access.is_stale:
-            response = send()
-            if response.status != 401:
+    async def _send(
+        self, method: str, path: str, body: object, headers: dict[str, str], limits: ClientTimeout
+    ) -> ClientResponse:
+        """A 429 means that nothing was done, so a write may be sent again. The client's own retries cover no write."""
+        seconds_left, retries_left = self._patience, _MAX_RETRIES
+        while True:
+            reply = await self._api.call_api(method, self.server + path, headers, body, _request_timeout=limits)
+            response: ClientResponse = reply.response
+            retry_after = response.headers.get("Retry-After", "")
+            if response.status != 429 or not retry_after.isdecimal() or not seconds_left or not retries_left:
                 return response
-            response.drain_conn()
-        self.access = self._sign_in()
-        self.close()
-        self._api = _api_client(self.access)
-        return send()
+            response.release()
+            wait = min(float(retry_after), seconds_left)
+            await asyncio.sleep(wait)
+            seconds_left, retries_left = seconds_left - wait, retries_left - 1
 
 
-def _api_client(access: Access) -> ApiClient:
-    configuration = Configuration(access.server, tls_server_name=access.tls_server_name, retries=False, no_proxy="")
-    configuration.proxy = access.proxy
-    configuration.proxy_ssl_context = access.tls  # as for kubectl, the cluster's authority vouches for the proxy too
-    proxy = urlsplit(access.proxy or "")
-    if proxy.username:  # urllib3 doesn't look for these in the URL
-        login = unquote(f"{proxy.username}:{proxy.password or ''}")
-        configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=login)
-    if access.tls.verify_mode == ssl.CERT_NONE:
-        configuration.verify_ssl = False
-        warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-    try:
-        api = ApiClient(configuration)
-    except (ImportError, urllib3.exceptions.HTTPError) as error:  # SOCKS needs a package that we don't install
-        raise ClusterError(f"can't use a {proxy.scheme} proxy: give an http:// or https:// one") from error
-    api.rest_client.pool_manager.connection_pool_kw["ssl_context"] = access.tls
-    return api
+async def open_session(
+    credentials: Credentials, middlewares: Sequence[ClientMiddlewareType] = ()
+) -> tuple[ClientSession, str]:
+    """A session with freshly read credentials, for the caller to close, and the server's address."""
+    access = await credentials.renew()
+    options = _session_options(credentials, access, None, *middlewares)
+    return ClientSession(connector=TCPConnector(limit=0), **options), access.server
 
 
-def _reason(error: Exception) -> object:
-    if isinstance(error, ApiException):  # how the client reports a TLS error
-        return str(error.reason).splitlines()[-1]
-    cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
-    return getattr(cause, "strerror", None) or cause
+def _session_options(
+    credentials: Credentials, access: Access, fence: Fence | None, *middlewares: ClientMiddlewareType
+) -> dict[str, Any]:
+    headers = {"Accept": "application/json", "Accept-Encoding": "identity", "User-Agent": "batchwarden"}
+    return {
+        "headers": [*headers.items(), *access.impersonation],
+        "middlewares": (*middlewares, partial(_send_signed_in, credentials, fence)),
+        "proxy": access.proxy,
+        # aiohttp's own look at the environment knows no CIDRs, and reads files in a thread for every request.
+        "trust_env": False,
+    }
+
+
+async def _send_signed_in(
+    credentials: Credentials, fence: Fence | None, request: ClientRequest, send: ClientHandlerType
+) -> ClientResponse:
+    """A 401 gets through only if reading the credentials again didn't help."""
+
+    async def send_as(access: Access) -> ClientResponse:
+        request.headers.pop("Authorization", None)
+        if access.authorization:
+            request.headers["Authorization"] = access.authorization
+        # aiohttp pools connections by TLS context, so a new certificate gets new ones. `ssl` has no setter.
+        request._ssl = access.tls
+        request.server_hostname = access.tls_server_name
+        if fence:  # last, since all that comes before it can take long
+            await fence()
+        try:
+            response = await send(request)
+        except ClientHttpProxyError as error:  # it quotes the proxy's whole URL, with the password
+            raise ClientConnectionError(f"the proxy answered {error.status} {error.message}") from None
+        if 300 <= response.status < 400:  # aiohttp would follow it, and the token would go along
+            response.close()
+            raise ClientConnectionError(f"it redirects to {response.headers.get('Location')}")
+        return response
+
+    response = await send_as(await credentials.current())
+    if response.status != 401:
+        return response
+    await response.read()
+    log.info("%s was refused, so the credentials are read again", request.url.path)
+    renewed = await credentials.current(were_refused=True)
+    return response if credentials.failure else await send_as(renewed)

@@ -5,6 +5,9 @@ from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Self
 
+from aiohttp import ClientTimeout
+from pydantic_core import from_json
+
 from batchwarden.api import (
     API_VERSION,
     CLASS_PLURAL,
@@ -16,15 +19,17 @@ from batchwarden.api import (
     JOB_PLURAL,
     Body,
 )
-from batchwarden.kube.async_client import AsyncClient, Request
+from batchwarden.kube.client import Client
 from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.errors import ClusterError, Conflict, Gone, Refused
 from batchwarden.kube.paths import Target, with_query
-from batchwarden.pacing import Fence
+from batchwarden.pacing import Fence, Gate
 from batchwarden.telemetry.calls import count_call
 
 _MANAGER = "batchwarden"
 _MAX_EVENT_NOTE_BYTES = 1024
+_REQUESTS_AT_ONCE = 16
+_PATIENCE_SECONDS = 30
 _METHODS = {"get": "GET", "list": "GET", "create": "POST", "replace": "PUT", "patch": "PATCH", "delete": "DELETE"}
 
 
@@ -34,23 +39,21 @@ def _target(job: Body, subresource: str = "") -> Target:
 
 
 class Cluster:
-    def __init__(self, client: AsyncClient) -> None:
+    def __init__(self, client: Client) -> None:
+        self.address = client.server
         self._client = client
+        self._slots = Gate(_REQUESTS_AT_ONCE)
 
     @classmethod
     @asynccontextmanager
     async def connect(cls, fence: Fence | None = None, credentials: Credentials | None = None) -> AsyncIterator[Self]:
         """Connections that must reach the same cluster share their `credentials`."""
         credentials = credentials or Credentials()
-        client = AsyncClient(credentials, await credentials.current(), fence)
+        client = Client(credentials, await credentials.current(), _PATIENCE_SECONDS, fence)
         try:
             yield cls(client)
         finally:
             await client.close()
-
-    @property
-    def address(self) -> str:
-        return self._client.server
 
     async def list_classes(self) -> list[Body]:
         return list((await self._call("list", Target.of(CLASS_PLURAL)))["items"])
@@ -156,10 +159,11 @@ class Cluster:
 
     async def _call(self, verb: str, target: Target, body: object = None, /, **query: str | None) -> Body:
         patch_type = "application/json-patch+json" if isinstance(body, list) else "application/merge-patch+json"
-        content_type = patch_type if verb == "patch" else "application/json"
-        request = Request(_METHODS[verb], with_query(target.path, **query), body, content_type)
+        headers = {"Content-Type": patch_type if verb == "patch" else "application/json"}
+        path, limits = with_query(target.path, **query), ClientTimeout(total=_PATIENCE_SECONDS)
         try:
-            reply = await self._client.call(request)
+            async with self._slots, self._client.request(_METHODS[verb], path, body, headers, limits) as response:
+                reply: Body = from_json(await response.read())
         except ClusterError as error:
             count_call("kubernetes", f"{verb} {target.resource}", _code(error))
             raise

@@ -1,21 +1,32 @@
 """What can go wrong with a call to the API server."""
 
 import json
+from contextlib import suppress
 
 
 class ClusterError(Exception):
     """The API server could not be reached, or refused."""
 
-    def __init__(self, message: str, status: int = 0, explanation: str = "") -> None:
+    def __init__(self, message: str, status: int = 0, explanation: str = "", object_name: str = "") -> None:
         super().__init__(message)
         self.status = status
         """The HTTP status, or 0 if there was no answer."""
         self.explanation = explanation or message
         """The server's own sentence, if it gave one."""
+        self.object_name = object_name
+        """Empty in the 404 of a whole kind."""
 
 
 class NoCluster(ClusterError):
     """The kubeconfig, or the pod's service account, gives no usable server and credentials."""
+
+
+class NoContext(NoCluster):
+    """What to do about it depends on the command."""
+
+
+class PluginFailed(NoCluster):
+    """The kubeconfig's credential plugin gave no credential."""
 
 
 class Refused(ClusterError):
@@ -34,8 +45,9 @@ _OF_STATUS = {400: Refused, 403: Refused, 404: Gone, 409: Conflict, 413: Refused
 
 
 def error_of(status: int, reason: str | None, body: str) -> ClusterError:
-    try:
-        explanation = str(json.loads(body)["message"])
-    except (ValueError, KeyError, TypeError):
-        explanation = ""
-    return _OF_STATUS.get(status, ClusterError)(f"{status} {reason}: {body}".strip(), status, explanation)
+    explanation, object_name = f"the API server answered {status}: {' '.join(body.split())[:300]}", ""
+    with suppress(ValueError, KeyError, TypeError):
+        answer = json.loads(body)
+        explanation = str(answer["message"])
+        object_name = answer["details"]["name"]
+    return _OF_STATUS.get(status, ClusterError)(f"{status} {reason}: {body}".strip(), status, explanation, object_name)

@@ -1,9 +1,9 @@
 """Every change to some BatchJobs, through dropped watches, expired versions and restarts of the API server."""
 
+import asyncio
 import queue
-import threading
 import time
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from batchwarden.api import JOB_PLURAL, Body
 from batchwarden.kube.errors import ClusterError
@@ -55,27 +55,19 @@ class _FailureStreak:
 
 
 class JobFeed:
-    """Trouble at the start is an error. Later, the feed reports it, and keeps trying."""
+    """Trouble at the start is an error. Later, the feed reports it, and keeps trying until the session ends."""
 
     def __init__(self, session: Session, namespace: str, names: list[str]) -> None:
         self._session, self._names = session, set(names)
         self._path = path_of(JOB_PLURAL, namespace)
         self._selector = {"fieldSelector": f"metadata.name={names[0]}"} if len(names) == 1 else {}
         self._news: queue.SimpleQueue[Change | Outage | Exception] = queue.SimpleQueue()
-        self._closed = threading.Event()
         self._version: str | None = None
-        found = self._list()
+        found = session.start(self._list()).result()
         if missing := [name for name in names if name not in found]:
             raise ClusterError(f"there is no BatchJob named {', '.join(missing)} in namespace {namespace}", 404)
         self.first = {name: found[name] for name in names}
-
-    def __enter__(self) -> Self:
-        # A thread, so that no hanging connection can hold up the caller's own timeout.
-        threading.Thread(target=self._run, daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._closed.set()
+        session.start(self._run())
 
     def next(self, timeout: float | None) -> Change | Outage | None:
         try:
@@ -86,47 +78,45 @@ class JobFeed:
             raise news
         return news
 
-    def _list(self) -> dict[str, Body]:
-        items, self._version = self._session.items(self._path, **self._selector)
+    async def _list(self) -> dict[str, Body]:
+        items, self._version = await self._session.list_pages(self._path, **self._selector)
         return {name: body for body in items if (name := body["metadata"]["name"]) in self._names}
 
-    def _run(self) -> None:
+    async def _run(self) -> None:
         try:
-            self._persist()
+            await self._persist()
         except Exception as error:
             self._news.put(error)
 
-    def _persist(self) -> None:
+    async def _persist(self) -> None:
         streak = _FailureStreak()
-        while not self._closed.is_set():
+        while True:
             began, version = time.monotonic(), self._version
-            error = self._follow_until_error()
+            error = await self._follow_until_error()
             if self._version != version or time.monotonic() - began > _PATIENCE_WITH_REFUSALS:
                 streak = _FailureStreak()  # it worked for a while
             if error:
                 if streak.error is None:
                     self._news.put(Outage(str(error)))
                 streak.add(error, began)
-            self._closed.wait(streak.next_pause())
+            await asyncio.sleep(streak.next_pause())
 
-    def _follow_until_error(self) -> ClusterError | None:
+    async def _follow_until_error(self) -> ClusterError | None:
         try:
-            self._follow()
+            await self._follow()
         except ClusterError as error:
             if error.status not in _UNUSABLE_VERSION:
                 return error
             self._version = None
         return None
 
-    def _follow(self) -> None:
+    async def _follow(self) -> None:
         if self._version is None:
-            found = self._list()
+            found = await self._list()
             for name in self._names:
                 self._news.put(Change(name, found.get(name)))
-        for event in self._session.watch(self._path, str(self._version), **self._selector):
+        async for event in self._session.watch(self._path, str(self._version), **self._selector):
             metadata = event["object"]["metadata"]
             self._version = metadata["resourceVersion"]
             if event["type"] != "BOOKMARK" and metadata["name"] in self._names:
                 self._news.put(Change(metadata["name"], event["object"], event["type"] == "DELETED"))
-            if self._closed.is_set():
-                return

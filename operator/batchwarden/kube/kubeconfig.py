@@ -4,32 +4,56 @@ import math
 import os
 import ssl
 import time
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-from urllib.parse import quote
+from typing import Any, Self
+from urllib.parse import quote, urlsplit
 
 import yaml
-from kubernetes.client.configuration import Configuration
+from kubernetes.aio.client.configuration import Configuration
+from kubernetes.aio.client.rest import RESTClientObject
 from kubernetes.config.config_exception import ConfigException
+from kubernetes.config.exec_provider import ExecProvider
 from kubernetes.config.incluster_config import load_incluster_config
 from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
-from batchwarden.kube.access import Access
-from batchwarden.kube.errors import NoCluster
-from batchwarden.kube.exec_plugin import run_plugin
+from batchwarden.kube.errors import NoCluster, NoContext, PluginFailed
+from batchwarden.proxies import proxy_for
 
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TOKEN_FILE_REREAD_SECONDS = 60
-_EXPIRED_JWT = "e30.eyJleHAiOjB9."  # {}.{"exp":0}, unsigned
 
 
-class NoContext(NoCluster):
-    """What to do about it depends on the command."""
+@dataclass(frozen=True)
+class Access:
+    """What it takes to call one API server as one user."""
+
+    server: str
+    tls: ssl.SSLContext
+    """Holds the client's key, if there is one, so that no file has to."""
+    tls_server_name: str | None
+    proxy: str | None = field(repr=False)
+    authorization: str = field(repr=False)
+    renew_at: float
+    """When the credentials are to be read again, as `time.time` counts."""
+    impersonation: tuple[tuple[str, str], ...] = ()
+    context: str | None = None
+    namespace: str = "default"
+
+    @classmethod
+    def of(cls, loaded: Configuration, renew_at: float) -> Self:
+        """From what one of the client's loaders has filled in. NO_PROXY doesn't apply to a kubeconfig's proxy-url."""
+        proxy = loaded.proxy or proxy_for(loaded.host)
+        if proxy and (scheme := urlsplit(proxy).scheme) not in ("http", "https"):
+            raise NoCluster(f"can't use a {scheme} proxy: give an http:// or https:// one")
+        tls, authorization = RESTClientObject(loaded).ssl_context, loaded.api_key.get("BearerToken", "").strip()
+        return cls(loaded.host, tls, loaded.tls_server_name, proxy, authorization, renew_at)
 
 
 class Kubeconfig:
@@ -103,12 +127,13 @@ def pod_access() -> Access:
     configuration = Configuration()
     with _explaining_faults("this pod's service account"):
         load_incluster_config(configuration)  # type: ignore[no-untyped-call]
-        return replace(Access.of(configuration), renew_at=time.time() + _TOKEN_FILE_REREAD_SECONDS)
+        return replace(Access.of(configuration, time.time() + _TOKEN_FILE_REREAD_SECONDS), namespace=pod_namespace())
 
 
 def pod_namespace() -> str:
-    with _explaining_faults("this pod's service account"):
-        return os.environ.get("POD_NAMESPACE") or POD_NAMESPACE_FILE.read_text().strip()
+    if namespace := os.environ.get("POD_NAMESPACE"):
+        return namespace
+    return POD_NAMESPACE_FILE.read_text().strip() if POD_NAMESPACE_FILE.exists() else "default"
 
 
 def _node(label: str, fields: dict[str, Any], file: Path | None) -> ConfigNode:
@@ -130,29 +155,43 @@ def _load(cluster: ConfigNode, user: ConfigNode) -> Access:
     with TemporaryDirectory() if has_inline_data else nullcontext() as folder:
         loader = KubeConfigLoader(config, "chosen", config_base_path=None, temp_file_path=folder)  # type: ignore[no-untyped-call]
         loader.load_and_set(configuration)  # type: ignore[no-untyped-call]
-        access = Access.of(configuration, cluster.value.get("proxy-url"))
-    return replace(access, impersonation=_impersonation(fields), renew_at=renew_at)
+        return replace(Access.of(configuration, renew_at), impersonation=_impersonation(fields))
 
 
 def _credentials(user: ConfigNode, cluster: ConfigNode) -> tuple[dict[str, Any], float]:
     """The user's fields, with a plugin's answer in the plugin's place, and when to read them again."""
     fields = dict(user.value)
-    plugin = fields.pop("exec", None)
-    if fields.get("auth-provider", {}).get("name") == "oidc":
-        return {**fields, "auth-provider": _with_oidc_defaults(fields["auth-provider"])}, math.inf
+    plugin, provider = fields.pop("exec", None), fields.get("auth-provider", {})
+    if provider.get("name") == "oidc":  # without an authority, the client would trust any identity provider
+        authorities = ssl.get_default_verify_paths().cafile or DEFAULT_CA_BUNDLE_PATH
+        provider["config"].setdefault("idp-certificate-authority", authorities)
     if "tokenFile" in fields:
         return fields, time.time() + _TOKEN_FILE_REREAD_SECONDS
-    if plugin and "token" not in fields:
-        credential = run_plugin(_node("exec", plugin, user.path), cluster)
-        return fields | credential.fields, credential.expires_at
-    return fields, math.inf
+    if not plugin or "token" in fields:
+        return fields, math.inf
+    # Left to the client's loader, a plugin's failure is only logged, and we go on as nobody.
+    try:
+        answer, expires_at = _run_plugin(_node("exec", plugin, user.path), cluster)
+    except (ConfigException, OSError, AttributeError, TypeError, ValueError) as error:
+        reason = f"{plugin.get('command')}: {str(error).removeprefix('exec: ')}. {plugin.get('installHint') or ''}"
+        raise PluginFailed(f"the kubeconfig's credential plugin failed: {reason}".strip(" .\n"), 401) from error
+    return fields | answer, expires_at
 
 
-def _with_oidc_defaults(provider: dict[str, Any]) -> dict[str, Any]:
-    """Without an authority the client would trust any identity provider, and without a token it fetches none."""
-    authorities = ssl.get_default_verify_paths().cafile or DEFAULT_CA_BUNDLE_PATH
-    defaults = {"idp-certificate-authority": authorities, "id-token": _EXPIRED_JWT}
-    return provider | {"config": defaults | provider["config"]}
+def _run_plugin(plugin: ConfigNode, cluster: ConfigNode) -> tuple[dict[str, str], float]:
+    """Its credential as a kubeconfig's user would hold it, and when that expires."""
+    try:
+        status = ExecProvider(plugin, Path(plugin.path).absolute().parent, cluster).run()  # type: ignore[no-untyped-call]
+    except AttributeError as error:  # the client trips over a failed plugin whose errors went to the terminal
+        raise ValueError("see its message above") from error
+    fields = {"token": status["token"]} if status.get("token") else {}
+    if (certificate := status.get("clientCertificateData")) and (key := status.get("clientKeyData")):
+        fields["client-certificate-data"] = b64encode(certificate.encode()).decode()
+        fields["client-key-data"] = b64encode(key.encode()).decode()
+    if not fields:
+        raise ValueError("its answer has neither a token nor a certificate with its key")
+    expiry = status.get("expirationTimestamp")
+    return fields, datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
 
 
 def _impersonation(user: dict[str, Any]) -> tuple[tuple[str, str], ...]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from batchwarden.api import Body
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import Gone
-from batchwarden.kube.kubeconfig import POD_NAMESPACE_FILE
+from batchwarden.kube.kubeconfig import pod_namespace
 from batchwarden.kube.paths import Target
 
 _API = "coordination.k8s.io/v1"
@@ -27,12 +27,10 @@ def lease_name(installation: str, namespaces: Sequence[str]) -> str:
 
 
 def own_namespace() -> str:
-    if namespace := os.environ.get("POD_NAMESPACE"):
-        return namespace
     # With KUBECONFIG, the pod's namespace may be one of another cluster.
-    if not os.environ.get("KUBECONFIG") and POD_NAMESPACE_FILE.exists():
-        return POD_NAMESPACE_FILE.read_text().strip()
-    return "default"
+    if os.environ.get("KUBECONFIG"):
+        return os.environ.get("POD_NAMESPACE") or "default"
+    return pod_namespace()
 
 
 class Leases(Cluster):

@@ -1,64 +1,48 @@
 """Calls the sandbox's own API server, as its administrator."""
 
-import json
-import ssl
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from batchwarden.api import API_VERSION, CLASS_KIND, CLASS_PLURAL, CRON_KIND, CRON_PLURAL, JOB_KIND, JOB_PLURAL
-from batchwarden.kube.access import Access
-from batchwarden.kube.client import Client
+from batchwarden.api import CLASS_KIND, CLASS_PLURAL, CRON_KIND, CRON_PLURAL, JOB_KIND, JOB_PLURAL
 from batchwarden.kube.errors import ClusterError
-from batchwarden.kube.paths import with_query
-from batchwarden.sandbox import SandboxError
+from batchwarden.kube.paths import path_of, with_query
+from batchwarden.kube.session import Session
 
 _MANAGER = "batchwarden-sandbox"
 _PATIENCE_SECONDS = 60
-_COLLECTIONS = {
-    "CustomResourceDefinition": "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-    "Namespace": "/api/v1/namespaces",
-    CLASS_KIND: f"/apis/{API_VERSION}/{CLASS_PLURAL}",
-    JOB_KIND: f"/apis/{API_VERSION}/namespaces/{{namespace}}/{JOB_PLURAL}",
-    CRON_KIND: f"/apis/{API_VERSION}/namespaces/{{namespace}}/{CRON_PLURAL}",
-}
-
-
-class RequestRefused(SandboxError):
-    def __init__(self, code: int, message: str) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 def collection_path(kind: str, namespace: str = "default") -> str:
-    return _COLLECTIONS[kind].format(namespace=namespace)
+    return {
+        "CustomResourceDefinition": path_of("customresourcedefinitions", api="apiextensions.k8s.io/v1"),
+        "Namespace": "/api/v1/namespaces",
+        CLASS_KIND: path_of(CLASS_PLURAL),
+        JOB_KIND: path_of(JOB_PLURAL, namespace),
+        CRON_KIND: path_of(CRON_PLURAL, namespace),
+    }[kind]
 
 
-class ApiClient:
-    def __init__(self, port: int, authority: Path, token: str) -> None:
+class ApiClient(Session):
+    def __init__(self, port: int, kubeconfig: Path) -> None:
+        super().__init__(str(kubeconfig), None, _MANAGER, _PATIENCE_SECONDS)
         self.port = port
-        self.headers = {"Authorization": f"Bearer {token}"}
-        self.tls = ssl.create_default_context(cafile=authority)
-        access = Access(f"https://127.0.0.1:{port}", self.tls, authorization=self.headers["Authorization"])
-        self._client = Client(lambda: access, user_agent=_MANAGER)
+        self.headers = {"Authorization": self.access.authorization}
+        self.tls = self.access.tls
 
     def request(self, method: str, path: str, body: object = None, content_type: str = "application/json") -> Any:
-        try:
-            with self._client.request(
-                method, path, body, {"Content-Type": content_type}, _PATIENCE_SECONDS
-            ) as response:
-                text = response.data.decode()
-        except ClusterError as error:
-            raise SandboxError(str(error)) from error
-        is_json = "json" in response.headers.get("Content-Type", "")
-        if response.status >= 400:
-            raise RequestRefused(response.status, json.loads(text).get("message", text) if is_json else text)
-        return json.loads(text) if is_json else text
+        """Some paths, such as /readyz, answer with text."""
+
+        async def call() -> Any:
+            async with self._open(method, path, body, {"Content-Type": content_type}, self._patience) as response:
+                return await (response.json() if response.content_type == "application/json" else response.text())
+
+        return self.start(call()).result()
 
     def answers(self, path: str) -> bool:
         try:
             self.request("GET", path)
-        except SandboxError:
+        except ClusterError:
             return False
         return True
 

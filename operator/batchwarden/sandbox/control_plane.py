@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import yaml
@@ -31,13 +32,15 @@ class ControlPlane:
         self._folder = folder
         self.certificates = write_certificates(folder)
         self._token = secrets.token_hex(16)
+        self._clients = ExitStack()
 
     def start(self) -> None:
         # Another program may take a port between our choosing it and the child's binding it.
         for tries_left in reversed(range(_PORT_TRIES)):
             try:
-                self.etcd_port, peer_port, api_port = free_ports(3)
-                self.api = ApiClient(api_port, self.certificates.authority, self._token)
+                self.etcd_port, peer_port, self._api_port = free_ports(3)
+                self.write_kubeconfig(self.kubeconfig, self._token)
+                self.api = self._clients.enter_context(closing(ApiClient(self._api_port, self.kubeconfig)))
                 self._start_etcd(peer_port)
                 self.start_api_server()
                 break
@@ -45,13 +48,13 @@ class ControlPlane:
                 self.stop()
                 if not tries_left or "address already in use" not in str(error):
                     raise
-        self.write_kubeconfig(self.kubeconfig, self._token)
 
     def stop(self) -> None:
         # The data is thrown away, so there is nothing to gain from the API server's slow graceful exit.
         while self.processes:
             self.processes[-1].kill()
             self.processes.pop()
+        self._clients.close()
 
     def install_crds(self) -> None:
         for resource in RESOURCES:
@@ -98,7 +101,7 @@ class ControlPlane:
             {
                 "bind-address": "127.0.0.1",
                 "advertise-address": "127.0.0.1",
-                "secure-port": self.api.port,
+                "secure-port": self._api_port,
                 "endpoint-reconciler-type": "none",
                 "service-cluster-ip-range": "10.0.0.0/24",
                 "tls-cert-file": certificates.certificate,
@@ -136,7 +139,7 @@ class ControlPlane:
     def write_kubeconfig(self, path: Path, token: str) -> None:
         name = "batchwarden-sandbox"
         cluster = {
-            "server": f"https://127.0.0.1:{self.api.port}",
+            "server": f"https://127.0.0.1:{self._api_port}",
             "certificate-authority": str(self.certificates.authority),
         }
         config = {
