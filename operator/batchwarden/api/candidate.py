@@ -47,8 +47,8 @@ class Candidate(StatusModel, frozen=True):
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json(exclude_none=True).encode()).hexdigest()[:8]
 
-    def describe(self, nodes: int, machine_type: str | None = None) -> str:
+    def describe(self, nodes: int, machine_type: str | None = None, *, article: str = "a ") -> str:
         machine = f"{self.provisioning} {machine_type or self.machine_type or 'VM'}"
         gpus = f" with {self.gpus} x {self.gpu_type}" if self.gpus else ""
-        how_many = f"{nodes} x" if nodes > 1 else "a"
-        return f"{how_many} {machine}{gpus} in {', '.join(self.zones or [self.region])}"
+        how_many = f"{nodes} x " if nodes > 1 else article
+        return f"{how_many}{machine}{gpus} in {', '.join(self.zones or [self.region])}"

@@ -100,7 +100,7 @@ def _describe(manifest: "Manifest", seen: "Preview") -> None:
         return
     say("Candidates, in order, by the bundled catalogue:")
     for number, candidate in enumerate(seen.candidates, 1):
-        say(f"{number:3}. {candidate.describe(seen.job.spec.nodes).removeprefix('a ')}")
+        say(f"{number:3}. {candidate.describe(seen.job.spec.nodes, article='')}")
     say("Request for the first:")
     say_lines("".join(f"  {line}" for line in to_yaml(request).splitlines(keepends=True)))
 

@@ -81,7 +81,15 @@ def bundled_catalogue() -> Catalogue:
     return Catalogue.of(CatalogueSource.BUNDLED, machines, {})
 
 
-def custom_machine(name: str) -> Machine | None:
+def find_machine(name: str, *catalogues: Catalogue) -> Machine | None:
+    """In the first of `catalogues` that has it, or else in the bundled one, or as a custom type."""
+    for catalogue in (*catalogues, bundled_catalogue()):
+        if name in catalogue.machines:
+            return catalogue.machines[name]
+    return _custom_machine(name)
+
+
+def _custom_machine(name: str) -> Machine | None:
     """No catalogue lists custom types; their names say what they are."""
     match = _CUSTOM.fullmatch(name)
     if match is None:

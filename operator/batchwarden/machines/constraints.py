@@ -41,6 +41,8 @@ class Constraint:
     name: str
     """As the user wrote it."""
     holds: Callable[[Machine], object]
+    size: Callable[[Machine], int] | None = None
+    """What it measures, if it asks for a least size."""
 
 
 def constraints(choice: MachineChoice, needs: Needs, region: str, catalogue: Catalogue) -> list[Constraint]:
@@ -61,8 +63,8 @@ def constraints(choice: MachineChoice, needs: Needs, region: str, catalogue: Cat
     if gib := needs.local_ssd_gib:
         found.append(Constraint(f"the local SSD volume ({gib}Gi)", lambda m: _local_ssds(m, gib)))
     found += [
-        Constraint(f"task.cpu ({format_cpu(needs.cpu_milli)})", lambda m: m.cpus * 1000 >= needs.cpu_milli),
-        Constraint(f"task.memory ({format_memory(needs.memory_mib)})", lambda m: m.memory_mib >= needs.memory_mib),
+        _at_least(f"task.cpu ({format_cpu(needs.cpu_milli)})", needs.cpu_milli, lambda m: m.cpus * 1000),
+        _at_least(f"task.memory ({format_memory(needs.memory_mib)})", needs.memory_mib, lambda m: m.memory_mib),
     ]
     if catalogue.knows_zones:
         zones = choice.zones_in(region)
@@ -116,6 +118,10 @@ def describes(choice: MachineChoice, needs: Needs, candidate: Candidate) -> bool
 def attaches_gpus(candidate: Candidate) -> bool:
     """As opposed to having them built in, or none."""
     return bool(candidate.gpus) and series.series_of(candidate.machine_type or "") == "n1"
+
+
+def _at_least(name: str, least: int, size: Callable[[Machine], int]) -> Constraint:
+    return Constraint(name, lambda machine: size(machine) >= least, size)
 
 
 def _gpu_type(machine: Machine, gpu: Gpu) -> str | None:

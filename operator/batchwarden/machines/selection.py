@@ -10,7 +10,7 @@ from batchwarden.api.machine_choice import MachineChoice, regions_wanted
 from batchwarden.api.units import format_memory
 from batchwarden.api.vocabulary import Architecture, Provisioning
 from batchwarden.machines import series
-from batchwarden.machines.catalogue import Catalogue, Machine, bundled_catalogue, custom_machine
+from batchwarden.machines.catalogue import Catalogue, Machine, bundled_catalogue, find_machine
 from batchwarden.machines.constraints import Constraint, Needs, candidate_for, constraints, describes
 
 # Each may cost a failover, and each is dearer than the one before.
@@ -46,7 +46,7 @@ class Selector:
         """For when no candidate has quota: other matches of the globs, if they are not much dearer."""
         found = []
         for choice, region in self._places():
-            for pattern in [] if self._leaves_it_to_batch(choice, needs) else filter(_is_glob, choice.types or ["*"]):
+            for pattern in [] if self._leaves_it_to_batch(choice, needs) else filter(is_glob, choice.types or ["*"]):
                 fits = list(self._fits(pattern, choice, needs, region))
                 near = (m for m in fits if m.gpus == fits[0].gpus and m.bulk <= _STAND_IN_BULK * fits[0].bulk)
                 usable = (m for m in near if is_usable(candidate_for(choice, needs, region, m)))
@@ -109,7 +109,7 @@ class Selector:
 
     def _matches(self, pattern: str, choice: MachineChoice, needs: Needs, region: str) -> Sequence[Machine]:
         catalogue = self.catalogue(region)
-        if _is_glob(pattern):
+        if is_glob(pattern):
             wants_gpus = choice.gpu is not None or choice.provisioning is Provisioning.FLEX_START
             matches = partial(_glob, catalogue, pattern, bool(needs.local_ssd_gib))
             # A glob such as `a2*` matches nothing but GPU machines, and so asks for them.
@@ -118,11 +118,11 @@ class Selector:
         return [machine] if machine else []
 
     def _look_anywhere(self, name: str) -> Machine | None:
-        catalogues = (bundled_catalogue(), *map(self.catalogue, regions_wanted(self.machines, self.class_regions)))
-        return next((c.machines[name] for c in catalogues if name in c.machines), None) or custom_machine(name)
+        catalogues = map(self.catalogue, regions_wanted(self.machines, self.class_regions))
+        return find_machine(name, bundled_catalogue(), *catalogues)
 
     def _is_unknown(self, pattern: str) -> bool:
-        return not (_is_glob(pattern) or pattern in bundled_catalogue().machines or self._look_anywhere(pattern))
+        return not (is_glob(pattern) or pattern in bundled_catalogue().machines or self._look_anywhere(pattern))
 
     def _explain(self, choice: MachineChoice, needs: Needs) -> str:
         patterns, regions = choice.types or ["*"], choice.regions_in(self.class_regions)
@@ -135,13 +135,12 @@ class Selector:
         else:
             excluded = f"the last {len(last)} types {which}" if len(last) > 1 else last[0].name
             story = f"{constraint.name} excludes {excluded}{where}"
-            largest = max(last, key=lambda m: m.cpus if constraint.name.startswith("task.cpu") else m.memory_mib)
-            story += f"; the largest is {_describe(largest)}." if constraint.name.startswith("task.") else "."
+            story += f"; the largest is {_describe(max(last, key=constraint.size))}." if constraint.size else "."
 
         for region in regions:
             if nearest := next(self._fits("*", choice, needs, region), None):
                 return f"{story} The nearest fit is {_describe(nearest)} in {region}, which types leaves out."
-        if last and constraint and not constraint.name.startswith("task."):
+        if last and constraint and not constraint.size:
             big_enough = filter(needs.fit_on, last)
             return f"{story} The nearest fit, but for that, is {_describe(next(big_enough, last[-1]))}."
         return story
@@ -173,12 +172,12 @@ def _candidates(asked: _Asked) -> tuple[Candidate, ...]:
     return asked.selector._work_out_candidates(asked.needs)
 
 
-def _is_glob(pattern: str) -> bool:
+def is_glob(pattern: str) -> bool:
     return "*" in pattern or "?" in pattern
 
 
 def _names_a_series(pattern: str) -> bool:
-    return not _is_glob(pattern.partition("-")[0])
+    return not is_glob(pattern.partition("-")[0])
 
 
 def _must_be_checked(choice: MachineChoice, unknown_type: str) -> bool:
@@ -230,4 +229,5 @@ def _a_few(fits: Iterable[Machine], *, one_series: bool) -> list[Machine]:
 
 def _describe(machine: Machine) -> str:
     gpus = f", {machine.gpus} x {machine.gpu_type}" if machine.gpus else ""
-    return f"{machine.name} ({machine.cpus} vCPU{'s' * (machine.cpus > 1)}, {format_memory(machine.memory_mib)}{gpus})"
+    cpus = f"{machine.cpus} vCPUs" if machine.cpus > 1 else f"{machine.cpus} vCPU"
+    return f"{machine.name} ({cpus}, {format_memory(machine.memory_mib)}{gpus})"

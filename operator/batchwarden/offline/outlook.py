@@ -8,7 +8,8 @@ from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.vocabulary import Reason
 from batchwarden.files.problems import FieldPath, nearest
-from batchwarden.machines.catalogue import bundled_catalogue, custom_machine
+from batchwarden.machines.catalogue import bundled_catalogue, find_machine
+from batchwarden.machines.selection import is_glob
 from batchwarden.offline.manifests import Manifest
 from batchwarden.offline.metadata import label_and_annotation_faults
 from batchwarden.offline.preview import Preview, classes_among, job_in, preview
@@ -55,8 +56,7 @@ def _warn_of_schedule(manifest: Manifest, spec: CronBatchJobSpec, job_metadata: 
     try:
         Schedule.parse(spec.schedule, spec.time_zone)
     except BadSchedule as error:
-        field, _, advice = str(error).partition(": ")
-        manifest.warn(tuple(field.split(".")), f"the operator would create no jobs: {advice}")
+        manifest.warn(("spec", error.field), f"the operator would create no jobs: {error.advice}")
     for path, advice in label_and_annotation_faults(job_metadata):
         manifest.warn(("spec", "jobTemplate", "metadata", *path), f"the API server would refuse each job: {advice}")
 
@@ -80,10 +80,9 @@ def _preview(manifest: Manifest, namespace: str | None, classes: Mapping[str, Ba
 
 def _warn_of_unknown_types(manifest: Manifest, machines: Sequence[Mapping[str, list[str]]], path: FieldPath) -> None:
     """The operator passes a name that it doesn't know on to Batch, since it may be new."""
-    known = bundled_catalogue().machines
     for i, choice in enumerate(machines):
         for j, name in enumerate(choice.get("types", ())):
-            if not (name in known or custom_machine(name) or set(name) & set("*?")):
-                meant = nearest(name, known)
+            if not (find_machine(name) or is_glob(name)):
+                meant = nearest(name, bundled_catalogue().machines)
                 advice = f"; did you mean {meant}?" if meant else ""
                 manifest.warn((*path, "machines", i, "types", j), f"the bundled catalogue has no {name}{advice}")

@@ -7,7 +7,7 @@ from batchwarden.api.names import MachinePattern, Zone
 from batchwarden.api.units import DiskGib
 from batchwarden.api.vocabulary import Architecture, DiskType, Provisioning
 from batchwarden.machines import series
-from batchwarden.machines.catalogue import bundled_catalogue, custom_machine
+from batchwarden.machines.catalogue import find_machine
 from batchwarden.offline.importing.job import Json, SourceJob, given
 
 _SYSTEM_GIB, _LEAST_BOOT_GIB = 10, 30
@@ -41,7 +41,7 @@ def _provisioning(job: SourceJob) -> str | None:
 
 def _gpu(job: SourceJob, machine_type: str | None) -> Json | None:
     card = job.policy["accelerators"][0]
-    machine = bundled_catalogue().machines.get(machine_type or "") or custom_machine(machine_type or "")
+    machine = find_machine(machine_type or "")
     gpu = given(type=card["type"].take_as(GpuType), count=card["count"].take())
     if machine and machine.gpus:
         gpu = {"type": machine.gpu_type, "count": machine.gpus} | gpu

@@ -9,7 +9,7 @@ from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.status import Attempt
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.api.vocabulary import Reason
-from batchwarden.machines.catalogue import Catalogue, bundled_catalogue, custom_machine
+from batchwarden.machines.catalogue import Catalogue, bundled_catalogue, find_machine
 from batchwarden.machines.quota import vm_cpus
 from batchwarden.policy.admission.classes import JobClass, Obstacle
 
@@ -99,4 +99,4 @@ def can_be_counted(candidate: Candidate, catalogue: Catalogue) -> bool:
     name = candidate.machine_type
     if name is None:
         return True
-    return name in catalogue.machines or name in bundled_catalogue().machines or bool(custom_machine(name))
+    return find_machine(name, catalogue) is not None

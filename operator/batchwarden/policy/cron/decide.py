@@ -73,7 +73,7 @@ class _ScheduleState:
         before = cursor.model_copy()
         schedule = Schedule.parse(spec.schedule, spec.time_zone)
         if (upcoming := schedule.next_after(max(self.now, cursor.time))) is None:
-            raise BadSchedule(f'spec.schedule: "{spec.schedule}" never comes in {spec.time_zone}; write another time')
+            raise BadSchedule("schedule", f'"{spec.schedule}" never comes in {spec.time_zone}; write another time')
         if spec.suspend or "deletionTimestamp" in self.cron["metadata"]:
             why = "spec.suspend is set" if spec.suspend else "the CronBatchJob is being deleted"
             self.pause(CronReason.SUSPENDED, f"No job is created while {why}.")

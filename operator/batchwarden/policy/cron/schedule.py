@@ -23,7 +23,11 @@ _RANGES = "minute 0-59, hour 0-23, day of month 1-31, month 1-12 or JAN-DEC, day
 
 
 class BadSchedule(ValueError):
-    """The message names the field, and says what to write."""
+    def __init__(self, field: str, advice: str) -> None:
+        """`field` is the name of one in the CronBatchJob's spec."""
+        super().__init__(f"spec.{field}: {advice}")
+        self.field = field
+        self.advice = advice
 
 
 @dataclass(frozen=True)
@@ -35,15 +39,15 @@ class Schedule:
     def parse(cls, expression: str, time_zone: str) -> "Schedule":
         parts = MACROS.get(expression.strip(), expression).replace("?", "*").split()
         if len(parts) != 5:
-            raise BadSchedule(f"spec.schedule: {SCHEDULE_HELP}")
+            raise BadSchedule("schedule", SCHEDULE_HELP)
         minute, hour, day, month, weekday = parts
         day, weekday = _as_in_kubernetes(day, 1, 31), _as_in_kubernetes(weekday, 0, 6)
         # Apart, so that a day that its month lacks is not reported as out of range.
         if error := _fault(f"{minute} {hour} {day} * {weekday}") or _fault(f"* * * {month} *"):
-            raise BadSchedule(f'spec.schedule: {error.lower()} in "{expression}"; write {_RANGES}')
+            raise BadSchedule("schedule", f'{error.lower()} in "{expression}"; write {_RANGES}')
         fields = f"{minute} {hour} {day} {month} {weekday}"
         if _fault(fields):
-            raise BadSchedule(f'spec.schedule: "{expression}" never comes; write a day that the month has, or L')
+            raise BadSchedule("schedule", f'"{expression}" never comes; write a day that the month has, or L')
         return cls(fields, _zone(time_zone))
 
     def next_after(self, time: datetime) -> datetime | None:
@@ -128,4 +132,4 @@ def _zone(name: str) -> ZoneInfo:
     # "UTC+2" looks like Etc/GMT+2, which is two hours the other way.
     alike = [] if re.search("[0-9]", name) else city or get_close_matches(name.lower(), names, 1, 0.8)
     example = names[alike[0]] if alike else "Europe/Paris"
-    raise BadSchedule(f'spec.timeZone: "{name}" is not a time zone; write an IANA name such as {example}')
+    raise BadSchedule("timeZone", f'"{name}" is not a time zone; write an IANA name such as {example}')
