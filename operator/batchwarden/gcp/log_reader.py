@@ -4,11 +4,12 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import quote
 
 from batchwarden.api.status import Attempt
-from batchwarden.gcp.http import Reply, RestError
+from batchwarden.gcp.http import RestError
+from batchwarden.gcp.user_session import UserSession
 from batchwarden.task_logs import Line, Query
 
 _PAGE_SIZE = 1000
@@ -21,14 +22,10 @@ _RETRY_SECONDS = 300
 _FIRST_RETRY_SECONDS = 1
 
 
-class Caller(Protocol):
-    def call(self, service: str, path: str, body: dict[str, Any] | None = None) -> Reply: ...
-
-
 class LogReader:
     def __init__(
         self,
-        google: Caller,
+        google: UserSession,
         warn: Callable[[str], None],
         clock: Callable[[], float] = time.time,
         sleep: Callable[[float], None] = time.sleep,

@@ -1,7 +1,7 @@
 """Reads manifests, and says what the API server would refuse in them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -118,9 +118,10 @@ def check_manifest(document: Document, resource: Resource) -> Manifest:
     try:
         manifest.spec = resource.spec.model_validate(manifest.body.get("spec"))
     except ValidationError as error:
-        for path, message in _model_faults(error):
+        for detail in error.errors():
+            path = ("spec", *detail["loc"])
             if not any(path[:length] in shape.explained for length in range(len(path) + 1)):
-                manifest.refuse(path, message)
+                manifest.refuse(path, advice_for(detail))
     _check_size(manifest)
     for path in document.lost_characters():
         manifest.warn(path, "a character here is not UTF-8, and kubectl would replace it; save the file as UTF-8")
@@ -130,10 +131,6 @@ def check_manifest(document: Document, resource: Resource) -> Manifest:
 @cache
 def _schemas() -> dict[str, Schema]:
     return {resource.kind: manifest_schema(resource) for resource in RESOURCES}
-
-
-def _model_faults(error: ValidationError) -> Iterator[tuple[FieldPath, str]]:
-    return ((("spec", *detail["loc"]), advice_for(detail)) for detail in error.errors())
 
 
 def advice_for(detail: ErrorDetails) -> str:
