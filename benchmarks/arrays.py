@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import logging
 import statistics
 from collections import defaultdict
 from typing import Any
@@ -51,6 +52,7 @@ def ratio(seed: int, run: str, spec: dict[str, Any]) -> float:
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # that Compute Engine can't be read, which is as intended
     print("| Array | Median | Worst |\n|---|---|---|")
     for name, (run, spec) in CASES.items():
         ratios = [ratio(seed, run, spec) for seed in range(SEEDS)]
