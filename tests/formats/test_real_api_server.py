@@ -55,7 +55,7 @@ def put_in_etcd(plane, body):
     key = "/".join(filter(None, ["/registry", GROUP, plural, metadata.get("namespace"), metadata["name"]]))
     entry = {"key": key, "value": json.dumps(body | {"metadata": metadata})}
     encoded = {part: base64.b64encode(text.encode()).decode() for part, text in entry.items()}
-    tls = ssl.create_default_context(cafile=plane.certificates.authority)
+    tls = ssl.create_default_context(cafile=plane.certificates.certificate)
     tls.load_cert_chain(plane.certificates.certificate, plane.certificates.key)
     with closing(http.client.HTTPSConnection("127.0.0.1", plane.etcd_port, context=tls)) as etcd:
         etcd.request("POST", "/v3/kv/put", json.dumps(encoded))

@@ -42,7 +42,7 @@ def certificates(tmp_path_factory):
 def _environment(monkeypatch, certificates):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
-    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificates.authority))
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificates.certificate))
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ async def rest(google):
 
 @pytest.fixture
 async def gateway(batch, rest, certificates):
-    connect = partial(connect_to_google, batch.address, certificates.authority.read_bytes())
+    connect = partial(connect_to_google, batch.address, certificates.certificate.read_bytes())
     gateway = BatchGateway(connect, utc_now, endpoints=Endpoints(connect, rest, "loopback", rest.tokens))
     yield gateway
     await gateway.close()

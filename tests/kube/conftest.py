@@ -38,7 +38,7 @@ def configure(server, tmp_path, monkeypatch):
     """Writes the kubeconfig, whose paths are relative to its own folder."""
 
     def configure(user=None, cluster=None):
-        usual = {"server": f"https://127.0.0.1:{server.server_port}", "certificate-authority": "ca.crt"}
+        usual = {"server": f"https://127.0.0.1:{server.server_port}", "certificate-authority": "loopback.crt"}
         config = {
             "current-context": "c",
             "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],

@@ -89,7 +89,7 @@ def _serving(handler, tls=None, **settings):
 def api_server(certificates):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificates.certificate, certificates.key)
-    tls.load_verify_locations(certificates.authority)
+    tls.load_verify_locations(certificates.certificate)
     tls.verify_mode = ssl.CERT_OPTIONAL
     return _serving(_Api, tls, retry_afters=[], redirect=None, accepts=lambda _: True, answer={"items": []})
 

@@ -69,7 +69,7 @@ async def test_a_rotated_token_file_is_read_before_any_refusal(connect, configur
 async def test_a_pods_rotated_token_is_read_before_any_refusal(connect, server, certificates, tmp_path, monkeypatch):
     monkeypatch.setattr(kubeconfig, "_TOKEN_FILE_REREAD_SECONDS", 0)
     monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
-    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(certificates.authority))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(certificates.certificate))
     pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": server.server_port, "POD_NAMESPACE": "ml"}
     for name, value in (pod | {"KUBECONFIG": "", "HOME": tmp_path}).items():
         monkeypatch.setenv(name, str(value))
@@ -230,7 +230,7 @@ def test_an_oidc_token_is_fetched_only_from_a_verified_provider(configure, serve
         kubeconfig.Kubeconfig().access()
     assert server.seen == []
 
-    provider["idp-certificate-authority"] = str(certificates.authority)
+    provider["idp-certificate-authority"] = str(certificates.certificate)
     config = configure({"auth-provider": {"name": "oidc", "config": provider}})
     assert kubeconfig.Kubeconfig().access().authorization == "Bearer issued"
     assert "issued" not in config.read_text()

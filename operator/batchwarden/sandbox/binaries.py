@@ -3,12 +3,9 @@
 import asyncio
 import fcntl
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TaskID, TextColumn
 
 from batchwarden.sandbox import SandboxError
 
@@ -61,34 +58,9 @@ async def _download(packages: Sequence[str], prefix: Path, package_cache: Path, 
             f"`pip install 'py-rattler>=0.30,<0.31'` (batchwarden's `sandbox` extra){otherwise}."
         ) from None
 
-    columns = (TextColumn("{task.description}"), BarColumn(), DownloadColumn())
-    with Progress(*columns, console=Console(stderr=True)) as progress:
-        bar = progress.add_task(f"Fetching {prefix.name} (once)", total=None)
-        try:
-            records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
-            total = sum(record.size or 0 for record in records)
-            progress.update(bar, total=total)
-            reporter: Any = _DownloadReporter(progress, bar)
-            await rattler.install(records, prefix, cache_dir=package_cache, reporter=reporter)
-        except Exception as error:  # rattler's errors share no base class
-            raise SandboxError(f"Could not fetch {wanted} from conda-forge: {error}\nTry again{otherwise}.") from error
-        progress.update(bar, completed=total)
-
-
-class _DownloadReporter:
-    """Adds up rattler's reports on each package into one bar."""
-
-    def __init__(self, progress: Progress, bar: TaskID) -> None:
-        self._progress = progress
-        self._bar = bar
-        self._received: dict[int, int] = {}
-
-    def on_populate_cache_start(self, operation: int, package_name: str) -> int:
-        return operation
-
-    def on_download_start(self, cache_entry: int) -> int:
-        return cache_entry
-
-    def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
-        self._received[download_idx] = progress
-        self._progress.update(self._bar, completed=sum(self._received.values()))
+    print(f"Fetching {prefix.name} (once)...", file=sys.stderr)
+    try:
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, cache_dir=package_cache, show_progress=True)
+    except Exception as error:  # rattler's errors share no base class
+        raise SandboxError(f"Could not fetch {wanted} from conda-forge: {error}\nTry again{otherwise}.") from error

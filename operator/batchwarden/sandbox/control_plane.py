@@ -86,7 +86,7 @@ class ControlPlane:
             flags |= {
                 f"{side}cert-file": self.certificates.certificate,
                 f"{side}key-file": self.certificates.key,
-                f"{side}trusted-ca-file": self.certificates.authority,
+                f"{side}trusted-ca-file": self.certificates.certificate,
                 f"{side}client-cert-auth": "true",
             }
         etcd = self._spawn("etcd", flags)
@@ -107,7 +107,7 @@ class ControlPlane:
                 "tls-cert-file": certificates.certificate,
                 "tls-private-key-file": certificates.key,
                 "etcd-servers": f"https://127.0.0.1:{self.etcd_port}",
-                "etcd-cafile": certificates.authority,
+                "etcd-cafile": certificates.certificate,
                 "etcd-certfile": certificates.certificate,
                 "etcd-keyfile": certificates.key,
                 "token-auth-file": tokens,
@@ -140,7 +140,7 @@ class ControlPlane:
         name = "batchwarden-sandbox"
         cluster = {
             "server": f"https://127.0.0.1:{self._api_port}",
-            "certificate-authority": str(self.certificates.authority),
+            "certificate-authority": str(self.certificates.certificate),
         }
         config = {
             "apiVersion": "v1",
