@@ -13,6 +13,7 @@ from batchwarden.kube.client import open_session
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.errors import ClusterError, NoCluster
+from batchwarden.sandbox.process import free_ports
 from tests.support.plugin import read_terminal, started
 
 VERSION = "client.authentication.k8s.io/v1"
@@ -211,6 +212,14 @@ async def test_the_server_is_verified_unless_the_kubeconfig_says_not_to(call_onc
     assert server.seen == []
     configure(cluster={"certificate-authority": None, "insecure-skip-tls-verify": True})
     await call_once()
+
+
+async def test_a_server_that_is_down_is_named_with_the_reason(configure):
+    (port,) = free_ports(1)
+    configure(cluster={"server": f"https://127.0.0.1:{port}"})
+    async with Cluster.connect() as cluster:
+        with pytest.raises(ClusterError, match=f"^can't connect to 127.0.0.1:{port}: Connection refused$"):
+            await cluster.list_classes()
 
 
 def test_an_error_quotes_no_secret(configure):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from batchwarden.cli.failure import BAD_INPUT, FAILED, reporting
+from batchwarden.kube.errors import ClusterError
 
 if TYPE_CHECKING:
     from batchwarden.emulator.world import World
@@ -62,7 +63,6 @@ def _interrupt_once() -> None:
 
 @contextmanager
 def _running_sandbox(world: Path | None, execute: bool = False) -> Iterator["Sandbox"]:
-    from batchwarden.kube.errors import ClusterError
     from batchwarden.sandbox import SandboxError
     from batchwarden.sandbox.examples import example_class
     from batchwarden.sandbox.stack import open_sandbox

@@ -9,6 +9,7 @@ import typer
 from batchwarden.cli.cluster_options import Context, JobName, Kubeconfig, Namespace, Place, connect, references, warn
 from batchwarden.cli.failure import reporting
 from batchwarden.cli.terminal import say, say_json, write
+from batchwarden.kube.errors import ClusterError
 from batchwarden.plugin.references import JOB, Reference, is_name
 
 
@@ -72,7 +73,6 @@ def rerun(
 
 
 def _warn_of_copies(place: Place, job: dict[str, Any]) -> None:
-    from batchwarden.kube.errors import ClusterError
     from batchwarden.plugin.rerun import RERUN_LABEL, family_of, newest_sound_copy
 
     with suppress(ClusterError):  # `rerun` doesn't need the right to list

@@ -22,6 +22,7 @@ from batchwarden.cli.cluster_options import (
 )
 from batchwarden.cli.parsing import NO_ANSWER
 from batchwarden.cli.terminal import Output, OutputOption, say, say_json
+from batchwarden.kube.errors import ClusterError
 from batchwarden.plugin.references import CRON, JOB, Reference
 
 Done = tuple[bool, str]
@@ -72,8 +73,6 @@ def resume(
 
 def _each(wanted: list[Reference], act: Callable[[Reference], Done], output: Output) -> None:
     """As with kubectl, an error with one object doesn't stop the others."""
-    from batchwarden.kube.errors import ClusterError
-
     items: list[dict[str, Any]] = []
     for target in wanted:
         item = {"kind": target.kind.name, "name": target.name}
@@ -94,7 +93,6 @@ def _each(wanted: list[Reference], act: Callable[[Reference], Done], output: Out
 
 
 def _cancel(place: Place, end: float, target: Reference) -> Done:
-    from batchwarden.kube.errors import ClusterError
     from batchwarden.plugin.job_view import JobView
 
     path = place.path(JOB, target.name)

@@ -18,6 +18,8 @@ from batchwarden.cli.cluster_options import (
     warn,
 )
 from batchwarden.cli.terminal import Output, OutputOption, say, say_json
+from batchwarden.kube.errors import ClusterError
+from batchwarden.kube.paths import path_of
 from batchwarden.plugin.references import JOB
 
 if TYPE_CHECKING:
@@ -70,8 +72,6 @@ def why(
 
 
 def _classes(place: Place) -> "Classes":
-    from batchwarden.kube.errors import ClusterError
-    from batchwarden.kube.paths import path_of
     from batchwarden.plugin.case import read_classes
 
     try:

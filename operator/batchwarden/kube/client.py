@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 
 from aiohttp import (
     ClientConnectionError,
+    ClientConnectorError,
     ClientError,
     ClientHandlerType,
     ClientHttpProxyError,
@@ -58,6 +60,10 @@ class Client:
                 if not response.ok:
                     raise error_of(response.status, response.reason, await response.text(errors="replace"))
                 yield response
+        except ClientConnectorError as error:  # its own text quotes Python objects, and leaves out the reason
+            cause = error.__cause__
+            reason = os.strerror(cause.errno) if isinstance(cause, ConnectionError) and cause.errno else cause
+            raise ClusterError(f"can't connect to {error.host}:{error.port}: {reason}") from error
         except (ClientError, TimeoutError) as error:
             raise ClusterError(str(error) or type(error).__name__) from error
         except ValueError as error:
