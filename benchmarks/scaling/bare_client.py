@@ -40,7 +40,7 @@ def event(job: dict[str, Any], status: dict[str, Any]) -> dict[str, Any]:
 async def apply_jobs(api: ApiClient, count: int, statuses: Sequence[dict[str, Any]] = (), events: int = 0) -> None:
     """With `statuses`, each job is also given its finalizer and then those, and its share of the `events`."""
     url, numbers = f"https://127.0.0.1:{api.port}{collection_path(JOB_KIND)}", iter(range(count))
-    patches = [("", "/metadata/finalizers", [FINALIZER])] * bool(statuses)
+    patches = [("", "/metadata/finalizers", [FINALIZER])] if statuses else []
     patches += [("/status", "/status", status) for status in statuses]
 
     events_url = f"https://127.0.0.1:{api.port}/apis/events.k8s.io/v1/namespaces/default/events"

@@ -41,7 +41,12 @@ def test_the_operator_finds_a_crd_that_was_missing_when_its_watches_restarted():
         plane.api.apply(manifest(JOB_KIND, "job", job_spec()))
         eventually(lambda: box.emulator.cloud.history(), operator.output)
 
-        # This time it is gone for so long that the operator waits for it, and is stopped meanwhile.
+        plane.api.request("DELETE", f"{collection_path('CustomResourceDefinition')}/cronbatchjobs.batchwarden.dev")
+        eventually(lambda: "CronBatchJobs are not being run" in operator.output(), operator.output)
+        plane.api.apply(manifest(JOB_KIND, "without-schedules", job_spec()))
+        eventually(lambda: len(box.emulator.cloud.history()) == 2, operator.output)
+
+        # This one stays away, and the operator is stopped while it waits.
         plane.api.request("DELETE", f"{collection_path('CustomResourceDefinition')}/batchjobclasses.batchwarden.dev")
         eventually(lambda: "BatchJobs are not being run: The CRDs are not" in operator.output(), operator.output)
         assert operator.terminate() == 0

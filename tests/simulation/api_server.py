@@ -142,7 +142,7 @@ class MemoryCluster:
         finalizers = job["metadata"].get("finalizers", [])
         if (FINALIZER in finalizers) == present:
             return job
-        wanted = [other for other in finalizers if other != FINALIZER] + [FINALIZER] * present
+        wanted = [*finalizers, FINALIZER] if present else [other for other in finalizers if other != FINALIZER]
         return await self._call("set_finalizer", key_of(job)[1], lambda: self._server.write_finalizers(job, wanted))
 
     async def delete_job(self, job):

@@ -42,7 +42,7 @@ class JobCache:
     def offer(self, job: Body) -> bool:
         """Keeps a watched copy if it is news. The watch lags behind our own writes, and echoes them."""
         known = self._jobs.get(key_of(job))
-        # An object under the same name may be a deleted forerunner of one that was read directly.
+        # The watch may still bring a deleted object after a newer one of the same name has been read directly.
         if known and known.version >= version_of(job) and (known.uid == _uid(job) or _created(job) <= known.created):
             return False
         self._store(job)

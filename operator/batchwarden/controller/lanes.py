@@ -17,20 +17,27 @@ class Lane(NamedTuple):
 def lane_of(job: Body | None, classes: Classes, *, is_urgent: bool) -> Lane:
     if job is None:
         return Lane(Priority.URGENT, "")
-    metadata, spec, status = job["metadata"], job.get("spec", {}), job.get("status", {})
-    attempt = (status.get("attempts") or [{}])[-1]
-    is_stopping = spec.get("cancel") or spec.get("suspend") or "verdict" in status or "deletionTimestamp" in metadata
-    priority = Priority.FOLLOW if "uid" in attempt else Priority.SUBMIT
-    if "completionTime" in status:
-        priority = Priority.FOLLOW
-    elif is_urgent or is_stopping or CANCEL_ANNOTATION in (metadata.get("annotations") or ()):
-        priority = Priority.URGENT
-    if attempt:
-        return Lane(priority, attempt["job"].rpartition("/jobs/")[0])
+    attempts = job.get("status", {}).get("attempts")
+    attempt = attempts[-1] if attempts else {}
+    place = attempt["job"].rpartition("/jobs/")[0] if attempt else _first_place(job, classes)
+    if "completionTime" in job.get("status", {}):
+        return Lane(Priority.FOLLOW, place)
+    if is_urgent or _is_stopping(job):
+        return Lane(Priority.URGENT, place)
+    return Lane(Priority.FOLLOW if "uid" in attempt else Priority.SUBMIT, place)
 
-    found = find_class(spec.get("className"), metadata["namespace"], None, classes)
+
+def _is_stopping(job: Body) -> bool:
+    metadata, spec = job["metadata"], job.get("spec", {})
+    is_asked_to = spec.get("cancel") or spec.get("suspend") or CANCEL_ANNOTATION in (metadata.get("annotations") or ())
+    return bool(is_asked_to) or "deletionTimestamp" in metadata or "verdict" in job.get("status", {})
+
+
+def _first_place(job: Body, classes: Classes) -> str:
+    spec = job.get("spec", {})
+    found = find_class(spec.get("className"), job["metadata"]["namespace"], None, classes)
     if not isinstance(found, JobClass):
-        return Lane(priority, "")
+        return ""
     first = (spec.get("machines") or found.spec.defaults.written.get("machines") or [{}])[0]
     regions = first.get("regions") or [region_of(zone) for zone in first.get("zones", ())] or found.regions
-    return Lane(priority, f"projects/{found.spec.project}/locations/{regions[0]}")
+    return f"projects/{found.spec.project}/locations/{regions[0]}"

@@ -66,7 +66,7 @@ class Schedules:
             for event in decision.events:
                 self._events.announce(cron, event)
         for action in decision.actions:
-            # The change that causes either one wakes us again.
+            # Both mean that the job has changed, and that event wakes the schedule again.
             with suppress(Conflict, Gone):
                 if isinstance(action, Delete):
                     await self._cluster.delete_job(action.job)

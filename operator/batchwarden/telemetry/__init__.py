@@ -1,1 +1,1 @@
-"""What the operator tells its keepers: logs, counts of API calls, and health."""
+"""Logs, counts of API calls, and health."""

@@ -9,7 +9,7 @@ _LOOP_PATIENCE_SECONDS = 120
 _PART_PATIENCE_SECONDS = 300
 
 StalledSince = Callable[[], float | None]
-"""When a part last got anywhere, on the monotonic clock, or None if it has nothing to answer for."""
+"""When a part last made progress, on the monotonic clock, or None if it is idle or well."""
 
 
 class Health:

@@ -23,6 +23,7 @@ def set_up_logging(*, as_json: bool) -> None:
     kopf.configure(quiet=True, log_format=kopf.LogFormat.JSON)
     handler = logging.getLogger().handlers[-1]
     if as_json:
+        # kopf's formatter is python-json-logger's, and kopf.configure has no way to pass it these two options.
         renamed = {"object_name": "name", "exc_info": "exception"}
         vars(handler.formatter).update(rename_fields=renamed, timestamp=False)
         handler.addFilter(_add_fields)
