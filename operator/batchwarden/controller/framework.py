@@ -2,10 +2,13 @@
 
 import asyncio
 import itertools
+import logging
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import kopf
+
+log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 30
 _RETRY_SECONDS = 2
@@ -80,7 +83,14 @@ async def run_kopf(
 
 async def _cancel_all_but(kept: Collection[asyncio.Task[Any]]) -> None:
     """When one watch fails kopf leaves the others running, and they can swallow the one cancellation it sends."""
-    while left := asyncio.all_tasks().difference(kept):
-        for task in left:
-            task.cancel()
-        await asyncio.wait(left, timeout=0.1)
+    loop = asyncio.get_running_loop()
+    usual_handler = loop.get_exception_handler()
+    # A watch that is cancelled in the middle of a request fails an assertion in one of kopf's callbacks, harmlessly.
+    loop.set_exception_handler(lambda loop, context: log.debug("while kopf ended: %s", context["message"]))
+    try:
+        while left := asyncio.all_tasks().difference(kept):
+            for task in left:
+                task.cancel()
+            await asyncio.wait(left, timeout=0.1)
+    finally:
+        loop.set_exception_handler(usual_handler)
