@@ -115,6 +115,44 @@ def test_the_next_step_is_exact(world, spec, reason, expected):
     assert [words for words in expected if words not in said] == [], said
 
 
+def as_version_0_1_0_stored_it(sim):
+    return sim.body | {"status": {key: value for key, value in sim.body["status"].items() if key != "reasonField"}}
+
+
+@pytest.mark.parametrize(
+    ("terms", "spec"),
+    [
+        ({"namespaces": ["web"]}, {"className": "main"}),
+        ({"allow": {"hostScripts": False}}, {}),
+        ({"allow": {"machineTypes": ["e2-*"]}}, {"machines": N2}),
+        ({}, {"deletionPolicy": "Orphan"}),
+        ({}, {"array": {"count": 2, "indexes": "5"}}),
+    ],
+)
+def test_a_refusal_that_was_stored_without_its_field_gets_the_same_advice(terms, spec):
+    sim = Simulation(**spec)
+    sim.set_class(**terms)
+    assert sim.run().reason_field
+    stored = as_version_0_1_0_stored_it(sim)
+    assert next_steps(read_case(stored, sim.classes)) == next_steps(read_case(sim.body, sim.classes))
+
+
+def test_no_field_is_blamed_when_neither_the_status_nor_the_class_says_which():
+    sim = Simulation(deletionPolicy="Orphan")
+    sim.run()
+    texts = [step.text for step in next_steps(read_case(as_version_0_1_0_stored_it(sim), {}))]
+    assert texts == ["Change what the message names, in the job or in the job's BatchJobClass.", "Then run it again:"]
+
+    sim = Simulation(IN_USE, machines=N2, timeouts={"wait": "5m", "quota": "1h"})
+    sim.run_to(phase="Failed", reason="QuotaDeadlineExceeded")
+    assert "timeouts.wait (now 5m)" in next_steps(read_case(as_version_0_1_0_stored_it(sim), sim.classes))[1].text
+
+    status = {"observedGeneration": 1, "phase": "Failed", "reason": "DependencyFailed"}
+    spec = {"task": {}, "dependsOn": [{"name": "healthy"}, {"name": "broken"}]}
+    body = {"metadata": {"namespace": "ml", "name": "job", "generation": 1}, "spec": spec, "status": status}
+    assert next_steps(read_case(body, {}))[0].text == "Mend the job that the message names, and rerun it."
+
+
 def advice(sim):
     return " ".join(str(part) for step in report(sim).next_steps for _, part in step)
 

@@ -156,12 +156,13 @@ def _quota_too_low(case: Case) -> list[Step]:
 
 
 def _quota_deadline(case: Case) -> list[Step]:
-    was_wait = case.timeouts.quota is None or case.status.reason_field == SpecField.WAIT_TIMEOUT
-    setting = "wait" if was_wait else "quota"
-    return [
-        _raise_quota(case),
-        _about_machines(f"Or raise {_timeout(case, setting)}, or add a region to spec.machines."),
-    ]
+    if case.timeouts.quota is None or case.reason_field == SpecField.WAIT_TIMEOUT:
+        timeout = _timeout(case, "wait")
+    elif case.reason_field:
+        timeout = _timeout(case, "quota")
+    else:
+        timeout = f"whichever the message names of {_timeout(case, 'quota')} and {_timeout(case, 'wait')}"
+    return [_raise_quota(case), _about_machines(f"Or raise {timeout}, or add a region to spec.machines.")]
 
 
 def _capacity(case: Case) -> list[Step]:
@@ -199,9 +200,10 @@ def _ask_dependencies(case: Case) -> list[Step]:
 
 def _mend_dependency(case: Case) -> list[Step]:
     names = _unmet(case)
-    failed = [name for name in names if dependency_field(name) == case.status.reason_field] or names
-    steps = [Step(f"Mend {name}, and rerun it.", _plugin(case, "why", name=name)) for name in failed[:_MOST_NAMED]]
-    return steps or [Step("Mend the job that failed, and rerun it.")]
+    for name in names:
+        if dependency_field(name) == case.reason_field or len(names) == 1:
+            return [Step(f"Mend {name}, and rerun it.", _plugin(case, "why", name=name))]
+    return [Step("Mend the job that the message names, and rerun it.")]
 
 
 def _read_logs(case: Case, text: str, index: int | None = None) -> Step:
@@ -300,12 +302,12 @@ def _stop_unconfirmed(case: Case) -> list[Step]:
 def _invalid_spec(case: Case) -> list[Step]:
     command = _kubectl(case, f"get {JOB_PLURAL}.{GROUP} {case.view.name} -o yaml")
     text = "Correct the field that the message names. If it is valid, the operator is older than the CRDs."
-    part = SpecField.ARRAY_INDEXES if case.status.reason_field == SpecField.ARRAY_INDEXES else _TASK
+    part = SpecField.ARRAY_INDEXES if case.reason_field == SpecField.ARRAY_INDEXES else _TASK
     return [Step(text, f"{command} | kubectl batchjob validate -", redefines=part)]
 
 
 def _not_allowed(case: Case) -> list[Step]:
-    field, cls = case.status.reason_field, _the_class(case)
+    field, cls = case.reason_field, _the_class(case)
     if field == SpecField.DELETION_POLICY:
         return [Step(f"Set spec.deletionPolicy to Cancel or Finish, or have spec.allowOrphan of {cls} set.")]
     if field == SpecField.CLASS_NAME:
@@ -314,7 +316,9 @@ def _not_allowed(case: Case) -> list[Step]:
     if field == SpecField.MACHINES:
         text = f"Write in spec.machines what {cls} allows, or have its spec.allow or spec.regions widened."
         return [_about_machines(text)]
-    return [Step(f"Ask only for what {cls} allows, or have its spec.allow widened.", redefines=_TASK)]
+    if field == SpecField.TASK:
+        return [Step(f"Ask only for what {cls} allows, or have its spec.allow widened.", redefines=_TASK)]
+    return [Step(f"Change what the message names, in the job or in {cls}.")]
 
 
 def _misconfigured(case: Case) -> list[Step]:

@@ -9,10 +9,12 @@ from batchwarden.api import Body
 from batchwarden.api.base import SpecModel
 from batchwarden.api.job import Retry, Timeouts
 from batchwarden.api.job_class import BatchJobClassSpec
-from batchwarden.api.status import BatchJobStatus
+from batchwarden.api.status import BatchJobStatus, PinnedClass
+from batchwarden.api.vocabulary import Reason
 from batchwarden.plugin.job_view import JobView
-from batchwarden.policy.admission.classes import Classes, JobClass, find_class
+from batchwarden.policy.admission.classes import Classes, JobClass, Obstacle, find_class
 from batchwarden.policy.admission.defaults import with_defaults
+from batchwarden.policy.job import read_job
 
 _Part = TypeVar("_Part", bound=SpecModel)
 
@@ -26,6 +28,7 @@ class Case:
     retry: Retry
     timeouts: Timeouts
     knows_defaults: bool
+    reason_field: str | None
     class_name: str | None
     project: str | None
     flags: str
@@ -52,21 +55,31 @@ def read_case(body: Body, classes: Classes, flags: str = "") -> Case:
     live = found if isinstance(found, JobClass) and not (pinned and status.phase.is_final) else None
     remembered = status.class_terms.defaults if status.class_terms else None
     spec = with_defaults(written, live.spec.defaults.written if live else remembered or {})
+    job_class = PinnedClass(name=live.name, project=live.spec.project) if live else pinned
     return Case(
         view,
         status,
         spec,
         _part(Retry, spec.get("retry", {})),
         _part(Timeouts, spec.get("timeouts", {})),
-        knows_defaults=bool(live or pinned),
-        class_name=pinned.name if pinned else live.name if live else written.get("className"),
-        project=pinned.project if pinned else live.spec.project if live else None,
+        knows_defaults=job_class is not None,
+        reason_field=status.reason_field or _refused_field(body, status, classes),
+        class_name=job_class.name if job_class else written.get("className"),
+        project=job_class.project if job_class else None,
         flags=flags,
     )
 
 
+def _refused_field(body: Body, status: BatchJobStatus, classes: Classes) -> str | None:
+    """Version 0.1.0 stored no `reasonField`, so the job is checked against its class again."""
+    if status.reason not in (Reason.NOT_ALLOWED, Reason.INVALID_SPEC) or not status.installation:
+        return None
+    admission = read_job(body, status.installation, classes).admission
+    return admission.field if isinstance(admission, Obstacle) and admission.reason == status.reason else None
+
+
 def _part(model: type[_Part], written: dict[str, Any]) -> _Part:
-    """Less what can't be read: a job that failed as InvalidSpec needs explaining too."""
+    """Leaves out the fields that can't be read, since a job that failed as InvalidSpec needs explaining too."""
     try:
         return model.model_validate(written)
     except ValidationError as error:
