@@ -57,7 +57,7 @@ def test_the_largest_spec_and_status_fit_in_etcd_together(tenant):
     tenant.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
     tenant.wait(phase="Suspended")
     sizes = [int(16 * 1.1**step) for step in range(160)]
-    tallies = {i: Usage(*(rng.randrange(1001) for _ in range(3)), rng.choice(sizes)) for i in range(100_000)}
+    usages = {i: Usage(*(rng.randrange(1001) for _ in range(3)), rng.choice(sizes)) for i in range(100_000)}
     # The warning stands in for the indexes of an open attempt.
-    worst = {"indexLedger": write_ledger(tallies), "warning": format_ranges(range(60_000, 100_000, 2))}
+    worst = {"indexLedger": write_ledger(usages), "warning": format_ranges(range(60_000, 100_000, 2))}
     assert len(json.dumps(tenant.patch({"status": worst}, subresource="/status"))) > 1_200_000

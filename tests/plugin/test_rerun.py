@@ -66,7 +66,7 @@ def test_failed_keeps_the_count_and_the_indexes_that_did_not_succeed(indexes, su
 
 
 @pytest.mark.parametrize(
-    ("status", "neighbours", "expected"),
+    ("status", "jobs", "expected"),
     [
         ({"attempts": [{}]}, [], []),
         ({"metDependencies": [{"name": "up"}]}, [job("up")], []),
@@ -78,13 +78,13 @@ def test_failed_keeps_the_count_and_the_indexes_that_did_not_succeed(indexes, su
         ({}, [job("up", day=5), copy("of-an-older-run", "Succeeded", 2)], CannotRerun),
     ],
 )
-def test_a_copy_waits_for_what_was_never_met_and_for_nothing_else(status, neighbours, expected):
+def test_a_copy_waits_for_what_was_never_met_and_for_nothing_else(status, jobs, expected):
     unmet = unmet_dependencies(job(spec={"dependsOn": [{"name": "up"}]}, status=status))
     if expected is CannotRerun:
         with pytest.raises(CannotRerun, match="Rerun that first"):
-            redirect(unmet, neighbours)
+            redirect(unmet, jobs)
     else:
-        assert redirect(unmet, neighbours) == [{"name": name} for name in expected]
+        assert redirect(unmet, jobs) == [{"name": name} for name in expected]
 
 
 @pytest.mark.parametrize(

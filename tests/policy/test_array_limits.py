@@ -42,10 +42,10 @@ def test_the_worst_patterns_fit_in_etcd(unfinished_share):
     rng = random.Random(0)
     sizes = [int(16 * 1.1**step) for step in range(160)]
     unfinished = rng.sample(range(FULL), int(FULL * unfinished_share))
-    tallies = {index: Usage(*(rng.randrange(1001) for _ in range(3)), rng.choice(sizes)) for index in unfinished}
-    finished = [[i for i in range(parity, FULL, 2) if i not in tallies] for parity in (0, 1)]
-    ledger = write_ledger(tallies)
-    assert read_ledger(ledger) == tallies
+    usages = {index: Usage(*(rng.randrange(1001) for _ in range(3)), rng.choice(sizes)) for index in unfinished}
+    finished = [[i for i in range(parity, FULL, 2) if i not in usages] for parity in (0, 1)]
+    ledger = write_ledger(usages)
+    assert read_ledger(ledger) == usages
     assert len(ledger or "") + sum(len(format_ranges(indexes)) for indexes in finished) < ROOM_FOR_INDEXES
 
 

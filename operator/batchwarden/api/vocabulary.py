@@ -40,7 +40,10 @@ class Phase(StrEnum):
 
     @property
     def is_final(self) -> bool:
-        return self in (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED)
+        return self in FINAL_PHASES
+
+
+FINAL_PHASES = (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED)
 
 
 class DeletionPolicy(StrEnum):

@@ -72,7 +72,7 @@ def why(
 
 
 def _classes(place: Place) -> "Classes":
-    from batchwarden.plugin.case import read_classes
+    from batchwarden.policy.admission.classes import read_classes
 
     try:
         return read_classes(place.session.items(path_of(CLASS_PLURAL)))

@@ -11,7 +11,7 @@ from batchwarden.api.units import format_duration
 from batchwarden.cli.phases import phase_in_colour
 from batchwarden.cli.terminal import Styled, is_terminal, safe
 from batchwarden.machines.quota import is_global
-from batchwarden.plugin.report import BudgetLeft, Report, Try
+from batchwarden.plugin.report import AttemptReport, BudgetLeft, Report
 from batchwarden.policy.deadlines import timestamp
 
 Line = Sequence[str | Styled]
@@ -92,7 +92,7 @@ def _timeline(report: Report, now: datetime) -> list[str]:
     return lines
 
 
-def _result(attempt: Try) -> str:
+def _result(attempt: AttemptReport) -> str:
     details = [attempt.quota_metric, f"exit {attempt.exit_code}" if attempt.exit_code else None]
     details.append(attempt.stop_reason if attempt.stop_reason != attempt.cause else None)
     if attempt.indexes:

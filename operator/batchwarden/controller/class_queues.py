@@ -65,7 +65,7 @@ class ClassQueues:
         return self._replace(key, None)
 
     def held(self, job: Job) -> Request:
-        """By the other jobs of its class."""
+        """What the other jobs of its class hold."""
         if not isinstance(job.admission, JobClass):
             return Request()
         name, own = job.admission.name, self._entries.get(job.key)
@@ -111,9 +111,10 @@ class ClassQueues:
         for entry, sign in ((old, -1), (new, 1)):
             if entry:
                 self._count(key, entry, sign)
-        # The job itself may be among them: it was judged before it had the start time that settles ties.
-        changed = old or (new if new and new.is_blocked else None)
-        return self._next_in_turn(self._queues[changed.class_name]) if changed else []
+        if old:
+            return self._next_in_turn(self._queues[old.class_name])
+        # A new job that is blocked may be due already: it was ranked before it had the start time that settles ties.
+        return self._next_in_turn(self._queues[new.class_name]) if new and new.is_blocked else []
 
     def _count(self, key: Key, entry: _Entry, sign: int) -> None:
         queue = self._queues[entry.class_name]
@@ -128,8 +129,10 @@ class ClassQueues:
                 queue.blocked.add(key)
 
     def _next_in_turn(self, queue: _Queue) -> list[Key]:
+        if not queue.blocked:
+            return []
         taken, due = queue.held, []
-        for rank, request, share in self._shares(queue, taken, queue.limits) if queue.blocked else ():
+        for rank, request, share in self._shares(queue, taken, queue.limits):
             if rank.key in queue.blocked and not exceeded_limit(request, taken, queue.limits):
                 due.append(rank.key)
             taken = taken.plus(share)

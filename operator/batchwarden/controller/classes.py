@@ -3,14 +3,10 @@
 import asyncio
 from collections.abc import Callable
 
-from pydantic import ValidationError
-
 from batchwarden.api import Body
-from batchwarden.api.base import describe_errors
-from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.controller import Key
 from batchwarden.kube.cluster import Cluster
-from batchwarden.policy.admission.classes import Classes
+from batchwarden.policy.admission.classes import Classes, read_classes
 
 
 class ClassCache:
@@ -29,7 +25,7 @@ class ClassCache:
         self._arrivals[key] = self._reads_begun
 
     def reads_before_arrival(self, key: Key) -> int | None:
-        """For `refresh`: in a backlog, a read for an earlier job has usually done it. Each answer is given once."""
+        """Returns the count once, to pass to `refresh`, so that the jobs of a backlog can share one later read."""
         return self._arrivals.pop(key, None)
 
     async def refresh(self, earlier_reads: int | None = None) -> None:
@@ -43,18 +39,9 @@ class ClassCache:
             self._reads_begun += 1
             bodies = await self._cluster.list_classes()
             self._newest_read = self._reads_begun
-            if bodies != self._bodies:
-                self._bodies = bodies
-                self._take({body["metadata"]["name"]: _read(body) for body in bodies})
-
-    def _take(self, classes: Classes) -> None:
-        if classes != self.classes:
-            self.classes = classes
-            self._on_change()
-
-
-def _read(body: Body) -> BatchJobClassSpec | str:
-    try:
-        return BatchJobClassSpec.model_validate(body.get("spec"))
-    except ValidationError as error:
-        return describe_errors(error, "spec")[:1000]
+            if bodies == self._bodies:
+                return
+            self._bodies = bodies
+            if (classes := read_classes(bodies)) != self.classes:
+                self.classes = classes
+                self._on_change()

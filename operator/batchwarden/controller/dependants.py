@@ -32,9 +32,8 @@ class Dependants:
         self.forget(key)
         for name in names:
             self._runs[key] = job.identity.run
-            self._views.setdefault(key, {})[name] = known.get(name) or dependency_status(
-                self._jobs.get((namespace, name))
-            )
+            status = known.get(name) or dependency_status(self._jobs.get((namespace, name)))
+            self._views.setdefault(key, {})[name] = status
             self._waiting_on[namespace, name].add(key)
 
     def forget(self, key: Key) -> None:
@@ -48,9 +47,9 @@ class Dependants:
         """The watch may lag, so the API server is asked before the job starts, fails or reports a missing one."""
         self.track(job)
         view = self._views.get(job.key, {})
-        is_clear = all(other is None or other.ending for other in view.values())
+        have_all_ended = all(other is None or other.ending for other in view.values())
         for name, other in list(view.items()):
-            if other is None or (other.ending and (is_clear or not other.has_succeeded)):
+            if other is None or (other.ending and (have_all_ended or not other.has_succeeded)):
                 await self._reread((job.identity.namespace, name))
 
     def dependencies_of(self, job: Job) -> View:
@@ -65,7 +64,7 @@ class Dependants:
         return found
 
     def pass_on(self, key: Key) -> None:
-        """Call whenever a job may have changed or gone."""
+        """Wakes the dependants of a job that has changed or gone. They remember a success after its object goes."""
         if key not in self._waiting_on:
             return
         news = dependency_status(self._jobs.get(key))
@@ -77,7 +76,6 @@ class Dependants:
                 self._wake(dependant)
 
     def have_yet_to_note(self, key: Key) -> bool:
-        """Whether deleting the job now could lose a dependant the knowledge of how it ended."""
         statuses = ((self._jobs.get(other) or {}).get("status", {}) for other in self._waiting_on.get(key, ()))
         return any(all(met["name"] != key[1] for met in status.get("metDependencies", ())) for status in statuses)
 

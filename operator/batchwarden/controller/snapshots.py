@@ -34,10 +34,10 @@ class Snapshots:
         """Each with its project."""
         self._reading = asyncio.Lock()
         self._noted: set[Key] | None = set()
-        """None once every job has been read."""
+        """The jobs that have been noted since the start. None once every job has been."""
 
     async def refresh(self, job: Job) -> None:
-        """For a job that may be about to choose a machine."""
+        """Brings the caches up to date for a job that may be about to choose a machine."""
         is_limited = isinstance(job.admission, JobClass) and job.admission.spec.limits.makes_a_queue
         if is_limited:
             self.note(job)  # so that a later job, with less to read, doesn't take its place
@@ -88,6 +88,7 @@ class Snapshots:
                 self._queues.note(job)
 
     async def is_awaited(self, key: Key) -> bool:
+        """Whether a job that depends on this one has yet to store its success."""
         await self._note_every_job()
         return self.dependants.have_yet_to_note(key)
 
@@ -104,7 +105,9 @@ class Snapshots:
         if self._noted is None:
             return
         async with self._reading:
-            for other in [] if self._noted is None else await self._read_every_job():
-                if other.key not in (self._noted or ()):
+            if self._noted is None:  # another job's reconcile has just done it
+                return
+            for other in await self._read_every_job():
+                if other.key not in self._noted:
                     self.note(other)
             self._noted = None

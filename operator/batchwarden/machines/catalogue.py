@@ -34,6 +34,7 @@ class Machine:
 
     @property
     def bulk(self) -> float:
+        """Its vCPUs and memory as one figure, in vCPUs, as a rough guide to its price."""
         return self.cpus + self.memory_mib / _MIB_PER_VCPU_OF_COST
 
     @property

@@ -100,6 +100,7 @@ def candidate_for(choice: MachineChoice, needs: Needs, region: str, machine: Mac
 
 
 def describes(choice: MachineChoice, needs: Needs, candidate: Candidate) -> bool:
+    """Whether the entry could have given this candidate, judged without a catalogue."""
     name, gpu = candidate.machine_type, choice.gpu
     if name is None:
         is_its_type = not (choice.types or choice.architecture)

@@ -98,7 +98,7 @@ def least_need(metric: str, candidate: Candidate, task_cpu_milli: int) -> float:
         return vm_cpus(candidate, task_cpu_milli)
     if "GPUS" in words and _series(candidate) == "g4":
         return min(vm_cpus(candidate, 0) / G4_CPUS_PER_GPU, candidate.gpus or 1)
-    return candidate.gpus or 1 if "GPUS" in words else 1
+    return (candidate.gpus or 1) if "GPUS" in words else 1
 
 
 def shares_quota(metric: str, blocked: Candidate, other: Candidate) -> bool:
@@ -113,7 +113,7 @@ def shares_quota(metric: str, blocked: Candidate, other: Candidate) -> bool:
         return True
     if metric in ("SSD_TOTAL_GB", *_DISK_METRICS.values()):
         return metric in _disks(other)
-    # Spot may have a quota of its own. That it has none shows only when Spot hits a standard one.
+    # Spot may have a quota of its own, so it is known to share a standard one only if Spot was what hit it.
     if other.provisioning in _DISCOUNTED and blocked.provisioning not in _DISCOUNTED and not is_global(metric):
         return False
     if "GPUS" in metric.split("_"):

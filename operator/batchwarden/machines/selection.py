@@ -46,7 +46,9 @@ class Selector:
         """For when no candidate has quota: other matches of the globs, if they are not much dearer."""
         found = []
         for choice, region in self._places():
-            for pattern in [] if self._leaves_it_to_batch(choice, needs) else filter(is_glob, choice.types or ["*"]):
+            if self._leaves_it_to_batch(choice, needs):
+                continue
+            for pattern in filter(is_glob, choice.types or ["*"]):
                 fits = list(self._fits(pattern, choice, needs, region))
                 near = (m for m in fits if m.gpus == fits[0].gpus and m.bulk <= _STAND_IN_BULK * fits[0].bulk)
                 usable = (m for m in near if is_usable(candidate_for(choice, needs, region, m)))
@@ -103,7 +105,9 @@ class Selector:
         tests = [constraint.holds for constraint in constraints(choice, needs, region, self.catalogue(region))]
         machines = self._matches(pattern, choice, needs, region)
         # GPUs and size rule out most, and are by far the cheapest to check.
-        for machine in [m for m in machines if m.gpus or m.series == "n1"] if choice.gpu else machines:
+        if choice.gpu:
+            machines = [m for m in machines if m.gpus or m.series == "n1"]
+        for machine in machines:
             if needs.fit_on(machine) and self._allows(machine.name) and all(test(machine) for test in tests):
                 yield machine
 
@@ -160,6 +164,8 @@ class Selector:
 
 @dataclass(frozen=True)
 class _Asked:
+    """The key of the cache below. A `Selector` can't be hashed, so it is carried along and not compared."""
+
     question: Hashable
     """All that the answer depends on."""
     selector: Selector = field(compare=False)

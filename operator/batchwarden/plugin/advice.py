@@ -124,11 +124,11 @@ def _find_the_operator(case: Case) -> list[Step]:
 def _raise_quota(case: Case) -> Step:
     blocker = case.status.blocked_by
     last = next((attempt for attempt in reversed(case.status.attempts) if attempt.quota_metric), None)
-    metric: str | None
+    metric, region, limit = None, None, None
     if blocker and blocker.metric:
         metric, region, limit = blocker.metric, blocker.region, blocker.limit
-    else:
-        metric, region, limit = (last.quota_metric, last.region, None) if last and not blocker else (None, None, None)
+    elif last and not blocker:
+        metric, region = last.quota_metric, last.region
     what = f"quota {metric}" if metric else "the Compute Engine quota that is used up"
     where = f" in {region}" if metric and region and not is_global(metric) else ""
     now = f" (now {limit})" if limit is not None else ""
@@ -207,9 +207,10 @@ def _mend_dependency(case: Case) -> list[Step]:
 
 
 def _read_logs(case: Case, text: str, index: int | None = None) -> Step:
+    if index is not None:
+        return Step(text, _plugin(case, "logs", f"--index {index}"))
     attempt = case.status.last_attempt
-    option = f"--index {index}" if index is not None else f"--attempt {attempt.number}" if attempt else ""
-    return Step(text, _plugin(case, "logs", option))
+    return Step(text, _plugin(case, "logs", f"--attempt {attempt.number}" if attempt else ""))
 
 
 def _cure(case: Case, cause: Cause | None, exit_code: int | None, index: int | None = None) -> Step:
@@ -278,10 +279,8 @@ def _running(case: Case) -> list[Step]:
 
 
 def _backing_off(case: Case) -> list[Step]:
-    time = case.status.retry_time
-    return [
-        Step(f"Nothing: the next attempt follows{f' at {timestamp(time)}' if time else ''}, by spec.retry.backoff.")
-    ]
+    when = f" at {timestamp(case.status.retry_time)}" if case.status.retry_time else ""
+    return [Step(f"Nothing: the next attempt follows{when}, by spec.retry.backoff.")]
 
 
 def _access_denied(case: Case) -> list[Step]:

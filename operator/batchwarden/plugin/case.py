@@ -8,7 +8,6 @@ from pydantic import ValidationError
 from batchwarden.api import Body
 from batchwarden.api.base import SpecModel
 from batchwarden.api.job import Retry, Timeouts
-from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.status import BatchJobStatus, PinnedClass
 from batchwarden.api.vocabulary import Reason
 from batchwarden.plugin.job_view import JobView
@@ -33,16 +32,6 @@ class Case:
     project: str | None
     flags: str
     """What a suggested command needs in order to reach the same cluster and namespace."""
-
-
-def read_classes(bodies: list[Body]) -> Classes:
-    classes: dict[str, BatchJobClassSpec | str] = {}
-    for body in bodies:
-        try:
-            classes[body["metadata"]["name"]] = BatchJobClassSpec.model_validate(body["spec"])
-        except ValidationError:
-            classes[body["metadata"]["name"]] = "unreadable"
-    return classes
 
 
 def read_case(body: Body, classes: Classes, flags: str = "") -> Case:

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 from batchwarden.api import Body
-from batchwarden.api.vocabulary import Phase, Reason
+from batchwarden.api.vocabulary import FINAL_PHASES, Phase, Reason
 from batchwarden.policy.identity import identity_of
 
 NOT_OBSERVED = "NotObserved"
 STALE = "StaleStatus"
-_FINAL = (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED)
 
 
 @dataclass(frozen=True)
@@ -39,15 +38,20 @@ class JobView:
         metadata = self.body["metadata"]
         lag = metadata["generation"] - self.status.get("observedGeneration", -1)
         # A deletion counts as a generation, and changes no result.
-        return bool(lag == 0 or (lag == 1 and "deletionTimestamp" in metadata and self.status["phase"] in _FINAL))
+        was_only_deleted = lag == 1 and "deletionTimestamp" in metadata and self.status["phase"] in FINAL_PHASES
+        return bool(lag == 0 or was_only_deleted)
 
     @property
     def phase(self) -> str:
-        return str(self.status["phase"] if self.is_current else Phase.PENDING if not self.is_observed else "Unknown")
+        if self.is_current:
+            return str(self.status["phase"])
+        return "Unknown" if self.is_observed else Phase.PENDING.value
 
     @property
     def reason(self) -> str:
-        return str(self.status.get("reason", "") if self.is_current else STALE if self.is_observed else NOT_OBSERVED)
+        if self.is_current:
+            return str(self.status.get("reason", ""))
+        return STALE if self.is_observed else NOT_OBSERVED
 
     @property
     def message(self) -> str:
@@ -62,7 +66,7 @@ class JobView:
 
     @property
     def is_finished(self) -> bool:
-        return self.phase in _FINAL
+        return self.phase in FINAL_PHASES
 
     @property
     def has_succeeded(self) -> bool:
@@ -81,4 +85,4 @@ class JobView:
     @property
     def has_run_ended(self) -> bool:
         """Holds even for a stale status, since no edit restarts a run."""
-        return self.status.get("phase") in _FINAL and self.status.get("run") == self.run
+        return self.status.get("phase") in FINAL_PHASES and self.status.get("run") == self.run

@@ -26,7 +26,9 @@ class Selection:
 
 
 def task_count(spec: Body) -> int:
-    return int(spec["array"]["count"] if "array" in spec else spec["gang"]["nodes"] if "gang" in spec else 1)
+    if "array" in spec:
+        return int(spec["array"]["count"])
+    return int(spec["gang"]["nodes"]) if "gang" in spec else 1
 
 
 def check_selection(selection: Selection, spec: Body, status: BatchJobStatus, *, may_grow: bool) -> None:
@@ -38,8 +40,8 @@ def check_selection(selection: Selection, spec: Body, status: BatchJobStatus, *,
         raise BadSelection(f"there is no index {selection.index}: this job runs only {abridge_ranges(chosen)}")
     first, last = (status.attempts[0].number, status.attempts[-1].number) if status.attempts else (1, 0)
     if number is not None and (number < first or (number > last and not may_grow)):
-        kept = f"attempts {first} to {last}" if first < last else f"only attempt {last}" if last else "none"
-        raise BadSelection(f"there is no attempt {number}: the status has {kept}")
+        kept = f"attempts {first} to {last}" if first < last else f"only attempt {last}"
+        raise BadSelection(f"there is no attempt {number}: the status has {kept if status.attempts else 'none'}")
 
 
 def sources_of(selection: Selection, spec: Body, status: BatchJobStatus, look_up: IndexLookup) -> list[Source]:
@@ -48,13 +50,17 @@ def sources_of(selection: Selection, spec: Body, status: BatchJobStatus, look_up
     if selection.failed and "array" in spec:
         failed = set(parse_ranges(status.failed_indexes))
         wanted = failed if wanted is None else failed & wanted
+        if not wanted:
+            return []
     sources = []
-    for attempt in status.attempts if wanted != set() else ():
+    for attempt in status.attempts:
         if not attempt.uid or selection.attempt not in (None, attempt.number):
             continue
         if selection.failed and "array" not in spec and attempt.state is not AttemptState.FAILED:
             continue
-        indexes = parse_ranges(attempt.array.indexes) or look_up(attempt) if attempt.array else range(task_count(spec))
+        indexes: Sequence[int] | None = range(task_count(spec))
+        if attempt.array:
+            indexes = parse_ranges(attempt.array.indexes) or look_up(attempt)
         positions = None if wanted is None else frozenset(p for p, i in enumerate(indexes or ()) if i in wanted)
         if positions != frozenset():
             project, start, end = JobName.parse(attempt.job).project, attempt.start_time, attempt.end_time

@@ -12,7 +12,7 @@ from batchwarden.policy.deadlines import next_deadline
 from batchwarden.policy.retry.usage import read_ledger
 
 
-class Try(StatusModel):
+class AttemptReport(StatusModel):
     number: int
     job: str
     state: str
@@ -63,7 +63,7 @@ class Report(StatusModel):
     warning: str | None
     is_array: bool
     tasks: TaskCounts
-    attempts: list[Try]
+    attempts: list[AttemptReport]
     index_failures: list[IndexFailure]
     budgets: list[BudgetLeft]
     grown_memory: str | None
@@ -84,7 +84,7 @@ def report_on(case: Case) -> Report:
         warning=status.warning,
         is_array="array" in case.spec,
         tasks=status.tasks,
-        attempts=[_try(attempt) for attempt in status.attempts],
+        attempts=[_attempt(attempt) for attempt in status.attempts],
         index_failures=status.index_failures or [],
         budgets=_budgets(case),
         grown_memory=status.grown_memory,
@@ -95,28 +95,28 @@ def report_on(case: Case) -> Report:
     )
 
 
-def _try(attempt: Attempt) -> Try:
-    shared = attempt.model_dump(include=Try.model_fields.keys() & Attempt.model_fields.keys())
-    return Try(**shared, indexes=attempt.array.count if attempt.array else None)
+def _attempt(attempt: Attempt) -> AttemptReport:
+    shared = attempt.model_dump(include=AttemptReport.model_fields.keys() & Attempt.model_fields.keys())
+    return AttemptReport(**shared, indexes=attempt.array.count if attempt.array else None)
 
 
 def _budgets(case: Case) -> list[BudgetLeft]:
     status, budgets = case.status, []
-    tallies = read_ledger(status.index_ledger).values()
+    usages = read_ledger(status.index_ledger).values()
     for budget in (Budget.PREEMPTIONS, Budget.HOST_ERRORS, Budget.FAILURES):
         field = budget.name.lower()
         is_known = case.knows_defaults or field in case.retry.model_fields_set
         allowed, used = getattr(case.retry, field) if is_known else None, getattr(status.budgets_used, field)
         most = used
         if "array" in case.spec and status.attempts:
-            most = None if status.phase.is_final else max((getattr(tally, field) for tally in tallies), default=0)
+            most = None if status.phase.is_final else max((getattr(usage, field) for usage in usages), default=0)
         left = None if allowed is None or most is None else max(0, allowed - most)
         budgets.append(BudgetLeft(name=budget, allowed=allowed, used=used, left=left))
     return budgets
 
 
 def _deadline(case: Case) -> Deadline | None:
-    """The time is the operator's. The setting is named only if ours gives the same one."""
+    """The time comes from the status. The setting is named only if our own calculation gives the same time."""
     time, ours = case.status.deadline, next_deadline(case.status, case.timeouts)
     if time and ours and ours.at.replace(microsecond=0) == time:
         return Deadline(time=time, setting=f"timeouts.{ours.setting}", limit=format_duration(ours.limit))

@@ -1,4 +1,4 @@
-"""`rerun`: a copy of a BatchJob that belongs to nobody, and is free to run."""
+"""`rerun`: a copy of a BatchJob, without its owner, its tracking marks, or the fields that would hold it back."""
 
 import re
 from collections.abc import Mapping
@@ -62,19 +62,19 @@ def unmet_dependencies(job: Body) -> list[Body]:
     return [dependency for dependency in wanted if dependency["name"] not in met]
 
 
-def redirect(dependencies: list[Body], neighbours: list[Body]) -> list[Body]:
+def redirect(dependencies: list[Body], jobs: list[Body]) -> list[Body]:
     """A dependency that failed, or is gone, gives way to its newest copy that hasn't failed."""
-    by_name = {body["metadata"]["name"]: JobView(body) for body in neighbours}
+    by_name = {body["metadata"]["name"]: JobView(body) for body in jobs}
     redirected = {}
     for wanted in dependencies:
-        upstream = by_name.get(wanted["name"])
-        is_meant = upstream and wanted.get("runId") in (None, upstream.body["spec"].get("runId"))
-        if upstream is None or (is_meant and _has_failed(upstream)):
-            if heir := newest_sound_copy(upstream.body if upstream else {"metadata": wanted}, neighbours):
-                wanted = {"name": heir.name}
-            elif upstream:
+        original = by_name.get(wanted["name"])
+        is_meant = original and wanted.get("runId") in (None, original.body["spec"].get("runId"))
+        if original is None or (is_meant and _has_failed(original)):
+            if copy := newest_sound_copy(original.body if original else {"metadata": wanted}, jobs):
+                wanted = {"name": copy.name}
+            elif original:
                 raise CannotRerun(
-                    f"it depends on {upstream.name}, which ended as {upstream.reason}. "
+                    f"it depends on {original.name}, which ended as {original.reason}. "
                     "Rerun that first, and this copy will wait for its copy; or add --ignore-dependencies."
                 )
         redirected[wanted["name"]] = wanted
@@ -85,14 +85,14 @@ def _has_failed(job: JobView) -> bool:
     return job.is_finished and not job.has_succeeded
 
 
-def newest_sound_copy(upstream: Body, neighbours: list[Body]) -> JobView | None:
+def newest_sound_copy(original: Body, jobs: list[Body]) -> JobView | None:
     # A copy from before the run that failed is a copy of some other run.
-    began = upstream.get("status", {}).get("startTime", "")[:19]
+    began = original.get("status", {}).get("startTime", "")[:19]
     copies = [
         job
-        for job in map(JobView, neighbours)
-        if job.name != upstream["metadata"]["name"]
-        and job.body["metadata"].get("labels", {}).get(RERUN_LABEL) == family_of(upstream)
+        for job in map(JobView, jobs)
+        if job.name != original["metadata"]["name"]
+        and job.body["metadata"].get("labels", {}).get(RERUN_LABEL) == family_of(original)
         and job.body["metadata"]["creationTimestamp"][:19] >= began
         and not _has_failed(job)
     ]

@@ -29,17 +29,19 @@ class Progress:
     @classmethod
     def of(cls, body: Body) -> "Progress":
         job = JobView(body)
-        result = Result.SUCCEEDED if job.has_succeeded else Result.FAILED if job.is_finished else Result.UNFINISHED
+        result = Result.UNFINISHED
+        if job.is_finished:
+            result = Result.SUCCEEDED if job.has_succeeded else Result.FAILED
         tasks = job.status.get("progress") if job.is_current else None
         return cls(job.name, job.uid, result, job.phase, job.reason, job.message, tasks)
 
     def after(self, body: Body | None, *, is_deleted: bool = False) -> "Progress":
-        """A result stands, and is only ever this object's: another of the same name is another job."""
+        """Takes in a newer copy of the object. A result is never revised, nor taken from a re-created object."""
         if self.result is not Result.UNFINISHED:
             return self
         if body is None or body["metadata"]["uid"] != self.uid:
-            fate = "deleted and created again" if body else "deleted"
-            message = f"It was {fate} while the API server was out of reach, so its result is unknown."
+            happened = "deleted and created again" if body else "deleted"
+            message = f"It was {happened} while the API server was out of reach, so its result is unknown."
             return replace(self, result=Result.UNKNOWN, phase="Deleted", reason="Deleted", message=message)
         now = Progress.of(body)
         if is_deleted and now.result is Result.UNFINISHED:

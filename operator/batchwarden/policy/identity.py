@@ -39,7 +39,7 @@ class RunIdentity:
     """The hash of what defines the run. Set if the run can be met again: with `runId` or `rerunOnChange`."""
     reruns_on_change: bool = False
     known_run: str | None = None
-    """For a run whose spec is no more."""
+    """The stored id of a run that the spec no longer describes, and so can't be computed from it."""
 
     @cached_property
     def run(self) -> str:
@@ -68,7 +68,7 @@ class RunIdentity:
         return labels.get(INSTALLATION_LABEL) == self.installation and labels.get(RUN_LABEL) == self.run
 
     def is_same_work(self, labels: Mapping[str, str]) -> bool:
-        """Of a Batch job that this run owns. A `runId` may have been used before, for another task."""
+        """Whether a Batch job that this run owns has its definition. A `runId` may have been used for another."""
         return PLACEHOLDER_LABEL in labels or labels.get(DEFINITION_LABEL) == self.definition
 
     def place_of(self, job: str, labels: Mapping[str, str]) -> Place | None:

@@ -13,7 +13,7 @@ from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.status import BatchJobStatus, Verdict
 from batchwarden.api.vocabulary import DeletionPolicy, Reason
 from batchwarden.policy.admission.classes import Classes, JobClass, Obstacle, find_class
-from batchwarden.policy.admission.defaults import as_the_class_has_it, with_defaults
+from batchwarden.policy.admission.defaults import apply_class, with_defaults
 from batchwarden.policy.admission.terms import check_terms
 from batchwarden.policy.gitops import tracking_mark
 from batchwarden.policy.identity import RunIdentity, identity_of
@@ -49,7 +49,7 @@ class Job:
 
     @property
     def is_orphaned(self) -> bool:
-        """Even under Orphan, a stop is seen through. So is a creation, or the next object might not find the job."""
+        """Not while a stop is under way, nor while the Batch job is being created: an adopter might not find it."""
         is_creating = (attempt := self.status.open_attempt) is not None and attempt.uid is None
         return self.deletion is DeletionPolicy.ORPHAN and not (self.stop_request or self.status.verdict or is_creating)
 
@@ -111,7 +111,7 @@ def _read_spec(
     found = find_class(written.get("className"), namespace, status.job_class, classes)
     job_class = found if isinstance(found, JobClass) else None
     remembered = status.class_terms.defaults if status.class_terms else None
-    completed = as_the_class_has_it(written, job_class.spec) if job_class else with_defaults(written, remembered or {})
+    completed = apply_class(written, job_class.spec) if job_class else with_defaults(written, remembered or {})
     try:
         spec = BatchJobSpec.model_validate(completed)
     except ValidationError as error:
@@ -123,7 +123,7 @@ def _read_spec(
 
 def _readable_part(spec: Mapping[str, Any], error: ValidationError) -> BatchJobSpec:
     """Enough of a faulty spec to see an attempt in flight to its end. Its task is never submitted."""
-    # A rule on the whole spec names no field. Those that the API server can't apply are about default machines.
+    # An error in the spec as a whole names no field. The API server has checked all but the class's default machines.
     faulty = {detail["loc"][0] if detail["loc"] else "machines" for detail in error.errors()}
     sound = {key: value for key, value in spec.items() if key not in faulty}
     sound |= {key: {size: spec[key][size]} for key, size in (("array", "count"), ("gang", "nodes")) if key in faulty}

@@ -13,7 +13,7 @@ from batchwarden.policy.diagnosis.observation import CallFailure
 from batchwarden.policy.job import Job
 from batchwarden.policy.snapshot import Snapshot
 
-_FINAL_PHASES = {Reason.SUCCEEDED: Phase.SUCCEEDED, Reason.CANCELLED: Phase.CANCELLED}
+_PHASE_OF_VERDICT = {Reason.SUCCEEDED: Phase.SUCCEEDED, Reason.CANCELLED: Phase.CANCELLED}
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +60,7 @@ class RunState:
         status.refusals = [r for r in status.refusals if r.generation in (None, self.job.generation)]
 
     def overdue(self) -> Verdict | None:
+        """The verdict, if the run's next deadline has passed."""
         return deadlines.verdict_if_due(self.deadline, self.status, self.now)
 
     def required_end(self) -> Verdict | None:
@@ -97,7 +98,7 @@ class RunState:
     def pause_clocks(self) -> None:
         self.unblock()
         if self.status.waiting:
-            _pause(self.waiting.wait, self.now)
+            _pause_stopwatch(self.waiting.wait, self.now)
 
     def block(self, blocker: Blocker) -> Blocker:
         """Names what the run waits for, and runs the quota clock exactly while that is quota."""
@@ -108,13 +109,13 @@ class RunState:
         if blocker.cause == Cause.QUOTA_EXCEEDED:
             self.waiting.quota.since = self.waiting.quota.since or blocker.since
         elif self.status.waiting:
-            _pause(self.waiting.quota, blocker.since)
+            _pause_stopwatch(self.waiting.quota, blocker.since)
         return blocker
 
     def unblock(self) -> None:
         self.status.blocked_by = None
         if self.status.waiting:
-            _pause(self.waiting.quota, self.now)
+            _pause_stopwatch(self.waiting.quota, self.now)
 
     def hold(self, obstacle: Obstacle, phase: Phase = Phase.PENDING, *, retry: bool = False) -> Result:
         """Nothing is submitted until something outside the run changes. Its clocks go on."""
@@ -127,15 +128,15 @@ class RunState:
         if obstacle.is_final:
             return self.finish(obstacle.verdict)
         if obstacle.is_by_choice:
-            return self._pause(obstacle)
+            return self._wait_by_choice(obstacle)
         self.start_wait_clock()
         # The obstacle is shown at least once, so that the verdict can name it.
         if self.status.reason == obstacle.reason and (verdict := self.overdue()):
             return self.finish(verdict)
         return self.hold(obstacle)
 
-    def _pause(self, obstacle: Obstacle) -> Result:
-        """Only `timeouts.total` goes on counting."""
+    def _wait_by_choice(self, obstacle: Obstacle) -> Result:
+        """Pauses the waiting clocks. Only `timeouts.total` goes on counting."""
         status, earlier = self.status, self.status.blocked_by
         self.pause_clocks()
         if status.retry_time and status.retry_time <= self.now:
@@ -148,7 +149,7 @@ class RunState:
 
     def finish(self, verdict: Verdict) -> Result:
         status = self.status
-        self.show(_FINAL_PHASES.get(verdict.reason, Phase.FAILED), verdict.reason, verdict.message)
+        self.show(_PHASE_OF_VERDICT.get(verdict.reason, Phase.FAILED), verdict.reason, verdict.message)
         status.reason_field = verdict.field
         status.completion_time = self.now.replace(microsecond=0)
         status.verdict = status.waiting = status.retry_time = status.index_ledger = None
@@ -159,7 +160,7 @@ class RunState:
         return Result()
 
 
-def _pause(watch: Stopwatch, at: datetime) -> None:
+def _pause_stopwatch(watch: Stopwatch, at: datetime) -> None:
     if watch.since:
         watch.earlier_milliseconds += max(0, (at - watch.since) // timedelta(milliseconds=1))
         watch.since = None

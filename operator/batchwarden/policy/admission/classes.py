@@ -4,6 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from pydantic import ValidationError
+
+from batchwarden.api import Body
+from batchwarden.api.base import describe_errors
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.status import ClassSettings, PinnedClass, Verdict
 from batchwarden.api.vocabulary import Reason, SpecField
@@ -69,6 +73,16 @@ class Obstacle:
     @property
     def verdict(self) -> Verdict:
         return Verdict(reason=self.reason, message=self.message, field=self.field)
+
+
+def read_classes(bodies: list[Body]) -> Classes:
+    classes: dict[str, BatchJobClassSpec | str] = {}
+    for body in bodies:
+        try:
+            classes[body["metadata"]["name"]] = BatchJobClassSpec.model_validate(body.get("spec"))
+        except ValidationError as error:
+            classes[body["metadata"]["name"]] = describe_errors(error, "spec")[:1000]
+    return classes
 
 
 def find_class(named: str | None, namespace: str, pinned: PinnedClass | None, classes: Classes) -> JobClass | Obstacle:

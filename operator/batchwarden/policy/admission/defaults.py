@@ -17,7 +17,8 @@ def with_defaults(written: Mapping[str, Any], defaults: Mapping[str, Any]) -> di
     return merged
 
 
-def as_the_class_has_it(written: Mapping[str, Any], job_class: BatchJobClassSpec) -> dict[str, Any]:
+def apply_class(written: Mapping[str, Any], job_class: BatchJobClassSpec) -> dict[str, Any]:
+    """Adds the class's defaults, caps the priority, and keeps the job out of reservations that it may not use."""
     spec = with_defaults(written, job_class.defaults.written)
     if spec.get("priority", 0) > job_class.limits.max_priority:
         spec["priority"] = job_class.limits.max_priority

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from batchwarden.api import Body
 from batchwarden.api.job import Dependency
 from batchwarden.api.status import MetDependency
-from batchwarden.api.vocabulary import Phase, Reason
+from batchwarden.api.vocabulary import FINAL_PHASES, Phase, Reason
 from batchwarden.policy.admission.classes import Obstacle
 
 _MOST_NAMED = 5
@@ -39,7 +39,7 @@ def dependency_status(job: Body | None) -> DependencyStatus | None:
         return None
     metadata, spec, status = job["metadata"], job["spec"], job.get("status") or {}
     is_current = status.get("observedGeneration") == metadata["generation"]
-    is_final = status.get("phase") in (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED)
+    is_final = status.get("phase") in FINAL_PHASES
     # A job that is cancelled by its deletion may be about to be applied again.
     if metadata.get("deletionTimestamp") and status.get("phase") != Phase.SUCCEEDED:
         return None

@@ -55,7 +55,7 @@ def ceilings(limits: Limits) -> dict[str, float]:
 
 
 def exceeded_limit(request: Request, taken: Request, limits: Limits) -> str | None:
-    """A job is not held up by a lack of something that it doesn't use."""
+    """The name of the first limit that has no room for the request, among those that it needs any of."""
     for (name, limit), wanted, used in zip(ceilings(limits).items(), request, taken, strict=True):
         if wanted and wanted + used > limit:
             return name
@@ -74,7 +74,7 @@ def request_of(attempt: Attempt, spec: BatchJobSpec) -> Request:
 
 
 def most_vms(candidate: Candidate, cpu_milli: int, memory_mib: int, limits: Limits) -> float:
-    """With the whole class to itself. It is infinite if nothing limits it."""
+    """How many such VMs the limits allow in an otherwise empty class. It is infinite if nothing limits them."""
     most = [math.inf]
     if limits.cpus is not None and (vm_milli := math.ceil(_cpus(candidate, cpu_milli, memory_mib) * 1000)):
         most.append(limits.cpus * 1000 // vm_milli)
@@ -89,14 +89,11 @@ def _cpus(candidate: Candidate, cpu_milli: int, memory_mib: int) -> float:
 
 
 def cpus_unless_bundled(candidate: Candidate, catalogue: Catalogue) -> int | None:
-    """An attempt records this, so that it can be counted later with no catalogue at hand."""
+    """The vCPUs of a type that the bundled table lacks. An attempt records them, so that it can always be counted."""
     name = candidate.machine_type or ""
     machine = None if name in bundled_catalogue().machines else catalogue.machines.get(name)
     return int(machine.cpus) if machine else None
 
 
 def can_be_counted(candidate: Candidate, catalogue: Catalogue) -> bool:
-    name = candidate.machine_type
-    if name is None:
-        return True
-    return find_machine(name, catalogue) is not None
+    return candidate.machine_type is None or find_machine(candidate.machine_type, catalogue) is not None

@@ -13,6 +13,7 @@ from batchwarden.api.machine_choice import regions_wanted
 from batchwarden.api.ranges import rises_to_at_most
 from batchwarden.api.task import Task
 from batchwarden.api.vocabulary import DeletionPolicy, Reason, SpecField
+from batchwarden.machines.selection import is_glob
 from batchwarden.policy.admission.classes import JobClass, Obstacle
 
 _LARGEST_ARRAY_TASK = 200_000
@@ -57,7 +58,7 @@ def check_terms(spec: BatchJobSpec, job_class: JobClass) -> Obstacle | None:
 
 
 def check_spec(spec: BatchJobSpec) -> Obstacle | None:
-    """What no class could run, and the API server can't tell."""
+    """Finds the faults that don't depend on the class, and that the CRD's rules can't check."""
     if spec.array and (size := task_bytes(spec)) > _LARGEST_ARRAY_TASK:
         message = (
             f"spec.task takes {size:,} bytes, and an array's may take {_LARGEST_ARRAY_TASK:,}, since its indexes need "
@@ -71,7 +72,7 @@ def check_spec(spec: BatchJobSpec) -> Obstacle | None:
 
 
 def task_bytes(spec: BatchJobSpec) -> int:
-    """At least its size in the object, and about that in a request, where each step repeats some of it."""
+    """An upper estimate of the task's size, in the object or in a request, where each step repeats some of it."""
     task = spec.task
     overridden = {variable.name for step in task.steps for variable in step.env}
     repeated = [task.image, task.volumes, [variable for variable in task.env if variable.name in overridden]]
@@ -89,7 +90,7 @@ def describe_allowed(setting: str, patterns: Sequence[str]) -> str:
 def _machines_named(spec: BatchJobSpec, allow: Allow) -> Iterator[_Use]:
     for choice in spec.machines:
         for name in choice.types or ():
-            if "*" not in name and "?" not in name:
+            if not is_glob(name):
                 yield _Use("machine type", [name], "machineTypes", allow.machine_types, SpecField.MACHINES)
         if choice.reservation and choice.names_a_reservation:
             yield _Use("reservation", [choice.reservation], "reservations", allow.reservations, SpecField.MACHINES)

@@ -31,7 +31,7 @@ def adopt_earlier_jobs(run: RunState, answer: Answer | None) -> Result | None:
         if result:
             return result
     while status.earlier_jobs:
-        # The run went on from here, whatever today's budgets would have made of it.
+        # A later Batch job exists, so the run went on, even if replaying the last one gave a verdict or a backoff.
         status.verdict = status.retry_time = None
         name = status.earlier_jobs[0]
         if answer is None or answer.name != name or answer.source is not Source.GET:

@@ -120,7 +120,7 @@ def charge_array(run: RunState, attempt: Attempt, found: Diagnosis) -> IndexResu
 
     succeeded, failed = len(result.succeeded), len(result.failed)
     if found.task_ran and succeeded + failed > part.succeeded + part.failed:
-        # A try that Batch retried in place shows in no count, so a failure that is new to us may be old.
+        # A try that Batch retried in place was never counted, so a new failure is dated by its event, not by now.
         _restart_wait_clock(run, attempt, tasks, ran_just_now=succeeded > part.succeeded or not tasks.last_run_time)
     part.succeeded, part.failed = succeeded, failed
     return sum_up(result, attempt.number, part.count) if failed and found.cause is not Cause.CANCELLED else None

@@ -66,10 +66,10 @@ def _follow_job(run: RunState, attempt: Attempt, answer: Answer, found: Diagnosi
     if not run.job.identity.owns(found.labels):
         return close_foreign(run, attempt)
     if found.finished and answer.source in (Source.POLL, Source.CREATE):
-        return Result(GetJob(attempt.job))  # for its tasks
+        return Result(GetJob(attempt.job))  # only GetJob reads the tasks
 
     attempt.uid, attempt.class_settings = found.uid, None
-    # Whatever becomes of these says nothing about the task in the spec.
+    # The result of a placeholder, or of an older run's job, says nothing about the task in the spec.
     if PLACEHOLDER_LABEL in found.labels or run.is_superseded:
         if not found.finished:
             return _follow_live_job(run, attempt, answer, Diagnosis(state=found.state))

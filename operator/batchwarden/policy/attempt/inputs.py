@@ -24,7 +24,7 @@ _BUDGETS = re.compile(r"(?P<preemptions>\d+)-(?P<host_errors>\d+)-(?P<failures>\
 
 
 def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) -> Situation:
-    """For an open attempt, or with None for the next one."""
+    """The inputs for placing an open attempt, or the next one if `attempt` is None."""
     status, waiting = run.status, run.status.waiting or Waiting()
     last, previous = attempt or status.last_attempt, None
     if last and last.state is not AttemptState.SUCCEEDED:
@@ -48,7 +48,7 @@ def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) ->
 def _demand(spec: BatchJobSpec, status: BatchJobStatus, attempt: Attempt | None) -> Demand:
     if not spec.array:
         return demand_of(spec, Usage.of_run(status))
-    if attempt and attempt.array and attempt.array.indexes:  # they all have the same
+    if attempt and attempt.array and attempt.array.indexes:  # an attempt's indexes share one demand
         return demand_of(spec, read_ledger(status.index_ledger).get(first_index(attempt.array.indexes), UNUSED))
     return next_cohort(spec, Indexes.of(status)).demand
 
@@ -77,12 +77,12 @@ def retry_terms(run: RunState, attempt: Attempt, found: Diagnosis) -> RetryTerms
     if spec.retry.grow_memory and isinstance(admission, JobClass):
         situation = situation_of(run, admission, attempt)
         most, most_off_spot = most_memory(situation, may_use_spot=True), most_memory(situation, may_use_spot=False)
-    retry = _with_budgets_of_its_time(spec.retry, found)
+    retry = _with_original_budgets(spec.retry, found)
     return RetryTerms(retry, attempt.number, parse_memory_mib(attempt.memory), can_leave_spot, most, most_off_spot)
 
 
-def _with_budgets_of_its_time(retry: Retry, found: Diagnosis) -> Retry:
-    """A job that is adopted after its end is judged as it was then, so that a raised budget revives no run."""
+def _with_original_budgets(retry: Retry, found: Diagnosis) -> Retry:
+    """A finished job that is adopted is judged by the budgets in its labels, so raising one revives no run."""
     match = _BUDGETS.fullmatch(found.labels.get(BUDGETS_LABEL, ""))
     if not (match and found.request and found.finished):
         return retry

@@ -147,11 +147,11 @@ def _take_turn(run: RunState, situation: Situation, choice: Choice, answer: Answ
     since = run.block(shortage).since
     others, timeout = choice.options[1:], candidate_timeout(attempt.candidate, run.spec.timeouts)
     move_at = since + timeout if others and timeout is not None else None
-    for other in others if move_at and move_at <= run.now else ():
-        if not gang_shortage(situation, other, run.now):
-            attempt = _plan(run, situation, other)
-            queued = _wait_in_class_queue(run, situation.job_class, attempt)
-            return queued or _record(run, situation, choice, attempt, answer)
+    with_room = (other for other in others if not gang_shortage(situation, other, run.now))
+    if move_at and move_at <= run.now and (other := next(with_room, None)):
+        attempt = _plan(run, situation, other)
+        queued = _wait_in_class_queue(run, situation.job_class, attempt)
+        return queued or _record(run, situation, choice, attempt, answer)
     run.show_with_deadline(Phase.PENDING, shortage.cause, f"{shortage.message} No VM is created until it has.")
     return Result(wake_at=move_at, retry=True)
 
@@ -223,7 +223,7 @@ def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attemp
 
 
 def _on_unreachable(run: RunState, choice: Choice, region: str, failure: CallFailure) -> Result:
-    """The trouble may be one region's. With nothing recorded, another can safely have its turn."""
+    """Only this region may be down. No attempt is recorded yet, so after a while another region is tried."""
     run.hold(run.note_failed_call(failure))
     blocker = run.status.blocked_by
     assert blocker

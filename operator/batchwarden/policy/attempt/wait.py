@@ -35,7 +35,8 @@ def follow_waiting(run: RunState, attempt: Attempt, answer: Answer, found: Diagn
         mirror_blocker(run, attempt, found)
         return _wait_or_stop(run, attempt, answer, found)
 
-    # It is making way for another attempt, and the run's deadline may come first. A failed node is charged before that.
+    # The attempt is being stopped to make way for another. If the run's deadline passes meanwhile, the run ends,
+    # unless a failed node has yet to be charged.
     run.start_wait_clock()
     if attempt.stop_reason == Reason.NODE_FAILED or deadline_is_for_some_indexes_only(run, attempt):
         return None
@@ -65,8 +66,8 @@ def mirror_blocker(run: RunState, attempt: Attempt, found: Diagnosis) -> None:
         clear_cause(attempt)
         return
 
-    # The event's own time survives our restarts. But Google's clock is not ours, and if the job has got past
-    # an earlier blocker, the time before that has been counted already.
+    # The event's time is preferred, since it survives a restart. It is clamped, as Google's clock may differ from ours.
+    # It is not used if the job got past an earlier blocker, since the time before that has been counted already.
     since = run.now
     if found.since and (run.status.blocked_by or not attempt.blocked_time):
         since = min(run.now, max(found.since, attempt.start_time, run.waiting.wait.since or run.now))

@@ -10,7 +10,7 @@ from batchwarden.policy.events import Event
 
 @dataclass(frozen=True)
 class Create:
-    """Needs no record first, since the job is held. Decide again on the answer."""
+    """Taken before the status is stored, which is safe because the job is held. Decide again on the answer."""
 
     manifest: Body
     dry_run: bool

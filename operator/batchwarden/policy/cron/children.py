@@ -18,7 +18,7 @@ from batchwarden.api import (
     SCHEDULED_TIME_VARIABLE,
     Body,
 )
-from batchwarden.api.vocabulary import Phase
+from batchwarden.api.vocabulary import FINAL_PHASES, Phase
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.gitops import tool_behind
 
@@ -114,7 +114,7 @@ class Child:
     def is_finished(self) -> bool:
         """An edit that the operator has yet to see may begin a new run."""
         is_current = self.status.get("observedGeneration") == self.body["metadata"]["generation"]
-        return is_current and self.status.get("phase") in (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED)
+        return is_current and self.status.get("phase") in FINAL_PHASES
 
     @property
     def succeeded_at(self) -> datetime | None:

@@ -140,7 +140,7 @@ class _ScheduleState:
             return create
         if self.status.reason == CronReason.REPLACING:
             for child in to_cancel:
-                # With no run to name, it has submitted nothing, and the delete is guarded.
+                # A job with no run id has submitted nothing, so it is deleted, under the guard of its resourceVersion.
                 run = child.status.get("run")
                 self.decision.actions.append(
                     Annotate(child.body, CANCEL_ANNOTATION, run) if run else Delete(child.body)
@@ -176,7 +176,7 @@ class _ScheduleState:
             for child in self.active
             if child.is_held and child.uid not in ending
         )
-        # Only those that nobody can admit any more: another operator may be about to admit the rest.
+        # A held job is deleted only once it can never be released. Another operator may be about to release the rest.
         decision.actions += (
             Delete(child.body)
             for child in self.spare

@@ -42,7 +42,7 @@ class Schedule:
             raise BadSchedule("schedule", SCHEDULE_HELP)
         minute, hour, day, month, weekday = parts
         day, weekday = _as_in_kubernetes(day, 1, 31), _as_in_kubernetes(weekday, 0, 6)
-        # Apart, so that a day that its month lacks is not reported as out of range.
+        # The month is checked separately, so that a day that its month lacks is not reported as out of range.
         if error := _fault(f"{minute} {hour} {day} * {weekday}") or _fault(f"* * * {month} *"):
             raise BadSchedule("schedule", f'{error.lower()} in "{expression}"; write {_RANGES}')
         fields = f"{minute} {hour} {day} {month} {weekday}"

@@ -44,7 +44,7 @@ class Finding:
     """When Batch first gave this cause."""
     blames_candidate: bool = False
     """A permanent error that another machine or place might escape."""
-    standing_quotas: tuple[Quota, ...] = ()
+    unresolved_quotas: tuple[Quota, ...] = ()
     """Every quota that the job has hit and not been seen to pass, whatever the cause."""
 
 
@@ -185,13 +185,13 @@ def _explain_notices(notices: list[Notice]) -> Finding:
 
     # A limit can be raised while a job waits. So only the newest event about each metric counts,
     # and only if the job has not left the queue again since.
-    standing = {
+    unresolved = {
         quota.metric: (notice, quota)
         for notice in known
         if notice.cause is Cause.QUOTA_EXCEEDED and notice.cycle == known[-1].cycle
         for quota in wording.quotas(notice.text)
     }
-    hopeless = next(((notice, quota) for notice, quota in standing.values() if quota.can_never_fit), None)
+    hopeless = next(((notice, quota) for notice, quota in unresolved.values() if quota.can_never_fit), None)
     notice, quota = hopeless or (known[-1], next(iter(wording.quotas(known[-1].text)), None))
     streak = list(takewhile(lambda other: other.cause is notice.cause, reversed(known))) or [notice]
     zone = wording.zone(notice.text)
@@ -210,7 +210,7 @@ def _explain_notices(notices: list[Notice]) -> Finding:
         zone=zone,
         quota=quota,
         since=streak[-1].time,
-        standing_quotas=tuple(quota for _, quota in standing.values()),
+        unresolved_quotas=tuple(quota for _, quota in unresolved.values()),
     )
 
 

@@ -96,7 +96,7 @@ def gather(job: JobReport, nodes: int) -> Evidence:
 
 
 def _require_every_node(job: JobReport, nodes: int, evidence: Evidence) -> None:
-    """A node that is up only waits at the barrier, so what one task shows says nothing of the gang."""
+    """A gang runs only when all its nodes do. Until then, a node that shows as running is waiting at the barrier."""
     counts = Counter([task.state for task in job.tasks] if len(job.tasks) >= nodes else job.counts)
     # Counts need not add up, so a node is missing only where they say so.
     missing = counts["PENDING"] + counts["FAILED"] + counts["UNEXECUTED"]
@@ -187,7 +187,7 @@ def _failure_in(event: StatusEvent, text: str, index: int | None) -> TaskFailure
 
 
 def _in_time_order(events: Iterable[StatusEvent]) -> list[StatusEvent]:
-    """Batch lists events in any order. One without a time stays behind its neighbour."""
+    """Batch lists events in any order. One without a time stays after the event listed before it."""
     timed, time = [], _NEVER
     for event in events:
         time = event.time or time

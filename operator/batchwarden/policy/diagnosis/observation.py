@@ -72,7 +72,7 @@ class Answer:
 
     @property
     def may_be_stale(self) -> bool:
-        """Nothing is stopped on the word of such an answer. GetJob must confirm it first."""
+        """Nothing is stopped because of such an answer until GetJob has confirmed it."""
         return self.source is Source.POLL
 
 

@@ -21,7 +21,7 @@ _MOST_RETRIES_IN_PLACE = 10
 def plan_part(situation: Situation, candidate: Candidate, cohort: Cohort, *, siblings_are_stopped: bool) -> ArrayPart:
     spec, memory_mib = situation.spec, cohort.demand.memory_mib
     packing = tasks_per_vm(candidate, situation.snapshot.catalogue(candidate.region), spec.task.cpu_milli, memory_mib)
-    # Background steps listen on the VM's own ports.
+    # Background steps listen on the VM's ports, where two tasks would clash.
     if cohort.demand.needs_own_vm or any(step.background for step in spec.task.steps):
         packing = 1
 
@@ -43,13 +43,13 @@ def plan_part(situation: Situation, candidate: Candidate, cohort: Cohort, *, sib
 
 def _retries_in_place(retry: Retry, used: Usage, candidate: Candidate, siblings_are_stopped: bool) -> tuple[int, bool]:
     """How many, and whether they are for any failure or only for preemptions."""
-    left = Usage.allowed_by(retry).plus(used, sign=-1)
+    left = Usage.allowed_by(retry).minus(used)
     rule = matching_rule(retry, PREEMPTION_CODE)
     is_preemptible = candidate.is_spot and (rule is None or rule[1] is Treatment.PREEMPTED)
     least_left = min(left.failures, left.host_errors)
     if is_preemptible:
         least_left = min(least_left, left.preemptions)
-    # Where one failure stops every task, a retry in place is better than ours, though it has no backoff.
+    # If one failure would stop every task, let Batch retry it in place, even though that has no backoff.
     if siblings_are_stopped and least_left > 0:
         return least_left, True
     return left.preemptions if is_preemptible else 0, False

@@ -37,7 +37,7 @@ class NoCandidate:
 def choose(situation: Situation) -> Choice | NoCandidate | Obstacle:
     selector, needs, submitted = situation.selector, situation.needs, situation.submitted
     candidates = selector.candidates(needs)
-    # A catalogue that comes or goes is no reason to give up a place in Batch's queue.
+    # A change of catalogue can change the list. The submitted candidate stays, to keep its place in Batch's queue.
     if submitted and submitted not in candidates and selector.declares(submitted, needs):
         candidates.append(submitted)
     if not candidates:
@@ -116,8 +116,8 @@ def _eligible(situation: Situation, candidates: Sequence[Candidate]) -> list[Can
 
 
 def _all_refused(situation: Situation, refusals: Sequence[Refusal]) -> NoCandidate:
-    # Within one quota, the first candidate is the smallest, and the others add nothing.
-    distinct = {(r.metric and r.candidate.region, r.metric or r.message): r.message for r in reversed(refusals)}
+    # One message for each quota: that of its first candidate, which is the smallest.
+    distinct = {(r.candidate.region, r.metric) if r.metric else r.message: r.message for r in reversed(refusals)}
     said = " ".join(list(dict.fromkeys(reversed(distinct.values())))[:3])
     too_low = next((refusal for refusal in refusals if refusal.reason is Reason.QUOTA_TOO_LOW), None)
     if too_low is None:
@@ -171,6 +171,7 @@ def _stocked_out_last(situation: Situation, candidates: Sequence[Candidate]) -> 
 
 
 def _next_in_turn(situation: Situation, eligible: list[Candidate]) -> Choice:
+    """Repeats the last candidate if it was not at fault. Otherwise those that are untried in this round go first."""
     previous = situation.previous
     if previous is None:
         return Choice(eligible)

@@ -31,7 +31,7 @@ def leave_candidate(
     if not isinstance(choice, Choice) or candidate not in choice.options:
         return PlannedStop(at_once, Reason.FAILING_OVER)
 
-    # While the class is on hold, a move would give up the place in Batch's queue for none.
+    # While the class is on hold, no new attempt could follow, so the job keeps its place in Batch's queue.
     has_alternative = choice.options[0] != candidate and not situation.job_class.spec.hold
     timeout = candidate_timeout(candidate, situation.spec.timeouts)
     if not (blocked_since and has_alternative) or timeout is None:

@@ -14,7 +14,7 @@ def refusal_in(found: Finding, candidate: Candidate, cpu_milli: int, spec: Batch
     if found.cause is Cause.MISCONFIGURED:
         refusal = Refusal(reason=Reason.MISCONFIGURED, candidate=candidate, message=found.message)
         return refusal if found.blames_candidate else None
-    for quota in found.standing_quotas:
+    for quota in found.unresolved_quotas:
         need = spec.nodes * least_need(quota.metric, candidate, cpu_milli)
         if not spec.array:  # an array can make do with fewer VMs than Batch wants for it
             need = max(quota.wanted or 0, need)

@@ -62,7 +62,7 @@ def _next_cohort(wanted: str, indexes: Indexes, allowed: Usage, memory_mib: int,
     for index in sorted(unfinished):
         by_usage[usages.get(index, UNUSED)].append(index)
 
-    # The first demand goes first, and then the commonest, so that a few whose machine can't be had delay no others.
+    # The spec's own demand goes first, then the commonest, so that a few indexes with a scarce machine delay no others.
     sizes: Counter[Demand] = Counter()
     for usage, group in by_usage.items():
         sizes[_demand(usage, allowed, memory_mib)] += len(group)
@@ -70,8 +70,8 @@ def _next_cohort(wanted: str, indexes: Indexes, allowed: Usage, memory_mib: int,
     demand = min(sizes, key=lambda demand: (demand != first_demand, -sizes[demand], demand))
     chosen = [usage for usage in by_usage if _demand(usage, allowed, memory_mib) == demand]
 
-    # Batch retries all of a job's tasks in place alike, so the smallest budget left limits them all. Where a
-    # failure stops its siblings, those with no budget left wait. Otherwise the least preempted merely go first.
+    # A job has one retry count for all its tasks, so the smallest budget left limits them all. The least preempted
+    # indexes therefore go first. If a failure stops its siblings, those with no budget left wait for a later job.
     if indexes.siblings_are_stopped:
         chosen = [usage for usage in chosen if _can_fail_again(usage, allowed)] or chosen
     in_turn = sorted((usage.preemptions, index) for usage in chosen for index in by_usage[usage])

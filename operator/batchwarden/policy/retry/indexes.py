@@ -47,7 +47,7 @@ class Indexes:
         return max(0, spec.task_count - count_ranges(self.succeeded) - count_ranges(self.failed))
 
     def with_result(self, result: AttemptResult) -> "Indexes":
-        """Once for each attempt, as it is closed."""
+        """Takes in the result of an attempt that is being closed."""
         succeeded = result.succeeded.union(parse_ranges(self.succeeded))
         final = result.failed_for_good
         # A budget may have been raised since an index was recorded as failed.
@@ -74,7 +74,9 @@ class Indexes:
 
         kinds = {(kind.cause, kind.exit_code): kind for kind in self.failures}
         for (cause, code), indexes in new.items():
-            empty = IndexFailure(cause=cause, exit_code=code, count=0, indexes="", message=_story(final[indexes[0]]))
+            empty = IndexFailure(
+                cause=cause, exit_code=code, count=0, indexes="", message=_message_of(final[indexes[0]])
+            )
             kind = kinds.get((cause, code), empty)
             listed = first_ranges(format_ranges([*parse_ranges(kind.indexes), *indexes]), _LONGEST_LIST)
             kinds[cause, code] = kind.model_copy(update={"count": kind.count + len(indexes), "indexes": listed})
@@ -89,7 +91,7 @@ class Indexes:
         return replace(self, failed=format_ranges(failed - spared) or None, failures=tuple(filter(None, kinds)))
 
 
-def _story(result: IndexResult) -> str:
+def _message_of(result: IndexResult) -> str:
     return result.verdict.message if result.verdict else result.message
 
 
@@ -100,7 +102,7 @@ def _without(kind: IndexFailure, spared: frozenset[int], final: Mapping[int, Ind
         return kind if left else None
     # The message may be about an index that has been spared.
     code = f", with exit code {kind.exit_code}" if kind.exit_code else ""
-    message = _story(final[left[0]]) if left[0] in final else f"Index {left[0]} failed as {kind.cause}{code}."
+    message = _message_of(final[left[0]]) if left[0] in final else f"Index {left[0]} failed as {kind.cause}{code}."
     count = kind.count - len(listed) + len(left)
     return kind.model_copy(update={"count": count, "indexes": format_ranges(left), "message": message})
 

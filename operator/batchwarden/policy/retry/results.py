@@ -58,7 +58,7 @@ def charge_indexes(tasks: Mapping[int, TaskResult], usages: Mapping[int, Usage],
         history = before, *((failure.cause, failure.exit_code) for failure in task.failures)
         if history not in known:
             known[history] = _charge_tries(index, task.failures, before, terms)
-        charges = charges.plus(known[history].usage).plus(before, sign=-1)
+        charges = charges.plus(known[history].usage).minus(before)
         if not task.succeeded:
             failed[index] = known[history]
     return AttemptResult(frozenset(index for index, task in tasks.items() if task.succeeded), failed, charges)

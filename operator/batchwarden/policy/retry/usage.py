@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 from collections.abc import Mapping
+from operator import add, sub
 from typing import NamedTuple
 
 from batchwarden.api.job import Retry
@@ -37,9 +38,12 @@ class Usage(NamedTuple):
     def plus_one(self, budget: Budget) -> "Usage":
         return self._replace(**{budget.name.lower(): self.of(budget) + 1})
 
-    def plus(self, other: "Usage", sign: int = 1) -> "Usage":
-        """Adds up the budgets. Memory is no count, and is left out."""
-        return Usage(*(mine + sign * theirs for mine, theirs in zip(self[:3], other[:3], strict=True)))
+    def plus(self, other: "Usage") -> "Usage":
+        """This and `minus` are about the three budgets, and leave memory out."""
+        return Usage(*map(add, self[:3], other[:3]))
+
+    def minus(self, other: "Usage") -> "Usage":
+        return Usage(*map(sub, self[:3], other[:3]))
 
     @property
     def budgets_used(self) -> BudgetsUsed:
