@@ -1,5 +1,6 @@
 """Finds files and reads them."""
 
+import gc
 import json
 import os
 import re
@@ -74,7 +75,11 @@ def parse(data: bytes, name: str, max_mib: int = MAX_FILE_MIB) -> File:
     # As json.loads decodes bytes. Like kubectl, and unlike either library, we let a stray byte pass as U+FFFD.
     encoding = json.detect_encoding(data)
     text = _as_kubectl_passes_on(data.decode(encoding, errors="replace"))
-    documents, objection = _load(name, text, max_mib * _VALUES_PER_MIB)
+    gc.disable()  # loading makes no cycles, and the search for them is slow in a large file
+    try:
+        documents, objection = _load(name, text, max_mib * _VALUES_PER_MIB)
+    finally:
+        gc.enable()
     documents = [document for document in documents if document.value is not None]
     return File(name, documents, _kubectl_objection(name, text, encoding) or objection)
 

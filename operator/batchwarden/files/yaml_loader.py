@@ -64,6 +64,7 @@ class YamlLoader(BaseLoader, Composer):  # type: ignore[misc]
             node = self.compose_sequence_node(anchor)
             node.line = line
         self._steps.pop()
+        node.start_mark = node.end_mark = None  # they would take a quarter of the memory
         return node
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[str, Any]:
@@ -84,7 +85,7 @@ class YamlLoader(BaseLoader, Composer):  # type: ignore[misc]
 
     def _compose_alias(self, anchor: str, line: int) -> Any:
         node: Any = copy.copy(self.anchors.get(anchor))
-        if node is None or node.end_mark is None:
+        if not hasattr(node, "line"):
             advice = f"define &{shorten(anchor)} earlier in the same document, or put the value in quotes"
             raise self._unreadable(line, f"*{shorten(anchor)} is an alias with no finished anchor; {advice}")
         self._aliases.spend(node, len(self._steps), line)
