@@ -138,6 +138,35 @@ async def test_credentials_that_were_missing_are_looked_for_again(google, monkey
     assert await tokens.headers(None) == {"authorization": "Bearer own"}
 
 
+@pytest.mark.parametrize("account", [None, ACCOUNT])
+async def test_credentials_that_google_refuses_are_read_again(google, monkeypatch, account):
+    monkeypatch.setattr("batchwarden.gcp.tokens._SECONDS_BETWEEN_TRIES", 0)
+    google.replies["/revoked"] = [(400, {}, {"error": "invalid_grant"})] * 2
+    good = google.apis.find_credentials()
+    in_the_file = [good.with_token_uri(f"https://{google.address}/revoked")]
+    tokens = Tokens(Apis(google.apis.origin_template, lambda: in_the_file[-1]))
+    with pytest.raises((RefreshError, TransportError), match="invalid_grant"):
+        await tokens.headers(account)
+    in_the_file.append(good)
+    assert await tokens.headers(account) == {"authorization": "Bearer borrowed" if account else "Bearer own"}
+
+
+async def test_a_key_file_that_cannot_be_read_is_named(google, tmp_path):
+    apis = Apis(google.apis.origin_template, (tmp_path / "key.json").read_text)
+    with pytest.raises(RefreshError, match=r"key\.json"):
+        await Tokens(apis).headers(None)
+    with pytest.raises(RestError, match=r"no usable Google credentials: .*key\.json"):
+        UserSession(apis).call("logging", "/read")
+
+
+async def test_a_netrc_file_replaces_no_token(google, rest, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password hunter2")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    await rest.get("compute", "p", "/read", {}, ACCOUNT)
+    await asyncio.to_thread(read_logs, google)
+    assert [call.authorization for call in google.calls] == [None, "Bearer own", "Bearer borrowed", None, "Bearer own"]
+
+
 async def test_accounts_whose_tokens_hang_hold_up_neither_the_loop_nor_other_accounts():
     with Emulator() as emulator:
         tokens, gate = Tokens(emulated_apis(emulator.api_address)), emulator.pause_api("*/hung-*")
@@ -240,8 +269,13 @@ async def test_every_call_follows_the_proxy_variables(
     assert sorted(address for address, _ in proxy.tunnels) == (sorted(connections) if is_proxied else [])
 
 
-async def test_the_proxys_password_goes_to_the_proxy_and_into_no_message(batch, proxy, rest, gateway, monkeypatch):
-    monkeypatch.setenv("HTTPS_PROXY", f"http://me:hunter%402@{proxy.address}")
+@pytest.mark.parametrize(
+    ("password", "sent"), [("hunter%402", "bWU6aHVudGVyQDI="), ("hunter/#?[", "bWU6aHVudGVyLyM/Ww==")]
+)
+async def test_the_proxys_password_goes_to_the_proxy_and_into_no_message(
+    batch, proxy, rest, gateway, monkeypatch, password, sent
+):
+    monkeypatch.setenv("HTTPS_PROXY", f"http://me:{password}@{proxy.address}")
     await rest.tokens.headers(None)
     proxy.refuses = True
     with pytest.raises(RestError, match="ProxyError") as refusal:
@@ -249,7 +283,7 @@ async def test_the_proxys_password_goes_to_the_proxy_and_into_no_message(batch, 
     failures = [await gateway.list_unfinished(PARENT, "test", account) for account in (None, ACCOUNT)]
     assert "hunter" not in " ".join([str(refusal.value), *(failure.message for failure in failures)])
     assert batch.address in dict(proxy.tunnels)
-    assert {credentials for _, credentials in proxy.tunnels} == {"Basic bWU6aHVudGVyQDI="}
+    assert {credentials for _, credentials in proxy.tunnels} == {f"Basic {sent}"}
 
 
 async def test_an_emulator_is_never_reached_through_a_proxy(proxy, monkeypatch):

@@ -214,6 +214,12 @@ async def test_the_server_is_verified_unless_the_kubeconfig_says_not_to(call_onc
     await call_once()
 
 
+@pytest.mark.parametrize(("authority", "scheme"), [("loopback.crt", "https"), (None, "http")])
+def test_a_server_without_a_scheme_gets_kubectls(configure, authority, scheme):
+    configure(cluster={"server": "localhost:8001", "certificate-authority": authority})
+    assert kubeconfig.Kubeconfig().access().server == f"{scheme}://localhost:8001"
+
+
 async def test_a_server_that_is_down_is_named_with_the_reason(configure):
     (port,) = free_ports(1)
     configure(cluster={"server": f"https://127.0.0.1:{port}"})

@@ -55,6 +55,20 @@ async def test_a_kubeconfigs_proxy_is_always_used_with_its_password(call_once, c
     assert "hush" not in str(refusal.value)
 
 
+async def test_a_proxys_password_need_not_be_escaped(call_once, configure, proxy):
+    configure(cluster={"proxy-url": f"http://ada:hush/#?[@@{proxy.address}"})
+    await call_once()
+    assert proxy.seen[0][1] == f"Basic {b64encode(b'ada:hush/#?[@').decode()}"
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:port", "127.0.0.1:99999", ""])
+async def test_a_proxy_with_a_bad_address_is_refused_without_its_password(call_once, configure, address):
+    configure(cluster={"proxy-url": f"http://ada:hush@{address}"})
+    with pytest.raises(ClusterError, match=r"can't use the proxy .*, such as http://proxy:3128") as refusal:
+        await call_once()
+    assert "hush" not in str(refusal.value)
+
+
 async def test_a_proxy_of_another_kind_is_refused(call_once, configure, proxy):
     configure(cluster={"proxy-url": f"ftp://{proxy.address}"})
     with pytest.raises(ClusterError, match="give an http:// or https:// one"):

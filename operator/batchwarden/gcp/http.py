@@ -37,7 +37,7 @@ class Reply(NamedTuple):
 
 def send(session: requests.Session, apis: Apis, method: str, url: str, **options: Any) -> Reply:
     try:
-        response = session.request(method, url, proxies=_proxies(apis, url), **options)
+        response = session.request(method, url, **_overrides(apis, url), **options)
         if not response.ok:
             raise _refusal(url, response)
         return Reply(response.json(), _date(response))
@@ -63,7 +63,7 @@ class TokenTransport(Request):
 
         # google-auth accepts only an https address for IAM, and the emulator has no TLS.
         target = url.replace("https://", "http://", 1) if self._apis.is_emulator else url
-        ours = {"timeout": TIMEOUT_SECONDS, "proxies": _proxies(self._apis, target), "hooks": {"response": check}}
+        ours = {"timeout": TIMEOUT_SECONDS, "hooks": {"response": check}, **_overrides(self._apis, target)}
         return super().__call__(target, *args, **(ours | options))  # type: ignore[no-untyped-call]
 
 
@@ -75,9 +75,10 @@ def retry_after(header: str | None) -> float:
         return 0
 
 
-def _proxies(apis: Apis, url: str) -> Any:
-    """Every key is given, or requests would fill it in by its own rules."""
-    return dict.fromkeys(("http", "https", "all"), None if apis.is_emulator else proxy_for(url))
+def _overrides(apis: Apis, url: str) -> dict[str, Any]:
+    """Without these, requests chooses a proxy by its own rules, and replaces our token with a password in ~/.netrc."""
+    proxy = None if apis.is_emulator else proxy_for(url)
+    return {"proxies": dict.fromkeys(("http", "https", "all"), proxy), "auth": lambda request: request}
 
 
 def _refusal(url: str, response: requests.Response) -> RestError:

@@ -48,7 +48,9 @@ class Tokens:
         try:
             with counting("iamcredentials", "POST") if account else nullcontext():
                 return await in_own_thread(lambda: self._refresh(account))
-        except (GoogleAuthError, RestError, TypeError, ValueError) as error:  # the last two for a malformed reply
+        except (GoogleAuthError, RestError, OSError, TypeError, ValueError) as error:  # the last two: a malformed reply
+            if not isinstance(error, RestError):  # the key may be at fault, and someone may replace its file
+                self._credentials.pop(account, None)
             asked = error.retry_after if isinstance(error, RestError) else 0
             self._next_tries[account] = time.monotonic() + max(asked, _SECONDS_BETWEEN_TRIES)
             raise _explain(error, account) from error

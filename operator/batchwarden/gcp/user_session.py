@@ -25,7 +25,7 @@ class UserSession:
         try:
             self._session = self._session or self._open()
             return send(self._session, self._apis, "POST" if body else "GET", url, json=body, timeout=_TIMEOUTS)
-        except GoogleAuthError as error:
+        except (GoogleAuthError, OSError) as error:
             raise RestError(f"no usable Google credentials: {error} {_SIGN_IN}") from error
 
     def close(self) -> None:

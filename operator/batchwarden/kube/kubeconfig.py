@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import ssl
 import time
 from base64 import b64encode
@@ -12,7 +13,7 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import yaml
 from kubernetes.aio.client.configuration import Configuration
@@ -22,9 +23,10 @@ from kubernetes.config.exec_provider import ExecProvider
 from kubernetes.config.incluster_config import load_incluster_config
 from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
+from urllib3.util import parse_url
 
 from batchwarden.kube.errors import NoCluster, NoContext, PluginFailed
-from batchwarden.proxies import proxy_for
+from batchwarden.proxies import as_proxy_url, proxy_for
 
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TOKEN_FILE_REREAD_SECONDS = 60
@@ -49,9 +51,10 @@ class Access:
     @classmethod
     def of(cls, loaded: Configuration, renew_at: float) -> Self:
         """From what one of the client's loaders has filled in. NO_PROXY doesn't apply to a kubeconfig's proxy-url."""
-        proxy = loaded.proxy or proxy_for(loaded.host)
-        if proxy and (scheme := urlsplit(proxy).scheme) not in ("http", "https"):
-            raise NoCluster(f"can't use a {scheme} proxy: give an http:// or https:// one")
+        proxy = as_proxy_url(loaded.proxy) if loaded.proxy else proxy_for(loaded.host)
+        if proxy and not _is_http_url(proxy):
+            shown = re.sub("//.*@", "//", proxy)
+            raise NoCluster(f"can't use the proxy {shown}: give an http:// or https:// one, such as http://proxy:3128")
         tls, authorization = RESTClientObject(loaded).ssl_context, loaded.api_key.get("BearerToken", "").strip()
         return cls(loaded.host, tls, loaded.tls_server_name, proxy, authorization, renew_at)
 
@@ -136,6 +139,13 @@ def pod_namespace() -> str:
     return POD_NAMESPACE_FILE.read_text().strip() if POD_NAMESPACE_FILE.exists() else "default"
 
 
+def _is_http_url(url: str) -> bool:
+    with suppress(ValueError):
+        parts = parse_url(url)
+        return parts.scheme in ("http", "https") and bool(parts.host)
+    return False
+
+
 def _node(label: str, fields: dict[str, Any], file: Path | None) -> ConfigNode:
     """Paths in it are relative to `file`. Errors quote the label, which the client would make of secrets."""
     return ConfigNode(label, fields, file)  # type: ignore[no-untyped-call]
@@ -143,6 +153,9 @@ def _node(label: str, fields: dict[str, Any], file: Path | None) -> ConfigNode:
 
 def _load(cluster: ConfigNode, user: ConfigNode) -> Access:
     fields, renew_at = _credentials(user, cluster)
+    if "://" not in (server := cluster.value["server"]):  # kubectl goes by whether anything is set up for TLS
+        is_tls = any("certificate" in key or "tls" in key for key in (*fields, *cluster.value))
+        cluster.value["server"] = f"https://{server}" if is_tls else f"http://{server}"
     config = {
         "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
         "clusters": [_node("the cluster", {"name": "chosen", "cluster": cluster.value}, cluster.path)],
