@@ -152,8 +152,10 @@ def test_unknown_text_is_shown_but_not_its_control_characters(texts):
 
 
 @pytest.mark.parametrize("case", field_cases("job-statuses.json"), ids=lambda case: case["id"])
-def test_the_order_of_events_and_tasks_is_irrelevant(case):
-    job = report_of(read_job(as_json(case["job"])), read_tasks(as_json(case.get("tasks", []))))
+def test_the_order_of_events_and_tasks_is_irrelevant(case, tmp_path):
+    (tmp_path / "job").write_bytes(as_json(case["job"]))
+    (tmp_path / "tasks").write_bytes(as_json(case.get("tasks", [])))
+    job = report_of(read_job(str(tmp_path / "job")), read_tasks(str(tmp_path / "tasks")))
     rng = random.Random(case["id"])
 
     def shuffled(items):

@@ -7,9 +7,8 @@ from typing import Any
 from google.cloud import batch_v1
 from google.protobuf import json_format
 
-from batchwarden.files.document import Document
 from batchwarden.files.problems import Unreadable
-from batchwarden.files.reader import parse, read
+from batchwarden.files.reader import read
 from batchwarden.gcp.messages import RawMessage, job_report
 from batchwarden.policy.diagnosis.reports import JobReport
 
@@ -23,9 +22,8 @@ class DocumentError(Exception):
     """The file isn't what was asked for. The message says what to give."""
 
 
-def read_job(data: bytes | str) -> RawMessage:
-    """From a file's content, or its name."""
-    jobs = _items(data, "jobs", _JOB_HINT)
+def read_job(path: str) -> RawMessage:
+    jobs = _items(path, "jobs", _JOB_HINT)
     if len(jobs) != 1:
         raise DocumentError(f"it holds {len(jobs) or 'no'} jobs. {_JOB_HINT}")
     if _is_task(jobs[0]):
@@ -38,8 +36,8 @@ def read_job(data: bytes | str) -> RawMessage:
     return job
 
 
-def read_tasks(data: bytes | str) -> list[RawMessage]:
-    tasks = _items(data, "tasks", _TASKS_HINT)
+def read_tasks(path: str) -> list[RawMessage]:
+    tasks = _items(path, "tasks", _TASKS_HINT)
     if not all(_is_task(task) or ("status" in task and "name" not in task) for task in tasks):
         raise DocumentError(f"it holds something other than tasks. {_TASKS_HINT}")
     return [_parse(task, batch_v1.Task.pb()(), _TASKS_HINT) for task in tasks]
@@ -57,10 +55,15 @@ def _is_task(item: dict[str, Any]) -> bool:
     return "/tasks/" in str(item.get("name", ""))
 
 
-def _items(data: bytes | str, collection: str, hint: str) -> list[dict[str, Any]]:
+def _items(path: str, collection: str, hint: str) -> list[dict[str, Any]]:
     """One object, a list, several YAML documents, or a page of a REST reply."""
+    try:
+        documents = read(path, _MAX_MIB).documents
+    except Unreadable as error:
+        line, message = error.problem.line, error.problem.message
+        raise DocumentError(f"line {line}: {message}. {hint}" if line else message) from error
     items: list[Any] = []
-    for document in _documents(data, hint):
+    for document in documents:
         if flaw := next((flaw for flaw in document.flaws if flaw.is_error), None):
             raise DocumentError(f"line {flaw.line}: {flaw.field}: {flaw.message}. {hint}")
         value = document.value
@@ -73,14 +76,6 @@ def _items(data: bytes | str, collection: str, hint: str) -> list[dict[str, Any]
     if not all(isinstance(item, dict) for item in items):
         raise DocumentError(f"it is plain text or a table, not JSON or YAML. {hint}")
     return items
-
-
-def _documents(data: bytes | str, hint: str) -> list[Document]:
-    try:
-        return (read(data, _MAX_MIB) if isinstance(data, str) else parse(data, "", _MAX_MIB)).documents
-    except Unreadable as error:
-        line, message = error.problem.line, error.problem.message
-        raise DocumentError(f"line {line}: {message}. {hint}" if line else message) from error
 
 
 def _parse(item: dict[str, Any], message: RawMessage, hint: str) -> RawMessage:
