@@ -44,7 +44,7 @@ def newer(fields):
 async def test_older_crds_are_refused_until_newer_ones_are_published(serve, caplog):
     await serve(older)
     with pytest.raises(StartupError) as refusal:
-        await check_cluster((), patience=0)
+        await check_cluster((), crd_timeout=0)
     for words in (
         "the value Stopping of BatchJob.status.phase, BatchJob.status.retryTime, BatchJob.status.attempts[].uid.",
         "helm upgrade",
@@ -52,7 +52,7 @@ async def test_older_crds_are_refused_until_newer_ones_are_published(serve, capl
     ):
         assert words in str(refusal.value)
 
-    starting = asyncio.create_task(check_cluster((), patience=60))
+    starting = asyncio.create_task(check_cluster((), crd_timeout=60))
     assert not (await asyncio.wait([starting], timeout=0.3))[0]
     await serve(newer)
     await starting

@@ -65,8 +65,8 @@ async def test_endless_throttling_ends_as_an_error(server):
     [("9" * 5000, 2), ("", 1), ("-1", 1), ("Wed, 21 Oct 2026 07:28:00 GMT", 1)],
     ids=["huge", "empty", "negative", "date"],
 )
-def test_the_waits_stay_within_the_patience(server, header, tries):
+def test_the_waits_stay_within_the_timeout(server, header, tries):
     server.retry_afters = [header] * 3
-    with closing(Session(None, None, "test", patience=1)) as session, pytest.raises(ClusterError, match="slow down"):
+    with closing(Session(None, None, "test", timeout=1)) as session, pytest.raises(ClusterError, match="slow down"):
         session.get("/")
     assert len(server.seen) == tries

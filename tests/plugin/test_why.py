@@ -7,12 +7,12 @@ import yaml
 
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.job_class import BatchJobClassSpec
-from batchwarden.api.vocabulary import Cause, Reason
+from batchwarden.api.vocabulary import NOT_OBSERVED, Cause, Reason
 from batchwarden.cli.terminal import say
 from batchwarden.cli.why_screen import screen
 from batchwarden.plugin.advice import ADVISERS, next_steps
 from batchwarden.plugin.case import read_case
-from batchwarden.plugin.job_view import NOT_OBSERVED, STALE
+from batchwarden.plugin.job_view import STALE
 from batchwarden.plugin.report import report_on
 from tests.support.manifests import SPOT, exits, quota_event, stuck, types
 from tests.support.simulation import Simulation

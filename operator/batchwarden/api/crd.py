@@ -12,13 +12,14 @@ from batchwarden.api.cron import CronBatchJobSpec, CronBatchJobStatus
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.status import BatchJobStatus
+from batchwarden.api.vocabulary import NOT_OBSERVED
 
 Schema = dict[str, Any]
 
 
 def _initial_status(noun: str, *unmet: str) -> Schema:
     """Helm and Flux count an object with no status as healthy, so the API server supplies one from the start."""
-    unseen = {"reason": "NotObserved", "message": f"The operator has not seen this {noun} yet. Is it running?"}
+    unseen = {"reason": NOT_OBSERVED, "message": f"The operator has not seen this {noun} yet. Is it running?"}
     holds = dict.fromkeys(unmet, "False") | {"Reconciling": "True"}
     conditions = [
         {"type": kind, "status": status, **unseen, "lastTransitionTime": "1970-01-01T00:00:00Z"}

@@ -2,6 +2,9 @@
 
 from enum import StrEnum
 
+NOT_OBSERVED = "NotObserved"
+"""The reason that the API server gives a new object, until the operator writes a status."""
+
 
 class Provisioning(StrEnum):
     STANDARD = "Standard"

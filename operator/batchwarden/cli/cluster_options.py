@@ -15,7 +15,7 @@ from batchwarden.plugin.references import CRON, JOB, Kind, Reference, parse_refe
 if TYPE_CHECKING:
     from batchwarden.kube.session import Session
 
-_COMPLETION_PATIENCE = 3
+_COMPLETION_TIMEOUT_SECONDS = 3
 
 
 class Place(NamedTuple):
@@ -27,13 +27,11 @@ class Place(NamedTuple):
 
 
 @contextmanager
-def connect(
-    namespace: str | None, context: str | None, kubeconfig: str | None, patience: float = 30
-) -> Iterator[Place]:
+def connect(namespace: str | None, context: str | None, kubeconfig: str | None, timeout: float = 30) -> Iterator[Place]:
     from batchwarden.kube.session import Session
     from batchwarden.plugin.suspension import FIELD_MANAGER
 
-    with closing(Session(kubeconfig, context, FIELD_MANAGER, patience)) as session:
+    with closing(Session(kubeconfig, context, FIELD_MANAGER, timeout)) as session:
         yield Place(session, namespace or session.access.namespace)
 
 
@@ -71,7 +69,7 @@ def _namespace(name: str | None) -> str | None:
 def _names_at(ctx: typer.Context, path_in: Callable[[Place], str]) -> list[str]:
     """Completion has nowhere to report an error."""
     namespace, context, kubeconfig = map(ctx.params.get, ("namespace", "context", "kubeconfig"))
-    with suppress(Exception), connect(namespace, context, kubeconfig, _COMPLETION_PATIENCE) as place:
+    with suppress(Exception), connect(namespace, context, kubeconfig, _COMPLETION_TIMEOUT_SECONDS) as place:
         return place.session.names(path_in(place))
     return []
 

@@ -15,7 +15,7 @@ from batchwarden.sandbox.api_client import collection_path
 from batchwarden.sandbox.examples import Example, example_jobs, is_at_rest
 from batchwarden.sandbox.stack import Sandbox
 
-_PATIENCE_SECONDS = 180
+_TIMEOUT_SECONDS = 180
 _COLOURS = {Phase.RUNNING: "cyan", Phase.SUCCEEDED: "green", Phase.FAILED: "red", Phase.CANCELLED: "red"}
 
 
@@ -26,7 +26,7 @@ def show_demo(box: Sandbox) -> bool:
     for example in examples:
         api.apply(example.manifest)
 
-    give_up = time.monotonic() + _PATIENCE_SECONDS
+    give_up = time.monotonic() + _TIMEOUT_SECONDS
     with Live(console=console, auto_refresh=False) as live:
         while True:
             box.check_alive()

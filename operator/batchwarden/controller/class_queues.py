@@ -12,14 +12,14 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from batchwarden.api.class_terms import Limits
-from batchwarden.api.vocabulary import Reason
+from batchwarden.api.vocabulary import NOT_OBSERVED, Reason
 from batchwarden.controller import Key
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.admission.limits import Request, ceilings, exceeded_limit, request_of
 from batchwarden.policy.job import Job
 
 _LAST = datetime.max.replace(tzinfo=UTC)
-_NEW = ("", "NotObserved", Reason.STARTING)
+_NEW = ("", NOT_OBSERVED, Reason.STARTING)
 _KEPT_BACK_BY_THE_CLASS = (Reason.CLASS_ON_HOLD, Reason.CLASS_NOT_FOUND, Reason.CLASS_AMBIGUOUS, Reason.CLASS_UNUSABLE)
 
 

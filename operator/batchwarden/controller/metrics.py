@@ -10,13 +10,13 @@ from prometheus_client import Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 
 from batchwarden.api import Body
-from batchwarden.api.vocabulary import AttemptState, Cause, Phase, Reason
+from batchwarden.api.vocabulary import NOT_OBSERVED, AttemptState, Cause, Phase, Reason
 from batchwarden.controller import Key
 from batchwarden.controller.jobs import key_of, version_of
 
 _OTHER = "Other"
 _PHASES = frozenset(Phase)
-_REASONS = frozenset({*Reason, *Cause, "NotObserved"})
+_REASONS = frozenset({*Reason, *Cause, NOT_OBSERVED})
 _ENDINGS = frozenset({*Cause, AttemptState.SUCCEEDED, AttemptState.LOST, AttemptState.REJECTED})
 # A quota's name is read from Google's prose, so nothing else limits how many there are.
 _MAX_QUOTAS = 200

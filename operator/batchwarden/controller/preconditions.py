@@ -26,7 +26,7 @@ _SCHEDULE_PERMISSIONS = (
 
 
 async def check_cluster(
-    namespaces: Sequence[str], patience: float = _PUBLISHING_SECONDS, credentials: Credentials | None = None
+    namespaces: Sequence[str], crd_timeout: float = _PUBLISHING_SECONDS, credentials: Credentials | None = None
 ) -> None:
     async with Schemas.connect(credentials=credentials) as cluster:
         try:
@@ -43,12 +43,12 @@ async def check_cluster(
             ) from error
         except ClusterError as error:
             raise StartupError(f"Can't read from the API server at {cluster.address}: {error}") from error
-        await _check_crds(cluster, patience)
+        await _check_crds(cluster, crd_timeout)
 
 
-async def _check_crds(cluster: Schemas, patience: float) -> None:
+async def _check_crds(cluster: Schemas, crd_timeout: float) -> None:
     """The API server silently drops a status field that its CRD lacks, and the status is our only memory."""
-    give_up = time.monotonic() + patience
+    give_up = time.monotonic() + crd_timeout
     missing: list[str] = []
     while True:
         try:

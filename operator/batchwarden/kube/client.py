@@ -37,11 +37,11 @@ _MAX_RETRIES = 10
 class Client:
     """Uses `ApiClient.call_api` with plain JSON. The generated API classes check and copy every body, at a cost."""
 
-    def __init__(self, credentials: Credentials, access: Access, patience: float, fence: Fence | None = None) -> None:
-        """The waits of a throttled call add up to at most `patience` seconds."""
+    def __init__(self, credentials: Credentials, access: Access, timeout: float, fence: Fence | None = None) -> None:
+        """The waits of a throttled call add up to at most `timeout` seconds."""
         self.server = access.server
         self._credentials = credentials
-        self._patience = patience
+        self._timeout = timeout
         options = _session_options(credentials, access, fence)
         self._api = ApiClient(Configuration(access.server, client_session_kwargs=options))
 
@@ -73,7 +73,7 @@ class Client:
         self, method: str, path: str, body: object, headers: dict[str, str], limits: ClientTimeout
     ) -> ClientResponse:
         """A 429 means that nothing was done, so a write may be sent again. The client's own retries cover no write."""
-        seconds_left, retries_left = self._patience, _MAX_RETRIES
+        seconds_left, retries_left = self._timeout, _MAX_RETRIES
         while True:
             reply = await self._api.call_api(method, self.server + path, headers, body, _request_timeout=limits)
             response: ClientResponse = reply.response

@@ -29,7 +29,7 @@ from batchwarden.telemetry.calls import count_call
 _MANAGER = "batchwarden"
 _MAX_EVENT_NOTE_BYTES = 1024
 _REQUESTS_AT_ONCE = 16
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 _METHODS = {"get": "GET", "list": "GET", "create": "POST", "replace": "PUT", "patch": "PATCH", "delete": "DELETE"}
 
 
@@ -49,7 +49,7 @@ class Cluster:
     async def connect(cls, fence: Fence | None = None, credentials: Credentials | None = None) -> AsyncIterator[Self]:
         """Connections that must reach the same cluster share their `credentials`."""
         credentials = credentials or Credentials()
-        client = Client(credentials, await credentials.current(), _PATIENCE_SECONDS, fence)
+        client = Client(credentials, await credentials.current(), _TIMEOUT_SECONDS, fence)
         try:
             yield cls(client)
         finally:
@@ -160,7 +160,7 @@ class Cluster:
     async def _call(self, verb: str, target: Target, body: object = None, /, **query: str | None) -> Body:
         patch_type = "application/json-patch+json" if isinstance(body, list) else "application/merge-patch+json"
         headers = {"Content-Type": patch_type if verb == "patch" else "application/json"}
-        path, limits = with_query(target.path, **query), ClientTimeout(total=_PATIENCE_SECONDS)
+        path, limits = with_query(target.path, **query), ClientTimeout(total=_TIMEOUT_SECONDS)
         try:
             async with self._slots, self._client.request(_METHODS[verb], path, body, headers, limits) as response:
                 reply: Body = from_json(await response.read())

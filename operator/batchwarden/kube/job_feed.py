@@ -13,7 +13,7 @@ from batchwarden.kube.session import Session
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 2
 # A server that has just started refuses for a moment, until it has read its roles and CRDs.
-_PATIENCE_WITH_REFUSALS = 30
+_REFUSED_TIMEOUT_SECONDS = 30
 _REFUSALS = (400, 401, 403, 404)
 # The version is too old or, after a restore from a backup, too new.
 _UNUSABLE_VERSION = (410, 504)
@@ -45,7 +45,7 @@ class _FailureStreak:
             self._refused_since = None
         elif self._refused_since is None:
             self._refused_since = at
-        elif at - self._refused_since > _PATIENCE_WITH_REFUSALS:
+        elif at - self._refused_since > _REFUSED_TIMEOUT_SECONDS:
             raise error
 
     def next_pause(self) -> float:
@@ -93,7 +93,7 @@ class JobFeed:
         while True:
             began, version = time.monotonic(), self._version
             error = await self._follow_until_error()
-            if self._version != version or time.monotonic() - began > _PATIENCE_WITH_REFUSALS:
+            if self._version != version or time.monotonic() - began > _REFUSED_TIMEOUT_SECONDS:
                 streak = _FailureStreak()  # it worked for a while
             if error:
                 if streak.error is None:

@@ -27,10 +27,10 @@ _T = TypeVar("_T")
 class Session:
     """Runs the client's event loop in a thread of its own."""
 
-    def __init__(self, kubeconfig: str | None, context: str | None, manager: str, patience: float = 30) -> None:
+    def __init__(self, kubeconfig: str | None, context: str | None, manager: str, timeout: float = 30) -> None:
         self.access = user_access(kubeconfig, context)
-        self._manager, self._patience = manager, patience
-        self._client = Client(Credentials(partial(user_access, kubeconfig), self.access), self.access, patience)
+        self._manager, self._timeout = manager, timeout
+        self._client = Client(Credentials(partial(user_access, kubeconfig), self.access), self.access, timeout)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run_loop, daemon=True)
         self._thread.start()
@@ -92,16 +92,16 @@ class Session:
         return self.start(self._call(method, path, body, {"Content-Type": content_type})).result()
 
     async def _call(self, method: str, path: str, body: Body | None, headers: dict[str, str]) -> Body:
-        async with self._open(method, path, body, headers, self._patience) as response:
+        async with self._open(method, path, body, headers, self._timeout) as response:
             answer: Body = json.loads(await response.read())
             return answer
 
     @asynccontextmanager
     async def _open(
-        self, method: str, path: str, body: object, headers: dict[str, str], patience: float
+        self, method: str, path: str, body: object, headers: dict[str, str], seconds: float
     ) -> AsyncIterator[ClientResponse]:
         headers = {"User-Agent": self._manager, **headers}
-        limits = ClientTimeout(connect=min(_CONNECT_SECONDS, patience), sock_read=patience)
+        limits = ClientTimeout(connect=min(_CONNECT_SECONDS, seconds), sock_read=seconds)
         try:
             async with self._client.request(method, path, body, headers, limits) as response:
                 yield response

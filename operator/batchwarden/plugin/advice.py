@@ -8,10 +8,10 @@ from urllib.parse import quote
 from batchwarden.api import FINALIZER, GROUP, JOB_PLURAL
 from batchwarden.api.ranges import parse_ranges
 from batchwarden.api.units import format_duration, format_memory
-from batchwarden.api.vocabulary import Cause, Phase, Reason, SpecField
+from batchwarden.api.vocabulary import NOT_OBSERVED, Cause, Phase, Reason, SpecField
 from batchwarden.machines.quota import is_global
 from batchwarden.plugin.case import Case
-from batchwarden.plugin.job_view import NOT_OBSERVED, STALE
+from batchwarden.plugin.job_view import STALE
 from batchwarden.policy.admission.dependencies import dependency_field
 from batchwarden.policy.cron.children import parent_of
 from batchwarden.policy.deadlines import timestamp

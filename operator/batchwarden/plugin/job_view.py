@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from batchwarden.api import Body
-from batchwarden.api.vocabulary import FINAL_PHASES, Phase, Reason
+from batchwarden.api.vocabulary import FINAL_PHASES, NOT_OBSERVED, Phase, Reason
 from batchwarden.policy.identity import identity_of
 
-NOT_OBSERVED = "NotObserved"
 STALE = "StaleStatus"
 
 

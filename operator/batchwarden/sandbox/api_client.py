@@ -10,7 +10,7 @@ from batchwarden.kube.paths import path_of, with_query
 from batchwarden.kube.session import Session
 
 _MANAGER = "batchwarden-sandbox"
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 def collection_path(kind: str, namespace: str = "default") -> str:
@@ -25,7 +25,7 @@ def collection_path(kind: str, namespace: str = "default") -> str:
 
 class ApiClient(Session):
     def __init__(self, port: int, kubeconfig: Path) -> None:
-        super().__init__(str(kubeconfig), None, _MANAGER, _PATIENCE_SECONDS)
+        super().__init__(str(kubeconfig), None, _MANAGER, _TIMEOUT_SECONDS)
         self.port = port
         self.headers = {"Authorization": self.access.authorization}
         self.tls = self.access.tls
@@ -34,7 +34,7 @@ class ApiClient(Session):
         """Some paths, such as /readyz, answer with text."""
 
         async def call() -> Any:
-            async with self._open(method, path, body, {"Content-Type": content_type}, self._patience) as response:
+            async with self._open(method, path, body, {"Content-Type": content_type}, self._timeout) as response:
                 return await (response.json() if response.content_type == "application/json" else response.text())
 
         return self.start(call()).result()

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-_LOOP_PATIENCE_SECONDS = 120
+_LOOP_TIMEOUT_SECONDS = 120
 # Far longer than any one API call may take.
-_PART_PATIENCE_SECONDS = 300
+_PART_TIMEOUT_SECONDS = 300
 
 StalledSince = Callable[[], float | None]
 """When a part last made progress, on the monotonic clock, or None if it is idle or well."""
@@ -33,10 +33,10 @@ class Health:
             self._parts = earlier
 
     def is_loop_stuck(self) -> bool:
-        return self._clock() - self._last_beat > _LOOP_PATIENCE_SECONDS
+        return self._clock() - self._last_beat > _LOOP_TIMEOUT_SECONDS
 
     def stuck_parts(self) -> list[str]:
         if self.is_loop_stuck():
             return ["the event loop"]
-        limit = self._clock() - _PART_PATIENCE_SECONDS
+        limit = self._clock() - _PART_TIMEOUT_SECONDS
         return [name for name, stalled in self._parts.items() if (since := stalled()) is not None and since < limit]
