@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import traceback
+from collections import Counter
 from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 from datetime import timedelta
@@ -144,11 +145,18 @@ def test_a_throttled_watch_waits_as_long_as_it_is_told(tenant, proxy):
 
 
 def test_kopf_outlasts_a_token_that_expires_before_it_is_replaced(tenant, proxied, proxy):
-    earlier = len(proxy.seen)
+    def has_logged_in_again():
+        """A watch is tried twice with each session."""
+        refused = Counter(seen.url.path for seen in proxy.seen if "watch" in seen.url.query and seen.status == 401)
+        return any(count > 2 for count in refused.values())
+
+    eventually(lambda: len(proxy.open_watches) == 3)
     proxy.tokens.clear()
-    eventually(lambda: proxy.end_watches("batchjobs"))
-    eventually(lambda: sum(seen.watches("batchjobs") and seen.status == 401 for seen in proxy.seen[earlier:]) >= 4)
-    proxied.issue_token("second")
+    try:
+        proxy.end_watches("batchjobs")
+        eventually(has_logged_in_again, tenant.log)
+    finally:
+        proxied.issue_token("second")
     run_a_job(tenant)
     assert "kopf stopped" not in tenant.log()
 

@@ -61,7 +61,11 @@ class WatchMonitor:
             await self._paces[path].wait()
         try:
             response = await send(request)
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except Exception as error:
+            # kopf closes the session under every watch when one gets a 401. aiohttp then fails in several ways,
+            # and this is the one that kopf answers by going on with its next session.
+            if request.session.closed:
+                raise RuntimeError("Session is closed") from error
             self._note_failure(path, what, str(error) or "no answer in time")
             raise
         if response.ok:
