@@ -79,6 +79,10 @@ def dependencies_are_not_awaited(patch):
     patch(submit, "check_dependencies", lambda *_, **__: None)
 
 
+# Few seeds meet this race. Trying one that does first only saves time.
+TRIED_FIRST = {not_found_closes_an_attempt: [174]}
+
+
 @pytest.mark.parametrize(
     ("sabotage", "promise"),
     [
@@ -95,7 +99,7 @@ def dependencies_are_not_awaited(patch):
 )
 def test_sabotage_is_caught(monkeypatch, sabotage, promise):
     start_afresh = sabotage(monkeypatch.setattr) or (lambda: None)
-    for seed in range(400):
+    for seed in dict.fromkeys([*TRIED_FIRST.get(sabotage, ()), *range(400)]):
         start_afresh()
         if promise in (broken := play(seed, until=promise).broken):
             print(f"seed {seed}: {broken[promise]}")

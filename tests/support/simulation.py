@@ -1,6 +1,7 @@
 """BatchJobs driven by the real reconciler, against the emulator's core and an API server in memory, on virtual time."""
 
 import asyncio
+import itertools
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -225,31 +226,32 @@ class Simulation:
                 return Reconciled(wake_at, requeue.failed, self.has_expired)
         raise AssertionError("the reconciler does not settle")
 
-    def run(self, until=lambda status: False, seconds=7 * 86400, poll=POLL, each_step=lambda: None):
-        """Until the run ends, `until` holds or `seconds` have passed."""
-        end = self.time + seconds
-
-        async def steps():
-            is_poll_due = False
-            while True:
-                try:
-                    if is_poll_due:
-                        await self.env.controller.poller.poll_everywhere()
-                    each_step()
-                    wake_at = (await self.reconcile()).wake_at
-                    due = wake_at.timestamp() if wake_at else end
-                except Crash:
-                    self.env.restart()
-                    due = self.time + 1
-                status = self.status
-                if status.phase.is_final or until(status) or self.time >= end:
-                    return status
-                next_poll = START + (self.elapsed // poll + 1) * poll
-                self.time = min(next_poll, max(due, self.time + 1e-6), end)
-                is_poll_due = self.time == next_poll
-
-        status = asyncio.run(steps())
+    def run(self, until=lambda status: False, seconds=7 * 86400, poll=POLL, each_step=None):
+        """Until the run ends, `until` holds or `seconds` have passed. `each_step` may edit the job or the cloud."""
+        status = asyncio.run(self._run(until, self.time + seconds, poll, each_step))
         self.check()
+        return status
+
+    async def _run(self, until, end, poll, each_step):
+        """The job is reconciled when the operator would do so, and at times for no reason, which must be harmless."""
+        is_poll_due, must_retry, due = False, False, self.time
+        for step in itertools.count():
+            try:
+                if is_poll_due:
+                    await self.env.controller.poller.poll_everywhere()
+                if each_step:
+                    each_step()
+                if each_step or self.is_woken or must_retry or self.time >= min(due, end) or step % 16 == 0:
+                    wake_at, must_retry, _ = await self.reconcile()
+                    due, status = wake_at.timestamp() if wake_at else end, self.status
+            except Crash:
+                self.env.restart()
+                due, status = self.time + 1, self.status
+            if status.phase.is_final or until(status) or self.time >= end:
+                break
+            next_poll = START + (self.elapsed // poll + 1) * poll
+            self.time = min(next_poll, max(due, self.time + 1e-6), end)
+            is_poll_due = self.time == next_poll
         return status
 
     def run_to(self, phase=None, reason=None):
