@@ -156,6 +156,18 @@ def test_on_a_terminal_a_failed_plugin_speaks_for_itself(configure):
     assert said.startswith("your login has lapsed")
 
 
+def test_sigterm_ends_an_operator_whose_plugin_hangs_at_the_start(configure, tmp_path):
+    configure(plugin("read line < gate"))
+    os.mkfifo(tmp_path / "gate")
+    env = os.environ | {"BATCH_EMULATOR_HOST": f"127.0.0.1:{free_ports(1)[0]}"}
+    with started("run", "--installation-id", "test", env=env) as process:
+        # Opening it waits for the plugin, which then waits until it is closed.
+        with (tmp_path / "gate").open("w"):
+            process.terminate()
+            assert process.wait(30) == 0
+        assert "Traceback" not in process.stdout.read()
+
+
 async def test_calls_that_overlap_share_one_run_of_the_plugin(configure, tmp_path):
     configure(plugin(f"echo >> runs; until [ -e go ]; do sleep 0.01; done; echo '{credential(token='t')}'"))
     credentials = Credentials()

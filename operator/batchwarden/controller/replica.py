@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import ExitStack, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from typing import Any
 
 from prometheus_client import Gauge
@@ -24,6 +24,7 @@ _LEADER = Gauge("batchwarden_leader", "1 on the replica that holds the Lease, el
 # Threads and clocks raise no asyncio event, so they are looked at this often.
 _TICK_SECONDS = 0.1
 
+Check = Callable[[], Coroutine[Any, Any, None]]
 Work = Callable[[Leadership, Health, asyncio.Event], Coroutine[Any, Any, None]]
 """Runs for one term, until the event is set."""
 
@@ -32,7 +33,7 @@ async def run_replica(
     lease: LeaseSettings,
     address: Address | None,
     credentials: Credentials,
-    check: Callable[[], Awaitable[None]],
+    check: Check,
     work: Work,
     stop: asyncio.Event,
 ) -> None:
@@ -47,7 +48,9 @@ async def run_replica(
                 why = str(error.strerror or error).partition(" (while")[0]
                 raise StartupError(f"Can't listen on {address}: {why}. Choose another --metrics-address.") from error
             log.info("serving /metrics, /healthz and /readyz on %s", address)
-        await check()
+        await _check_until_stopped(check, stop)
+        if stop.is_set():
+            return
         async with _campaigning(election, credentials, health) as campaign:
             while not (stop.is_set() or campaign.done()):
                 if (leadership := election.leadership) and leadership.holds():
@@ -55,6 +58,16 @@ async def run_replica(
                 else:
                     health.beat()
                     await asyncio.sleep(_TICK_SECONDS)
+
+
+async def _check_until_stopped(check: Check, stop: asyncio.Event) -> None:
+    """A credential plugin or the API server may hang."""
+    checking = asyncio.create_task(check())
+    while not (stop.is_set() or checking.done()):
+        await asyncio.wait([checking], timeout=_TICK_SECONDS)
+    checking.cancel()
+    with suppress(asyncio.CancelledError):
+        await checking
 
 
 async def _lead(leadership: Leadership, health: Health, work: Work, stop: asyncio.Event) -> None:
