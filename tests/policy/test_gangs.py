@@ -209,3 +209,23 @@ def test_an_edit_made_while_create_is_failing_binds_the_request(before, edit, ma
     sim.mend()
     status = sim.run()
     assert (status.reason, status.attempts[-1].machine_type) == ("Succeeded", machine)
+
+
+@pytest.mark.parametrize("partial_lists", [2, 1000])
+def test_a_gang_that_ran_unseen_is_read_again_for_a_while_if_a_list_leaves_out_a_node(partial_lists):
+    sim = Simulation({"jobs": [exits(50001, "1s")]}, gang={"nodes": 2}, machines=[{"provisioning": "Spot"}])
+    sim.run_to("Waiting")
+    while sim.cloud.history()[0].ended_at is None:
+        sim.sleep(5)
+    list_tasks, left = sim.cloud.list_tasks, iter(range(partial_lists))
+
+    def without_the_first_node(request):
+        page = list_tasks(request)
+        if next(left, None) is not None:
+            del page.tasks[0]
+        return page
+
+    sim.cloud.list_tasks = without_the_first_node
+    attempt = sim.run(lambda status: status.attempts[0].end_time, seconds=90).attempts[0]
+    assert (attempt.cause, attempt.state) == ("Preempted", "Failed")
+    assert (attempt.task_start_time is not None) == (partial_lists == 2)

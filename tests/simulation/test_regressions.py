@@ -117,3 +117,14 @@ def test_an_old_preemption_does_not_reset_an_arrays_waiting_clock_again(sim):
     deadline = sim.run_to("job", "FailingOver")["deadline"]
 
     assert sim.run_to("job", "Submitting")["deadline"] == deadline
+
+
+def test_a_stored_attempt_whose_machine_is_edited_away_during_a_hold_gets_a_deadline(sim):
+    sim.weather.traps.append(("create_job", "", Fate.CRASH_BEFORE))
+    sim.apply("job", machines=[{"types": ["n2-standard-4"]}])
+    sim.run_to("job", "Submitting")
+    sim.set_class(hold=True)
+    sim.run_to("job", "ClassOnHold")
+    sim.apply("job", machines=[{"types": ["e2-standard-4"]}])
+    sim.run_to("job", "FailingOver")
+    assert "deadline" in sim.status("job")

@@ -48,6 +48,7 @@ def _create_if_still_wanted(run: RunState, attempt: Attempt) -> Result | None:
 
     situation = situation_of(run, job_class, attempt)
     if not situation.selector.declares(attempt.candidate, situation.needs):
+        run.start_wait_clock()  # a hold on the class may have paused it
         stop(run, attempt, Reason.FAILING_OVER)
         return None
     if on_hold := check_hold(job_class):

@@ -22,6 +22,7 @@ from batchwarden.policy.retry.indexes import Indexes, describe_failed
 from batchwarden.policy.state import Result, RunState
 
 _LATE_CANCEL = timedelta(minutes=2)
+_NODE_LIST_TIMEOUT = timedelta(minutes=1)
 
 
 def follow(run: RunState, attempt: Attempt, answer: Answer | None) -> Result:
@@ -78,12 +79,21 @@ def _follow_job(run: RunState, attempt: Attempt, answer: Answer, found: Diagnosi
 
     _note_progress(run, attempt, found)
     if found.finished:
-        return wait_for_task_list(run, attempt, found) or close_finished(run, attempt, found)
+        wait = wait_for_task_list if attempt.array else _wait_for_unlisted_nodes
+        return wait(run, attempt, found) or close_finished(run, attempt, found)
     array = follow_array(run, attempt, answer, found) if attempt.array else Result()
     if array.action:
         return array
     result = _follow_live_job(run, attempt, answer, found)
     return replace(result, retry=result.retry or array.retry)
+
+
+def _wait_for_unlisted_nodes(run: RunState, attempt: Attempt, found: Diagnosis) -> Result | None:
+    """A gang that did run has its waiting clocks reset, so a partial list of its tasks is worth reading again."""
+    if attempt.task_start_time or not found.may_have_assembled or run.required_end():
+        return None
+    give_up = (found.last_event_time or attempt.start_time) + _NODE_LIST_TIMEOUT
+    return Result(wake_at=give_up, retry=True) if run.now < give_up else None
 
 
 def _note_progress(run: RunState, attempt: Attempt, found: Diagnosis) -> None:

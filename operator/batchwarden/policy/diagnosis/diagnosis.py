@@ -62,6 +62,8 @@ class Diagnosis(Finding):
     task_running: bool = False
     task_ran: bool = False
     task_succeeded: bool = False
+    may_have_assembled: bool = False
+    """Some of a gang's tasks were not listed, and only they could show whether every node ran."""
     task_failure: Finding | None = None
     """Why a task failed, even if the job goes on or was then cancelled."""
     array_tasks: ArrayTasks | None = None
@@ -97,6 +99,7 @@ def diagnose(job: JobReport, nodes: int = 1) -> Diagnosis:
         task_running=evidence.task_running,
         task_ran=evidence.task_ran,
         task_succeeded=evidence.task_succeeded,
+        may_have_assembled=evidence.may_have_assembled,
         task_failure=task_failure,
         scheduled_time=evidence.scheduled_time,
         first_node_time=evidence.task_start_time,

@@ -66,6 +66,7 @@ class Evidence:
     task_start_time: datetime | None = None
     scheduled_time: datetime | None = None
     tasks_started: int = 0
+    may_have_assembled: bool = False
     failures: list[TaskFailure] = field(default_factory=list)
     """The last failure of each task that failed for good."""
     notices: list[Notice] = field(default_factory=list)
@@ -112,6 +113,8 @@ def _require_every_node(job: JobReport, nodes: int, evidence: Evidence) -> None:
     evidence.task_succeeded = job.state is JobState.SUCCEEDED or counts["SUCCEEDED"] >= nodes
     if evidence.task_ran:
         evidence.notices.clear()
+    elif evidence.task_start_time:
+        evidence.may_have_assembled = evidence.tasks_started == len(job.tasks) < sum(job.counts.values())
 
 
 def _read_job_events(job: JobReport, evidence: Evidence, *, is_gang: bool) -> TaskFailure | None:
