@@ -13,9 +13,10 @@ sandbox: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(ARGS)
 
-# SEEDS=500 plays fewer than the 10,000, and SEED=42 replays one with its trace.
+# Starts from a new seed each time, unless FIRST=0 names one. SEEDS=500 plays fewer than the 10,000.
+# SEED=42 replays one with its trace.
 simulate: .venv/installed-dev
-	$(BIN)/python -m tests.simulation $(if $(SEEDS),--seeds=$(SEEDS)) $(if $(SEED),--seed=$(SEED))
+	$(BIN)/python -m tests.simulation $(if $(SEEDS),--seeds=$(SEEDS)) $(if $(FIRST),--first=$(FIRST)) $(if $(SEED),--seed=$(SEED))
 
 # 1,000 jobs through kills and outages, with real processes. It takes several minutes.
 test-chaos: .venv/installed-dev

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import random
 import sys
 import time
 from collections import Counter
@@ -20,7 +21,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
     parser.add_argument("--seed", type=int, help="replay this one")
     parser.add_argument("--seeds", type=int, default=10_000, help="how many to play")
-    parser.add_argument("--first", type=int, default=0, help="the seed to begin with")
+    parser.add_argument("--first", type=int, default=random.randrange(10**9), help="the first seed; new by default")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     options = parser.parse_args()
     if options.seed is not None:
@@ -30,6 +31,8 @@ def main():
     if min(options.seeds, options.processes) < 1:
         parser.error("--seeds and --processes must be at least 1")
 
+    repeat = f"make simulate FIRST={options.first} SEEDS={options.seeds}"
+    print(f"Starting from seed {options.first}. Repeat this run with: {repeat}", flush=True)
     began, failures, seen = time.monotonic(), 0, Counter()
     gc.freeze()  # or each collection walks every imported module
     with Pool(options.processes) as pool:

@@ -128,3 +128,67 @@ def test_a_stored_attempt_whose_machine_is_edited_away_during_a_hold_gets_a_dead
     sim.apply("job", machines=[{"types": ["e2-standard-4"]}])
     sim.run_to("job", "FailingOver")
     assert "deadline" in sim.status("job")
+
+
+BATCH_IS_DOWN = Storm((Fate.FAILS,), ("batch",), write_rate=1, read_rate=1)
+NO_TASK_IS_LISTED = Storm(list_rate=1, task_loss=1)
+SHAPES = {"lone": {}, "gang": {"gang": {"nodes": 2}}, "array": {"array": {"count": 2}}}
+
+
+def endure(sim, storm, seconds):
+    sim.weather.begin(storm, seconds)
+    sim.run(seconds)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_tasks_that_ran_and_failed_between_two_polls_reset_the_waiting_clock(sim, shape):
+    """Seed 504065 of 487730e, for the gang: its end is seen late, and with a partial list of its tasks."""
+    sim.cloud.add_rule(exits(50006, "1s", attempt=1))
+    sim.apply("job", timeouts={"wait": "6m"}, **SHAPES[shape])
+    sim.run_to("job", "WaitingForMachines")
+    endure(sim, BATCH_IS_DOWN, 400)
+    assert sim.cloud.history()[0].ended_at
+    endure(sim, NO_TASK_IS_LISTED, 100)
+
+    assert sim.finish("job")["phase"] == "Succeeded"
+
+
+@pytest.mark.parametrize("code", [50001, 50006], ids=["retried in place", "the job fails"])
+def test_an_arrays_later_try_between_two_polls_resets_the_waiting_clock(sim, code):
+    def end_the_try(code):
+        (job,) = sim.cloud.states()
+        assert sim.run(300, lambda: job.counts["RUNNING"] == 2)
+        sim.cloud.set_stockouts("us-central1", [{}])
+        for task in job.tasks:
+            if task.vm:
+                sim.cloud.finish_task(str(job.name), task.index, code)
+
+    sim.cloud.add_rule(exits(0, "10m"))
+    sim.apply("job", array={"count": 2}, machines=[{"provisioning": "Spot"}], timeouts={"wait": "10m"})
+    sim.run_to("job", "Running")
+    end_the_try(50001)
+    assert sim.run(60, lambda: sim.status("job")["phase"] == "Waiting")
+    sim.run(200)
+    sim.weather.begin(BATCH_IS_DOWN, 500)
+    sim.cloud.set_stockouts("us-central1", [])
+    end_the_try(code)
+    endure(sim, BATCH_IS_DOWN, 380)
+    endure(sim, NO_TASK_IS_LISTED, 100)
+    sim.cloud.set_stockouts("us-central1", [])
+
+    assert sim.finish("job")["phase"] == "Succeeded"
+
+
+def test_a_task_that_starts_during_a_failover_is_not_timed_out_on_an_old_poll(sim):
+    sim.set_class("us-central1", "us-east4")
+    sim.cloud.add_rule(exits(0, "10m"))
+    sim.cloud.set_stockouts("us-central1", [{}])
+    sim.weather.traps += [("cancel_job", "", Fate.FAILS)] * 100
+    sim.apply("job", timeouts={"wait": "1h", "candidate": "1m"})
+    sim.run_to("job", "StopUnconfirmed")
+    sim.cloud.set_stockouts("us-central1", [])
+    assert sim.run(600, lambda: sim.promises.jobs[0].is_running)
+    sim.apply("job", timeouts={"wait": "1m", "candidate": "1m"})
+    sim.run(5)
+
+    assert sim.status("job")["phase"] == "Running"

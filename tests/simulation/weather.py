@@ -30,6 +30,8 @@ class Storm:
     read_rate: float = 0
     list_rate: float = 0
     """Of lists that are stale or partial."""
+    task_loss: float = 0.5
+    """The share of its tasks that a partial list leaves out."""
     watch_lag: float = 0
     watch_break_rate: float = 0
 
@@ -95,7 +97,7 @@ class Weather:
         is_spoilt = self.rng.random() < self.storm.list_rate
         if hasattr(page, "tasks"):
             if is_spoilt:
-                self._drop(page.tasks, lambda task: self.rng.random() < 0.5)
+                self._drop(page.tasks, lambda task: self.rng.random() < self.storm.task_loss)
         elif request.parent.endswith("/-"):
             if is_spoilt:
                 self._spoil_search(page)

@@ -1,6 +1,6 @@
 """What is particular to an array's attempt: its counts while it runs, and the result of each index."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from batchwarden.api.ranges import parse_ranges
 from batchwarden.api.status import ArrayPart, Attempt, BatchJobStatus, Stopwatch, Verdict, Waiting
@@ -12,6 +12,7 @@ from batchwarden.policy.attempt.stop import stop
 from batchwarden.policy.diagnosis.array_tasks import ArrayTasks, TaskResult
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
 from batchwarden.policy.diagnosis.observation import Answer
+from batchwarden.policy.diagnosis.reports import JobState
 from batchwarden.policy.retry.budgets import IndexResult
 from batchwarden.policy.retry.demand import next_cohort
 from batchwarden.policy.retry.indexes import Indexes, exceeds_max_failed, failure_verdict
@@ -51,7 +52,7 @@ def follow_array(run: RunState, attempt: Attempt, answer: Answer, found: Diagnos
         part.running = running
         part.succeeded, part.failed = max(succeeded, part.succeeded), max(failed, part.failed)
     if not found.task_running:
-        _restart_wait_clock(run, attempt, tasks, ran_just_now=progress > 0)
+        _restart_wait_clock(run, attempt, run.now if progress > 0 else tasks.last_run_time)
     return result
 
 
@@ -76,13 +77,26 @@ def _examine_failures(run: RunState, attempt: Attempt, found: Diagnosis, *, must
     return True
 
 
-def _restart_wait_clock(run: RunState, attempt: Attempt, tasks: ArrayTasks, *, ran_just_now: bool) -> None:
+def _restart_wait_clock(run: RunState, attempt: Attempt, ran: datetime | None) -> None:
     """Tasks may have run between two polls. The wait then counts from when the last one did."""
-    status, ran = run.status, run.now if ran_just_now else tasks.last_run_time
+    status = run.status
     waiting_since = status.waiting.wait.since if status.waiting else None
     if ran and waiting_since and waiting_since < min(ran, run.now):
         status.waiting = Waiting(wait=Stopwatch(since=min(ran, run.now)))
         status.blocked_by = attempt.blocked_time = None
+
+
+def wait_for_unlisted_tries(run: RunState, attempt: Attempt, found: Diagnosis, deadline: datetime) -> Result | None:
+    """Only its task's events show a try that Batch retried in place, so a waiting deadline needs every task listed."""
+    part, tasks = attempt.array, found.array_tasks
+    if not (part and tasks and part.retries_in_place and found.state is JobState.RUNNING):
+        return None
+    give_up = deadline + _TASK_LIST_TIMEOUT
+    if tasks.listed.total() >= part.count or run.now >= give_up:
+        return None
+    story = f"Attempt {attempt.number} is at its deadline, but Batch has not yet listed whether a task ran meanwhile."
+    run.show(Phase.WAITING, Reason.BATCH_UNAVAILABLE, story)
+    return Result(wake_at=give_up, retry=True)
 
 
 def wait_for_task_list(run: RunState, attempt: Attempt, found: Diagnosis) -> Result | None:
@@ -94,6 +108,8 @@ def wait_for_task_list(run: RunState, attempt: Attempt, found: Diagnosis) -> Res
     if is_whole and tasks.listed["SUCCEEDED"] >= max(tasks.counted["SUCCEEDED"], part.succeeded):
         return None
 
+    if tasks.counted["SUCCEEDED"] + tasks.counted["FAILED"] > part.succeeded + part.failed:
+        _restart_wait_clock(run, attempt, found.last_event_time)
     run.start_wait_clock()
     part.running = 0
     status.verdict = run.required_end() or run.overdue()
@@ -121,7 +137,7 @@ def charge_array(run: RunState, attempt: Attempt, found: Diagnosis) -> IndexResu
     succeeded, failed = len(result.succeeded), len(result.failed)
     if found.task_ran and succeeded + failed > part.succeeded + part.failed:
         # A try that Batch retried in place was never counted, so a new failure is dated by its event, not by now.
-        _restart_wait_clock(run, attempt, tasks, ran_just_now=succeeded > part.succeeded or not tasks.last_run_time)
+        _restart_wait_clock(run, attempt, run.now if succeeded > part.succeeded else tasks.last_run_time or run.now)
     part.succeeded, part.failed = succeeded, failed
     return sum_up(result, attempt.number, part.count) if failed and found.cause is not Cause.CANCELLED else None
 

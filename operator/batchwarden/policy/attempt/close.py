@@ -33,6 +33,9 @@ def close_finished(run: RunState, attempt: Attempt, found: Diagnosis) -> Result:
     elif failure:
         set_failure(attempt, failure)
         attempt.charged_to, attempt.quota_metric = failure.charged_to, None
+        # Batch can't show whether this gang ran. It was charged as if it had, so its waiting clocks are reset too.
+        if found.may_have_assembled:
+            run.status.waiting = None
         run.unblock()
         end_attempt(run, attempt, AttemptState.FAILED)
     elif found.cause is Cause.CANCELLED or _was_withdrawn(run.status, attempt, found):

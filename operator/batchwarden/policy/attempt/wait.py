@@ -6,6 +6,7 @@ from batchwarden.api.status import Attempt, Blocker, Verdict
 from batchwarden.api.vocabulary import AttemptState, CatalogueSource, Cause, Phase, Reason
 from batchwarden.policy.actions import GetJob
 from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.attempt.array import wait_for_unlisted_tries
 from batchwarden.policy.attempt.inputs import deadline_is_for_some_indexes_only, refusal_of, situation_of
 from batchwarden.policy.attempt.record import add_refusal, clear_cause, has_refusal, set_cause
 from batchwarden.policy.attempt.stop import stop
@@ -41,6 +42,8 @@ def follow_waiting(run: RunState, attempt: Attempt, answer: Answer, found: Diagn
     if attempt.stop_reason == Reason.NODE_FAILED or deadline_is_for_some_indexes_only(run, attempt):
         return None
     if verdict := run.overdue():
+        if answer.may_be_stale:  # the task may have started since
+            return Result(GetJob(attempt.job))
         stop(run, attempt, verdict)
     return None
 
@@ -106,6 +109,9 @@ def _wait_or_stop(run: RunState, attempt: Attempt, answer: Answer, found: Diagno
         first = next((planned for planned in due if isinstance(planned.why, Verdict)), due[0])
         if answer.may_be_stale or answer.at < first.at:  # the task may have started since
             return Result(GetJob(attempt.job))
+        is_at_deadline = run.deadline is not None and run.deadline.at == first.at
+        if is_at_deadline and (retry := wait_for_unlisted_tries(run, attempt, found, first.at)):
+            return retry
         stop(run, attempt, first.why)
         return None
 
