@@ -26,6 +26,11 @@ def sh(text, **fields):
     return {"script": {"text": text}, **fields}
 
 
+def container(*command, **fields):
+    entrypoint, *commands = command
+    return {"container": {"image_uri": "ubuntu", "entrypoint": entrypoint, "commands": commands, **fields}}
+
+
 def wait_for(file):
     return f"until [ -e $OUT/{file} ]; do sleep 0.02; done"
 
@@ -279,7 +284,11 @@ def test_tasks_beyond_the_limit_stay_pending_and_gangs_wait_for_all_their_seats(
         ([], {"spec": {"volumes": [{"gcs": {"remote_path": "b"}, "mount_path": "/mnt/disks/b"}]}}, "volumes"),
         ([sh("true", environment={"secret_variables": {"A": "projects/p/secrets/s/versions/1"}})], {}, "secrets"),
         ([], {"group": {"task_environments": [{"encrypted_variables": {"key_name": "k"}}]}}, "secrets"),
-        ([{"container": {"image_uri": "busybox"}}], {}, "a container"),
+        ([{"container": {"image_uri": "busybox"}}], {}, "an image with no script or command"),
+        ([container("", "an-argument")], {}, "an image with no script or command"),
+        ([container("true", volumes=["/data:/data"])], {}, "volumes"),
+        ([container("true", options="--network host -e A=1")], {}, "options for docker"),
+        ([container("true", block_external_network=True)], {}, "options for docker"),
         ([BARRIER], {"group": {"task_count": MAX_TASKS + 1}}, "a barrier"),
     ],
 )
@@ -289,10 +298,20 @@ def test_a_job_that_cannot_run_here_fails_before_any_script(local, extra, fields
     assert f"this job has {reason}" in local.status().status_events[-1].description
 
 
-def test_a_job_of_containers_is_simulated_and_says_so(local):
-    local.create({"container": {"image_uri": "busybox"}})
-    assert local.end() == "SUCCEEDED"
-    assert "only simulated" in local.status().status_events[0].description
+@pytest.mark.parametrize(
+    ("runnables", "printed", "codes"),
+    [
+        ([container("/bin/sh", "-c", "exit 1")], [], [1]),
+        ([container("echo", "$HOME", "a  b", options="--gpus all --network host --shm-size 8m")], ["$HOME a  b"], []),
+        ([container("touch", "a"), sh("ls; touch b"), container("ls"), sh("ls")], ["b"], []),
+        ([container("sh", "-c", '[ "$HOME" -ef . ] && [ "$TMPDIR/.." -ef .. ]')], [], []),
+    ],
+)
+def test_a_containers_command_runs_here_in_a_folder_of_its_own_and_says_so(local, runnables, printed, codes):
+    local.create(*runnables)
+    assert (local.end(), local.exit_codes()) == ("FAILED" if codes else "SUCCEEDED", [codes])
+    notice, *lines = local.printed()
+    assert ("pulls no images" in notice, lines) == (True, printed)
 
 
 def test_execution_is_off_until_asked_for_and_only_for_new_jobs(tmp_path):

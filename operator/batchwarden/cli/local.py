@@ -29,7 +29,9 @@ WorldOption = Annotated[
 ]
 ExecuteOption = Annotated[
     bool,
-    typer.Option("--execute", help="Really run script tasks, on this machine and as you."),
+    typer.Option(
+        "--execute", help="Really run scripts and commands, on this machine, as you and without their images."
+    ),
 ]
 
 

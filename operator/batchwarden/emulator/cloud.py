@@ -25,7 +25,7 @@ from batchwarden.emulator.batch.plan import fill_defaults, make_plan
 from batchwarden.emulator.batch.state import JobRecord, JobState
 from batchwarden.emulator.conditions import Conditions
 from batchwarden.emulator.errors import ApiError, Json, invalid_field, not_found, wrong_state
-from batchwarden.emulator.local.execution import has_scripts
+from batchwarden.emulator.local.execution import has_containers, obstacle
 from batchwarden.emulator.local.output import OnOutput, OutputLine
 from batchwarden.emulator.messages import (
     Job,
@@ -321,10 +321,10 @@ class Cloud:
         set_seconds(message.create_time, now)
         set_seconds(message.update_time, now)
         job = JobState(name, serial, message, plan, JobRecord(str(name), clone(request), now))
-        job.executed = self._execute and has_scripts(message)
-        if self._execute and not job.executed:
-            job.add_event("OPERATIONAL_INFO", texts.NOT_EXECUTED, now)
-            self._lifecycle.tasks.on_output(OutputLine(name.id, 0, texts.NOT_EXECUTED))
+        job.executed = self._execute
+        if job.executed and has_containers(message) and not obstacle(job):
+            job.add_event("OPERATIONAL_INFO", texts.IMAGES_NOT_USED, now)
+            self._lifecycle.tasks.on_output(OutputLine(name.id, 0, texts.IMAGES_NOT_USED))
         self._names.remember(project)
         self._jobs[name] = job
         self._history.append(job.record)

@@ -4,7 +4,7 @@ from batchwarden.emulator.compute.quota import Shortage
 
 QUOTA_EXCEEDED = "CODE_GCE_QUOTA_EXCEEDED"
 POOL_EXHAUSTED = "CODE_GCE_ZONE_RESOURCE_POOL_EXHAUSTED"
-NOT_EXECUTED = "The emulator runs no containers, so this job is only simulated."
+IMAGES_NOT_USED = "The emulator pulls no images, so this job's commands run directly on this machine."
 
 _EXIT_REASONS = {
     50001: "Spot VM preemption",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from batchwarden.emulator.batch.outcomes import VmLoss
 from batchwarden.emulator.batch.state import JobState, TaskState
+from batchwarden.emulator.local.containers import command_of, container_obstacle
 from batchwarden.emulator.local.local_try import LocalTry
 from batchwarden.emulator.local.scripts import OnLines
 from batchwarden.emulator.messages import Message
@@ -21,8 +22,8 @@ _SHORTEST_TARGET_SECONDS = 0.1
 _LAUNCHES_PER_POLL = 4
 
 
-def has_scripts(job: Message) -> bool:
-    return any(runnable.HasField("script") for runnable in job.task_groups[0].task_spec.runnables)
+def has_containers(job: Message) -> bool:
+    return any(runnable.HasField("container") for runnable in job.task_groups[0].task_spec.runnables)
 
 
 def obstacle(job: JobState) -> str | None:
@@ -31,11 +32,12 @@ def obstacle(job: JobState) -> str | None:
     spec = group.task_spec
     environments = (spec.environment, *group.task_environments, *(r.environment for r in spec.runnables))
     if spec.volumes:
-        return "volumes, which can't be mounted here"
+        return "volumes, and only root could put them at their paths here"
     if any(environment.secret_variables or environment.HasField("encrypted_variables") for environment in environments):
         return "secrets, which can't be read here"
-    if any(runnable.HasField("container") for runnable in spec.runnables):
-        return "a container among its scripts, and containers don't run here"
+    for runnable in spec.runnables:
+        if runnable.HasField("container") and (reason := container_obstacle(runnable.container)):
+            return reason
     if _slots(job) > MAX_TASKS:
         return f"a barrier for {job.plan.task_count} tasks, and at most {MAX_TASKS} run at once here"
     return None
@@ -51,7 +53,8 @@ def _slots(job: JobState) -> int:
 
 
 def _scripts_of(job: JobState) -> str:
-    return digest([(r.script.text, r.script.path) for r in job.message.task_groups[0].task_spec.runnables])
+    runnables = job.message.task_groups[0].task_spec.runnables
+    return digest([(r.script.text, r.script.path, command_of(r.container)) for r in runnables])
 
 
 class _Running(NamedTuple):

@@ -9,7 +9,8 @@ from pathlib import Path
 from batchwarden.emulator.batch.environment import variables
 from batchwarden.emulator.batch.outcomes import TIMED_OUT
 from batchwarden.emulator.batch.state import JobState
-from batchwarden.emulator.local.scripts import OnLines, Script
+from batchwarden.emulator.local.containers import command_of
+from batchwarden.emulator.local.scripts import OnLines, Script, interpreter
 from batchwarden.emulator.messages import Message, get_seconds
 
 _CANNOT_START = 126
@@ -41,7 +42,7 @@ class LocalTry:
 
     @property
     def has_work_left(self) -> bool:
-        return bool(self.foreground) or any(r.HasField("script") for r in self._runnables[self._next :])
+        return bool(self.foreground) or not all(r.HasField("barrier") for r in self._runnables[self._next :])
 
     def advance(self) -> bool:
         """Take note of what has ended, and pass what needs no process. True if a script is due to be launched."""
@@ -53,7 +54,7 @@ class LocalTry:
             self.exit_code = self._failure
         elif now >= self._deadline:
             self.exit_code = TIMED_OUT
-        return self.exit_code is None and not self.foreground and self._runnables[self._next].HasField("script")
+        return self.exit_code is None and not self.foreground and not self._runnables[self._next].HasField("barrier")
 
     def _passes(self, runnable: Message) -> bool:
         """Whether it needs no process: it is skipped after a failure, or is a barrier that every task has reached."""
@@ -110,12 +111,18 @@ class LocalTry:
             hosts = root / "hosts"
             hosts.write_text("localhost\n" * self.job.plan.task_count)
             env["BATCH_HOSTS_FILE"] = str(hosts)
+        if runnable.HasField("container"):
+            # Containers share no files with the VM or each other, and their paths mean nothing here.
+            own = root / f"container-{self._next}"
+            own.mkdir()
+            env |= {"HOME": str(own), "TMPDIR": tempfile.mkdtemp(dir=root)}
+            return Script(command_of(runnable.container), own, env, self._on_lines)
         file = work / runnable.script.path if runnable.script.path else root / f"script-{self._next}"
         if not runnable.script.path:
             file.write_bytes(runnable.script.text.encode())
         elif not file.is_file():  # opening a named pipe would block
             raise FileNotFoundError(f"{runnable.script.path} is not a file on this machine")
-        return Script(file, work, env, self._on_lines)
+        return Script([*interpreter(file), file], work, env, self._on_lines)
 
     def close(self) -> None:
         for script in self._scripts:

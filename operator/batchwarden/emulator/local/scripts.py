@@ -1,10 +1,10 @@
-"""One script as a local process, with everything that it starts."""
+"""One script or command as a local process, with everything that it starts."""
 
 import os
 import re
 import signal
 import subprocess
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -23,9 +23,11 @@ exec "$@" 3<&-"""
 
 
 class Script:
-    def __init__(self, file: Path, folder: Path, env: Mapping[str, str], on_lines: OnLines) -> None:
+    def __init__(
+        self, command: Sequence[str | bytes | Path], folder: Path, env: Mapping[str, str], on_lines: OnLines
+    ) -> None:
         self._process = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARDED, "batch", *_interpreter(file), file],
+            ["/bin/sh", "-c", _GUARDED, "batch", *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -100,7 +102,7 @@ class _Stream:
             self._on_lines([line.decode(errors="replace") for line in lines], self._is_error)
 
 
-def _interpreter(file: Path) -> list[bytes]:
+def interpreter(file: Path) -> list[bytes]:
     """Reads #! as the kernel does, so that the file needn't be executable, nor its folder allow that."""
     with file.open("rb") as script:
         match = re.match(rb"#![ \t]*([^ \t\n]+)[ \t]*([^\n]*?)[ \t]*$", script.readline(4096))
