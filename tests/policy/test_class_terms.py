@@ -47,6 +47,10 @@ def policies(sim):
         ({"secrets": [SECRET]}, task(env=secret(SECRET)), task(steps=[{"env": secret(SECRET + "2")}]), "token2"),
         ({"hostScripts": False}, task(script="x"), {"task": {"script": "x"}}, "on the VM itself"),
         ({"hostScripts": False}, task(), task(steps=[{"script": "x", "onVM": True}]), "on the VM itself"),
+        ({"images": [IMAGE]}, task(script="x"), {"task": {"script": "x"}}, "allow.hostScripts set to true"),
+        ({"images": [IMAGE]}, task(), task(steps=[{}, {"script": "x", "onVM": True}]), "since it sets allow.images"),
+        ({"images": ["*"]}, task(), {"task": {"steps": [{"image": IMAGE}, {"script": "x"}]}}, "on the VM itself"),
+        ({"images": [], "hostScripts": True}, {"task": {"script": "x"}}, task(), "allow.images is empty"),
         ({"machineTypes": ["n2-*"]}, {"machines": types("*")}, {"machines": types("n2-*", "c3-standard-4")}, "c3-"),
         ({"machineTypes": ["n2-*"]}, {}, {"machines": types("c3-*")}, "allow.machineTypes has: n2-*"),
         ({"machineTypes": ["n2-*"]}, {}, {"machines": [{"gpu": {}}]}, "allows no machine that fits"),
@@ -74,10 +78,11 @@ def test_memory_grows_only_as_far_as_the_allowed_types_go():
     assert [attempt.memory for attempt in sim.run().attempts] == ["2Gi", "10Gi", "16Gi"]
 
 
-def test_the_class_is_checked_again_at_each_attempt_but_disturbs_none_that_runs():
+@pytest.mark.parametrize("allow", [{"hostScripts": False}, {"images": [IMAGE]}, {"images": []}])
+def test_the_class_is_checked_again_at_each_attempt_but_disturbs_none_that_runs(allow):
     sim = in_class({}, {"jobs": [exits(1, "10m")]}, retry={"failures": 1})
     sim.run_to("Running")
-    sim.set_class(allow={"hostScripts": False})
+    sim.set_class(allow=allow)
     status = sim.run()
     assert (status.reason, [attempt.cause for attempt in status.attempts]) == ("NotAllowed", ["ApplicationError"])
 

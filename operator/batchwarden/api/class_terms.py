@@ -33,7 +33,14 @@ class Allow(SpecModel):
     nfs_servers: list[Glob] | None = _globs("NFS servers to mount from.")
     secrets: list[SecretGlob] | None = _globs("Secret Manager secrets, with or without a version.")
     reservations: list[Glob] | None = _globs("Reservations. With this set, a job that names none uses none.")
-    host_scripts: bool = optional("Scripts that run on the VM itself, outside any image.", True, strict=True)
+    host_scripts: bool | None = optional(
+        "Scripts that run on the VM itself, outside any image. Default: false if `images` is set, and otherwise true.",
+        strict=True,
+    )
+
+    @property
+    def permits_host_scripts(self) -> bool:
+        return self.images is None if self.host_scripts is None else self.host_scripts
 
 
 class Defaults(SpecModel):

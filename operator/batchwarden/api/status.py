@@ -41,6 +41,8 @@ class ClassTerms(StatusModel):
     """The class's `defaults`."""
     allow_orphan: bool | None = None
     """The class's `allowOrphan`."""
+    host_scripts: bool | None = None
+    """Whether the class allowed scripts on the VM. A run without this began when `allow.images` didn't bar them."""
 
 
 class QueuedFor(StatusModel):

@@ -118,7 +118,7 @@ def _read_spec(
         note = " Its class's defaults count as part of it." if completed != written else ""
         obstacle = Obstacle(Reason.INVALID_SPEC, f"{describe_errors(error, 'spec')[:1000]}.{note}")
         return _readable_part(completed, error), job_class, obstacle
-    return spec, job_class, (job_class and check_terms(spec, job_class)) or found
+    return spec, job_class, (job_class and check_terms(spec, job_class, status)) or found
 
 
 def _readable_part(spec: Mapping[str, Any], error: ValidationError) -> BatchJobSpec:

@@ -11,6 +11,7 @@ from batchwarden.api.class_terms import Allow
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.machine_choice import regions_wanted
 from batchwarden.api.ranges import rises_to_at_most
+from batchwarden.api.status import BatchJobStatus
 from batchwarden.api.task import Task
 from batchwarden.api.vocabulary import DeletionPolicy, Reason, SpecField
 from batchwarden.machines.selection import is_glob
@@ -35,7 +36,7 @@ class _Use(NamedTuple):
         return self.patterns is None or any(fnmatchcase(name, p) for name in self.names for p in self.patterns)
 
 
-def check_terms(spec: BatchJobSpec, job_class: JobClass) -> Obstacle | None:
+def check_terms(spec: BatchJobSpec, job_class: JobClass, status: BatchJobStatus) -> Obstacle | None:
     def not_allowed(what: str, field: SpecField) -> Obstacle:
         return Obstacle(Reason.NOT_ALLOWED, f"BatchJobClass {job_class.name} does not {what}", field)
 
@@ -46,8 +47,9 @@ def check_terms(spec: BatchJobSpec, job_class: JobClass) -> Obstacle | None:
         if not use.is_allowed:
             allowed = describe_allowed(use.setting, use.patterns or ())
             return not_allowed(f"allow the {use.kind} {use.names[0]}. {allowed}", use.field)
-    if spec.task.uses_the_vm and not allow.host_scripts:
-        return not_allowed("allow scripts on the VM itself. Give every step an image.", SpecField.TASK)
+    if spec.task.uses_the_vm and (why := _bar_on_host_scripts(allow, status)):
+        remedy = "Run every script in an image, with no onVM, or have allow.hostScripts set to true."
+        return not_allowed(f"allow scripts on the VM itself, since {why}. {remedy}", SpecField.TASK)
     if spec.deletion_policy is DeletionPolicy.ORPHAN and not job_class.spec.allow_orphan:
         remedy = "Write Cancel or Finish, or have allowOrphan set."
         return not_allowed(f"allow deletionPolicy: Orphan. {remedy}", SpecField.DELETION_POLICY)
@@ -55,6 +57,19 @@ def check_terms(spec: BatchJobSpec, job_class: JobClass) -> Obstacle | None:
         remedy = f"In spec.machines, choose regions from: {', '.join(regions)}."
         return not_allowed(f"offer {', '.join(outside)}. {remedy}", SpecField.MACHINES)
     return None
+
+
+def _bar_on_host_scripts(allow: Allow, status: BatchJobStatus) -> str | None:
+    if allow.host_scripts is False:
+        return "its allow.hostScripts is false"
+    if allow.permits_host_scripts or predates_host_scripts_default(status):
+        return None
+    return "it sets allow.images"
+
+
+def predates_host_scripts_default(status: BatchJobStatus) -> bool:
+    """Whether the run began when `allow.images` didn't bar scripts on the VM. An upgrade must not end its retries."""
+    return status.job_class is not None and (status.class_terms is None or status.class_terms.host_scripts is None)
 
 
 def check_spec(spec: BatchJobSpec) -> Obstacle | None:

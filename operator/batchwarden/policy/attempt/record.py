@@ -4,6 +4,7 @@ from batchwarden.api.candidate import Candidate
 from batchwarden.api.status import MAX_ATTEMPTS_KEPT, Attempt, BatchJobStatus, ClassTerms, PinnedClass, Refusal
 from batchwarden.api.vocabulary import AttemptState, Cause, Reason
 from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.admission.terms import predates_host_scripts_default
 from batchwarden.policy.diagnosis.diagnosis import Finding
 from batchwarden.policy.placement.refusals import rules_out
 from batchwarden.policy.retry.budgets import IndexResult
@@ -14,8 +15,11 @@ _LONGEST_KEPT_INDEXES = 1000
 
 def pin_class(status: BatchJobStatus, job_class: JobClass) -> None:
     spec = job_class.spec
+    host_scripts = None if predates_host_scripts_default(status) else spec.allow.permits_host_scripts
     status.job_class = PinnedClass(name=job_class.name, project=spec.project)
-    terms = ClassTerms(defaults=spec.defaults.written or None, allow_orphan=spec.allow_orphan or None)
+    terms = ClassTerms(
+        defaults=spec.defaults.written or None, allow_orphan=spec.allow_orphan or None, host_scripts=host_scripts
+    )
     status.class_terms = terms if terms != ClassTerms() else None
 
 
