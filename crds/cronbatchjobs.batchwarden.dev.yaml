@@ -178,8 +178,8 @@ spec:
                             maxLength: 100000
                             minLength: 1
                             type: string
-                            description: 'A script to run in place of `command`. It runs under /bin/sh unless it
-                              starts with a #! line.'
+                            description: 'A script to run in place of `command`. With a #! line, it runs as written.
+                              Without one, it runs under `/bin/sh -e`, and so stops at the first command that fails.'
                           steps:
                             description: 'In place of `command`, `args` and `script`: several, run in order.'
                             items:
@@ -214,8 +214,9 @@ spec:
                                   maxLength: 100000
                                   minLength: 1
                                   type: string
-                                  description: 'A script to run in place of `command`. It runs under /bin/sh unless
-                                    it starts with a #! line.'
+                                  description: 'A script to run in place of `command`. With a #! line, it runs as
+                                    written. Without one, it runs under `/bin/sh -e`, and so stops at the first
+                                    command that fails.'
                                 name:
                                   maxLength: 63
                                   type: string
@@ -272,7 +273,8 @@ spec:
                                     have ended. Default: false.'
                                   type: boolean
                                 alwaysRun:
-                                  description: 'Run even after an earlier step has failed. Default: false.'
+                                  description: 'Run even after an earlier step has failed, but never without the
+                                    task''s volumes. Default: false.'
                                   type: boolean
                                 ignoreFailure:
                                   description: 'Go on as if the step had succeeded, whatever its exit code. Default:

@@ -13,7 +13,8 @@ spec:
     script: |
       #!/bin/bash
       set -euo pipefail
-      apt-get update && apt-get install --yes openmpi-bin
+      apt-get update
+      apt-get install --yes openmpi-bin
       touch /tmp/ready
       if [ "$TASK_INDEX" = 0 ]; then
         for host in $(cat "$BATCH_HOSTS_FILE"); do

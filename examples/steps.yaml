@@ -22,6 +22,6 @@ spec:
         timeout: 20m
       - name: report
         onVM: true
-        script: df -h && free -m
+        script: df -h; free -m
         alwaysRun: true
         ignoreFailure: true

@@ -7,7 +7,6 @@ spec:
   task:
     image: debian:12-slim
     script: |
-      set -eu
       sort --temporary-directory=/scratch --output=/scratch/sorted.txt /in/*.txt /share/reference.txt
       mkdir -p "/out/$TASK_ATTEMPT"
       cp /scratch/sorted.txt "/out/$TASK_ATTEMPT/"

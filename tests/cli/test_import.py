@@ -51,6 +51,8 @@ def meaning(definition):
         if binds := re.findall(r"mount --bind (\S+) ([^\s;]+)", runnable.script.text):
             mounts = {target: mounts[source] for source, target in binds}
         elif not runnable.HasField("barrier"):
+            if runnable.script.text:
+                runnable.script.text = runnable.script.text.removeprefix("#!/bin/sh\n")  # Batch's default
             binds = [bind.split(":") for bind in runnable.container.volumes]
             if binds:
                 runnable.container.volumes.clear()
@@ -193,6 +195,28 @@ def test_a_bucket_is_seen_where_each_runnable_saw_it():
     assert [left["field"].rpartition(".")[2] for left in result["notCarried"]] == ["volumes[1]"]
 
 
+@pytest.mark.parametrize("labels", [{}, {"batchwarden-run": "0123456789abcdef"}], ids=["anyone's", "0.1.0's"])
+@pytest.mark.parametrize(
+    ("text", "script"),
+    [
+        ("false; echo a", "#!/bin/sh\nfalse; echo a"),
+        ("\n#!/bin/bash\necho a", "#!/bin/sh\n\n#!/bin/bash\necho a"),
+        ("#!/bin/bash\necho a", "#!/bin/bash\necho a"),
+    ],
+)
+def test_a_script_runs_as_batch_ran_it(labels, text, script):
+    result = imported(job({"runnables": [{"script": {"text": text}}]}, labels=labels))
+    assert result["job"]["spec"]["task"]["script"] == script
+
+
+@pytest.mark.parametrize("shape", [{}, {"array": {"count": 2}}])
+def test_our_own_scripts_come_back_as_they_were_written(shape):
+    steps = [{"script": "a"}, {"script": "b", "alwaysRun": True}, {"script": "#!/bin/sh\n'c'\n", "alwaysRun": True}]
+    task = {"steps": steps, "volumes": [{"gcs": {"bucket": "raw"}, "mountPath": "/in", "readOnly": True}]}
+    result = imported(rendered([manifest(JOB_KIND, "a", {"task": task} | shape)]))
+    assert result["job"]["spec"]["task"]["steps"] == steps
+
+
 def test_batch_task_index_is_pointed_out():
     assert "script.text: a retry renumbers BATCH_TASK_INDEX" in invoke("import", SAMPLES / "script.json").stderr
     alike = job(group={"taskEnvironments": [{"variables": {"SHARD": "$BATCH_TASK_INDEX"}}] * 2})
@@ -293,5 +317,5 @@ def test_a_faulty_file_gets_its_cause_named(text, words):
 
 def test_a_result_that_needs_editing_is_printed_and_fails():
     result = invoke("import", "-", stdin=json.dumps(job({"runnables": [{"script": {"text": "a\x1b[2J"}}] * 21})))
-    assert (result.exit_code, result.stdout.count(r'script: "a\e[2J"')) == (1, 21)
+    assert (result.exit_code, result.stdout.count(r'script: "#!/bin/sh\na\e[2J"')) == (1, 21)
     assert "the BatchJob: error: spec.task.steps: write at most 20, not 21" in result.stderr

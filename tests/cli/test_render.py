@@ -90,4 +90,17 @@ def test_no_request_is_made_up(documents, code, words):
 
 
 def test_control_characters_are_escaped():
-    assert r'text: "a\e[2J\u202E"' in invoke("render", "-", stdin=[job(task={"script": "a\x1b[2J\u202e"})]).stdout
+    assert (
+        r'text: "set -e; a\e[2J\u202E"' in invoke("render", "-", stdin=[job(task={"script": "a\x1b[2J\u202e"})]).stdout
+    )
+
+
+def test_render_and_validate_bar_a_script_on_the_vm_once_the_class_lists_images():
+    def exit_codes(**allow):
+        job_class = manifest(CLASS_KIND, "main", class_spec("us-central1") | {"allow": {"images": ["acme/*"]} | allow})
+        files = [job(task={"script": "true"}), job_class]
+        results = [invoke("render", "-", stdin=files), invoke("validate", "--strict", "-", stdin=files)]
+        return [(result.exit_code, "allow.hostScripts set to true" in result.output) for result in results]
+
+    assert exit_codes() == [(1, True)] * 2
+    assert exit_codes(hostScripts=True) == [(0, False)] * 2

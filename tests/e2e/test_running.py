@@ -13,7 +13,7 @@ def test_a_script_applied_with_kubectl_succeeds_in_one_batch_job(tenant):
 
     (job,) = tenant.batch_jobs()
     status = tenant.wait("hello", phase="Succeeded")
-    assert job.request.job.task_groups[0].task_spec.runnables[0].script.text == "echo hello"
+    assert job.request.job.task_groups[0].task_spec.runnables[0].script.text == "set -e; echo hello"
     assert status["attempts"][0]["job"] == job.name
     assert status["class"] == {"name": tenant.name, "project": tenant.name}
     assert status["attempts"][0]["uid"] in status["links"]["logs"]

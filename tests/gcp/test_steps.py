@@ -22,8 +22,8 @@ def outline(spec):
 def test_a_step_runs_in_its_own_image_or_the_tasks_or_on_the_vm():
     steps = [{"args": ["x"]}, {"image": "alpine"}, ON_THE_VM]
     runnables = task_spec(image="debian", steps=steps).runnables
-    assert [(r.container.image_uri, r.script.text) for r in runnables] == [("debian", ""), ("alpine", ""), ("", "true")]
-    assert task_spec(steps=[{"script": "true"}]).runnables[0].script.text == "true"
+    assert [r.container.image_uri or r.script.text for r in runnables] == ["debian", "alpine", "set -e; true"]
+    assert task_spec(steps=[{"script": "true"}]).runnables[0].script.text == "set -e; true"
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_a_step_runs_in_its_own_image_or_the_tasks_or_on_the_vm():
 def test_a_steps_setting_reaches_its_own_runnable_alone(field, value, sent):
     runnables = task_spec(steps=[{"script": "a", field: value}, {"script": "b"}]).runnables
     first, second = (" ".join(str(runnable).split()) for runnable in runnables)
-    assert (first.replace('script { text: "a" }', "").strip(), second) == (sent, 'script { text: "b" }')
+    assert (first.replace('script { text: "set -e; a" }', "").strip(), second) == (sent, 'script { text: "set -e; b" }')
 
 
 @pytest.mark.parametrize("of_task", [{"value": "task"}, {"secretManager": SECRET}, {}])

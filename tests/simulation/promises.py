@@ -155,7 +155,8 @@ class Promises:
 
     def _note_batch_job(self, state):
         runnables = state.record.request.job.task_groups[0].task_spec.runnables
-        run = next((self.runs[each.script.text] for each in runnables if each.script.text in self.runs), None)
+        scripts = [each.script.text.removeprefix("set -e; ") for each in runnables]
+        run = next((self.runs[script] for script in scripts if script in self.runs), None)
         order = self._orders.get(str(state.name))
         if order is None or run not in (None, order.run):
             self.require(STORED_FIRST, False, f"{state.name.id} was created with no attempt stored for its run")

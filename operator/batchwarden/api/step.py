@@ -88,7 +88,8 @@ class Program(SpecModel):
         max_length=256,
     )
     script: str | None = optional(
-        "A script to run in place of `command`. It runs under /bin/sh unless it starts with a #! line.",
+        "A script to run in place of `command`. With a #! line, it runs as written. Without one, it runs under"
+        " `/bin/sh -e`, and so stops at the first command that fails.",
         min_length=1,
         max_length=_MAX_TEXT,
     )
@@ -116,7 +117,9 @@ class Step(Program):
     background: bool = optional(
         "Start the next step at once. This one is killed when the others have ended.", False, strict=True
     )
-    always_run: bool = optional("Run even after an earlier step has failed.", False, strict=True)
+    always_run: bool = optional(
+        "Run even after an earlier step has failed, but never without the task's volumes.", False, strict=True
+    )
     ignore_failure: bool = optional("Go on as if the step had succeeded, whatever its exit code.", False, strict=True)
     timeout: Timeout | None = optional("The limit on this step. `timeouts.task` applies too.")
 

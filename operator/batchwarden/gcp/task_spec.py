@@ -7,10 +7,9 @@ from batchwarden.api.candidate import Candidate
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.step import EnvVar, Step
 from batchwarden.api.task import Task
-from batchwarden.gcp.volumes import batch_volumes, container_binds, vm_bind_script
+from batchwarden.gcp.scripts import container_command, vm_script
+from batchwarden.gcp.volumes import batch_volumes, container_binds, vm_bind_script, vm_rebind_script
 
-# `sh -c` would ignore a #! line. The script arrives as $0, so no part of it is ever parsed by this shell.
-_RUN_AS_FILE = 'file=$(mktemp) && printf %s "$0" >"$file" && chmod +x "$file" && exec "$file" "$@"'
 _HOSTS_FILE = "/etc/cloudbatch-taskgroup-hosts"
 
 
@@ -75,7 +74,7 @@ def _environment(variables: Iterable[EnvVar]) -> dict[str, dict[str, str]]:
 
 
 def _runnable(step: Step, inherited: list[EnvVar], spec: BatchJobSpec, candidate: Candidate) -> dict[str, Any]:
-    program = {"container": _container(step, spec, candidate)} if step.image else {"script": {"text": step.script}}
+    program = {"container": _container(step, spec, candidate)} if step.image else {"script": _script(step, spec)}
     variables = inherited + step.env
     return program | {
         "display_name": step.name,
@@ -87,13 +86,16 @@ def _runnable(step: Step, inherited: list[EnvVar], spec: BatchJobSpec, candidate
     }
 
 
+def _script(step: Step, spec: BatchJobSpec) -> dict[str, str]:
+    """Batch starts an alwaysRun step even if the binds failed. A container needs no check: docker binds its own."""
+    assert step.script
+    binds = vm_rebind_script(spec.task.volumes, is_vm_shared=spec.array is not None) if step.always_run else ""
+    return {"text": vm_script(step.script, binds)}
+
+
 def _container(step: Step, spec: BatchJobSpec, candidate: Candidate) -> dict[str, Any]:
     task = spec.task
-    command = step.command or []
-    if step.script and step.script.startswith("#!"):
-        command = ["/bin/sh", "-c", _RUN_AS_FILE, step.script]
-    elif step.script:
-        command = ["/bin/sh", "-c", "--", step.script, "script"]
+    command = container_command(step.script) if step.script else step.command
     entrypoint, *arguments = command or [""]
     options = {
         "--gpus all": candidate.gpus,

@@ -43,14 +43,23 @@ def container_binds(volumes: list[Volume]) -> list[str]:
 
 def vm_bind_script(volumes: list[Volume], *, is_vm_shared: bool = False) -> str:
     """Empty if there is nothing to bind. On a shared VM only the first task binds, or the mounts would multiply."""
+    return _bind_script(volumes, skips_bound=is_vm_shared, takes_lock=is_vm_shared)
+
+
+def vm_rebind_script(volumes: list[Volume], *, is_vm_shared: bool = False) -> str:
+    """Binds whatever is not bound yet, and so succeeds only with every volume in place."""
+    return _bind_script(volumes, skips_bound=True, takes_lock=is_vm_shared)
+
+
+def _bind_script(volumes: list[Volume], *, skips_bound: bool, takes_lock: bool) -> str:
     commands = []
     # In order of path, so that an outer volume doesn't cover an inner one.
     for position, volume in sorted(enumerate(volumes), key=lambda pair: pair[1].mount_path):
         source, target = _host_path(position), shlex.quote(volume.mount_path)
         if volume.mount_path != source:
             bind = f"mount --bind {source} {target}"
-            commands += [f"mkdir -p {target}", f"{{ [ {target} -ef {source} ] || {bind}; }}" if is_vm_shared else bind]
+            commands += [f"mkdir -p {target}", f"{{ [ {target} -ef {source} ] || {bind}; }}" if skips_bound else bind]
         if volume.read_only:
             commands.append(f"mount -o remount,bind,ro {target}")
-    lock = ["exec 9</mnt/disks", "flock 9"] if commands and is_vm_shared else []
+    lock = ["exec 9</mnt/disks", "flock 9"] if commands and takes_lock else []
     return " && ".join(lock + commands)

@@ -201,8 +201,9 @@ spec:
                     type: array
                     description: 'Reservations. With this set, a job that names none uses none. Default: any.'
                   hostScripts:
-                    description: 'Scripts that run on the VM itself, outside any image. Default: true.'
                     type: boolean
+                    description: 'Scripts that run on the VM itself, outside any image. Default: false if `images`
+                      is set, and otherwise true.'
                 type: object
                 description: What jobs may use, as names or globs. An empty list allows none.
               allowOrphan:

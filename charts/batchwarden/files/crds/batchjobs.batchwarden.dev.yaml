@@ -111,8 +111,8 @@ spec:
                     maxLength: 100000
                     minLength: 1
                     type: string
-                    description: 'A script to run in place of `command`. It runs under /bin/sh unless it starts
-                      with a #! line.'
+                    description: 'A script to run in place of `command`. With a #! line, it runs as written. Without
+                      one, it runs under `/bin/sh -e`, and so stops at the first command that fails.'
                   steps:
                     description: 'In place of `command`, `args` and `script`: several, run in order.'
                     items:
@@ -147,8 +147,8 @@ spec:
                           maxLength: 100000
                           minLength: 1
                           type: string
-                          description: 'A script to run in place of `command`. It runs under /bin/sh unless it starts
-                            with a #! line.'
+                          description: 'A script to run in place of `command`. With a #! line, it runs as written.
+                            Without one, it runs under `/bin/sh -e`, and so stops at the first command that fails.'
                         name:
                           maxLength: 63
                           type: string
@@ -202,7 +202,8 @@ spec:
                             Default: false.'
                           type: boolean
                         alwaysRun:
-                          description: 'Run even after an earlier step has failed. Default: false.'
+                          description: 'Run even after an earlier step has failed, but never without the task''s
+                            volumes. Default: false.'
                           type: boolean
                         ignoreFailure:
                           description: 'Go on as if the step had succeeded, whatever its exit code. Default: false.'
@@ -1129,6 +1130,10 @@ spec:
                   allowOrphan:
                     type: boolean
                     description: The class's `allowOrphan`.
+                  hostScripts:
+                    type: boolean
+                    description: Whether the class allowed scripts on the VM. A run without this began when `allow.images`
+                      didn't bar them.
                 type: object
                 description: The class's terms at the newest attempt, for use if the class is deleted.
               searchedProject:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from batchwarden.api.volume import Volume
-from batchwarden.gcp.volumes import batch_volumes, vm_bind_script
+from batchwarden.gcp.volumes import batch_volumes, vm_bind_script, vm_rebind_script
 from batchwarden.machines import series
 from batchwarden.offline.importing.fields import Field, objection
 from batchwarden.offline.importing.job import Json, SourceJob, given
@@ -73,6 +73,11 @@ class Storage:
         for mount, model in zip(self._mounts, models, strict=True):
             self._add(mount, PurePosixPath(), model.mount_path, is_read_only=model.read_only)
         return True
+
+    def our_rebinds(self) -> list[str]:
+        """What the operator puts before an alwaysRun script, on a VM of its own and on a shared one."""
+        models = [Volume.model_validate(volume) for volume in self.volumes]
+        return [vm_rebind_script(models, is_vm_shared=shared) for shared in (False, True)]
 
     def _add(self, mount: _Mount, folder: PurePosixPath, target: str, *, is_read_only: bool) -> str | None:
         """Adds `folder` of the mount as a volume at `target`. Returns None, or the reason that it can't."""

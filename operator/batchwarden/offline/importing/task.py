@@ -9,6 +9,7 @@ from datetime import timedelta
 
 from batchwarden.api.step import EnvVar, StepName
 from batchwarden.api.units import MemoryMib, Timeout, format_cpu, format_duration, format_memory
+from batchwarden.gcp.scripts import written_script
 from batchwarden.offline.importing.fields import Field, objection
 from batchwarden.offline.importing.job import Json, SourceJob, given
 from batchwarden.offline.importing.storage import Storage
@@ -22,7 +23,8 @@ _RENUMBERED = {
 }
 _MIB = {"": 2**-20, "k": 2**-10, "m": 1, "g": 2**10}
 # Batch honours a script's #! line even if the file isn't executable.
-_RUN_FILE = """file={}
+_RUN_FILE = """#!/bin/sh
+file={}
 if [ "$(head -c 2 "$file")" = '#!' ]; then exec $(head -n 1 "$file" | cut -c 3-) "$file"; fi
 exec /bin/sh "$file"
 """
@@ -52,7 +54,7 @@ class TaskImport:
         is_bound = len(runnables) > 1 and storage.take_our_binds(runnables[0]["script"]["text"])
         steps: list[Json] = []
         for runnable in runnables[1:] if is_bound else runnables:
-            if not (program := self._program(runnable)):
+            if not (program := self._program(runnable, storage)):
                 runnable.leave("it has no script, and no container with an imageUri")
                 continue
             steps.append(self._step(runnable, program, steps))
@@ -80,13 +82,13 @@ class TaskImport:
             (barrier["name"] or barrier).take()  # a gang has barriers anyway, and a lone task needs none
         return [runnable for runnable in runnables if not runnable["barrier"]]
 
-    def _program(self, runnable: Field) -> Json:
+    def _program(self, runnable: Field, storage: Storage) -> Json:
         script, container = runnable["script"], runnable["container"]
         if path := script["path"]:
             self.job.note(path, "the script now runs this file; if it reads BATCH_TASK_INDEX, have it read TASK_INDEX")
             return {"script": _RUN_FILE.format(shlex.quote(path.take()))}
         if not container["imageUri"]:
-            return given(script=self._text(script["text"]))
+            return given(script=self._script(runnable, storage))
         for secret in ("username", "password"):
             container[secret].leave("images are pulled as the class's service account")
         entrypoint = self._text(container["entrypoint"])
@@ -95,6 +97,15 @@ class TaskImport:
             command=entrypoint and [entrypoint],
             args=[self._text(word) for word in container["commands"]],
         )
+
+    def _script(self, runnable: Field, storage: Storage) -> str:
+        text = self._text(runnable["script"]["text"])
+        if self.job.is_ours:
+            for binds in storage.our_rebinds() if runnable["alwaysRun"].value else [""]:
+                if script := written_script(text, binds):
+                    return script
+        # Batch goes on after a failed command. A BatchJob does so only under a #! line.
+        return f"#!/bin/sh\n{text}" if text and not text.startswith("#!") else text
 
     def _step(self, runnable: Field, program: Json, earlier: list[Json]) -> Json:
         title = runnable["displayName"]

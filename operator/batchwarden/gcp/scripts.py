@@ -1,0 +1,54 @@
+"""Renders a user's script, for the VM or a container. Its lines keep their numbers, and its exit code stays. Pure."""
+
+import re
+import shlex
+
+# Not pipefail: Debian 12's /bin/sh lacks it, and it fails `sort | head` and misleads `if zcat x | grep -q y`.
+_STOP_AT_FAILURE = "set -e; "
+# A task's own PATH may lack the usual tools, and its TMPDIR may not exist yet. This is for subshells only.
+_FIND_TOOLS = 'PATH="$PATH:/usr/bin:/bin"'
+_NEW_FILE = "mktemp 2>/dev/null || mktemp /tmp/script.XXXXXX"
+_SAVE = f'{_FIND_TOOLS}; file=$({_NEW_FILE}) && printf %s "$1" >"$file" && chmod +x "$file" && echo "$file"'
+# `sh -c` would ignore a #! line. The script arrives as $1, so no part of it is ever parsed by this shell.
+_RUN_AS_FILE = f'batchwarden_file=$({_SAVE}) && shift && exec "$batchwarden_file" "$@"'
+_NOT_RUN = "This step is not run, because a volume could not be mounted."
+
+
+def container_command(script: str) -> list[str]:
+    """The script's own arguments may follow."""
+    script = _normalized(script)
+    if script.startswith("#!"):
+        return ["/bin/sh", "-c", _RUN_AS_FILE, "script", script]
+    return ["/bin/sh", "-ec", "--", script, "script"]
+
+
+def vm_script(script: str, binds: str = "") -> str:
+    """With `binds`, the script runs only if those commands succeed."""
+    script = _normalized(script)
+    if not script.startswith("#!"):
+        return f"{_guard(binds)}{_STOP_AT_FAILURE}{script}"
+    return f"{_guard(binds)}set -- {shlex.quote(script)}; {_RUN_AS_FILE}" if binds else script
+
+
+def written_script(text: str, binds: str = "") -> str | None:
+    """The script that `vm_script` renders as this text, if there is one."""
+    script = text.removeprefix(_guard(binds))
+    if quoted := re.fullmatch(f"set -- '(.*)'; {re.escape(_RUN_AS_FILE)}", script, re.DOTALL):
+        script = quoted[1].replace("'\"'\"'", "'")
+    script = script.removeprefix(_STOP_AT_FAILURE)
+    return script if script and vm_script(script, binds) == text else None
+
+
+def _guard(binds: str) -> str:
+    return f"({_FIND_TOOLS}; {binds}) || {{ echo '{_NOT_RUN}' >&2; exit 1; }}; " if binds else ""
+
+
+def _normalized(script: str) -> str:
+    """A #! line counts only at the very start, so a byte order mark is dropped, and blank lines move below it."""
+    script = script.removeprefix("\ufeff")
+    body = script.lstrip()
+    if not body.startswith("#!"):
+        return script
+    blank_lines = script.removesuffix(body).count("\n")
+    shebang, newline, rest = body.partition("\n")
+    return shebang + newline + "\n" * blank_lines + rest
