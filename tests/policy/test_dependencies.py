@@ -2,7 +2,7 @@ import pytest
 
 from batchwarden.api import FINALIZER
 from tests.support.manifests import exits
-from tests.support.simulation import Simulation
+from tests.support.simulation import Simulation, since_start
 
 
 def jobs(world=None, **depends_on):
@@ -29,10 +29,48 @@ def test_a_job_waits_for_as_long_as_its_dependencies_take():
     assert sims["train"].run().reason == "Succeeded"
 
 
-def test_a_missing_dependency_is_named():
-    status = glance(jobs(train=["prepare"])["train"])
-    assert (status.phase, status.reason) == ("Pending", "DependencyNotFound")
+def test_a_missing_dependency_is_named_and_waited_for_until_the_deadline():
+    sim = jobs(train=["prepare"])["train"]
+    status = glance(sim)
+    assert (status.phase, status.reason, since_start(status.deadline)) == ("Pending", "DependencyNotFound", 3600)
     assert "no BatchJob named prepare in this namespace" in status.message
+    status = sim.run(poll=600)
+    assert (status.reason, sim.elapsed) == ("WaitDeadlineExceeded", 3600)
+    assert "no BatchJob named prepare in this namespace" in status.message
+
+
+def test_only_the_time_that_a_dependency_is_missing_counts():
+    train = jobs(train=["prepare"])["train"]
+    train.run(seconds=600, poll=600)
+    prepare = Simulation(name="prepare", beside=train, suspend=True)
+    assert train.run(seconds=7200, poll=600).deadline is None
+    prepare.remove()
+    assert since_start(glance(train).deadline) == 7200 + 3600
+
+
+def test_a_dependency_that_came_while_the_operator_was_down_came_in_time():
+    train = jobs(train=["prepare"])["train"]
+    glance(train)
+    train.sleep(7200)
+    prepare = Simulation(name="prepare", beside=train)
+    assert glance(train).reason == "WaitingForDependency"
+    prepare.run()
+    assert train.run().reason == "Succeeded"
+
+
+def test_a_job_that_487730e_kept_waiting_gets_its_whole_time():
+    sim = jobs(train=["prepare"])["train"]
+    glance(sim)
+    for status in (sim.writes[-1], sim.env.api.jobs[sim.key]["status"]):
+        status.pop("waiting", None)  # that version ran no clock
+    sim.sleep(86400)
+    assert since_start(glance(sim).deadline) == 86400 + 3600
+
+
+def test_a_dependency_at_another_run_id_says_so():
+    sims = jobs(prepare=[], train=[{"name": "prepare", "runId": "2"}])
+    sims["prepare"].edit(runId="1")
+    assert glance(sims["train"]).message == "Waiting for prepare (at runId 2) to succeed. prepare has runId 1 now."
 
 
 @pytest.mark.parametrize(("edit", "ending"), [({}, "RetriesExhausted"), ({"cancel": True}, "Cancelled")])

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 FINAL = ("Succeeded", "Failed", "Cancelled")
 # Waits by someone's choice, which have no deadline of their own.
-PAUSES = ("Suspended", "WaitingForDependency", "DependencyNotFound", "ClassOnHold", "ClassLimitReached")
+PAUSES = ("Suspended", "WaitingForDependency", "DependencySettling", "ClassOnHold", "ClassLimitReached")
 TRUE_CONDITIONS = {
     "Suspended": set(),
     "Succeeded": {"Ready", "Finished"},

@@ -305,7 +305,7 @@ class BatchJobStatus(StatusModel):
     completion_time: datetime | None = None
     """When the run finished."""
     deadline: datetime | None = None
-    """When the run will be failed if nothing changes."""
+    """When the run will be failed if nothing changes; as DependencySettling, when that wait ends."""
     retry_time: datetime | None = None
     """When the current backoff ends."""
     blocked_by: Blocker | None = None
@@ -316,6 +316,10 @@ class BatchJobStatus(StatusModel):
     """How the run will end once Batch confirms the stop."""
     met_dependencies: list[MetDependency] | None = None
     """Dependencies that were seen to succeed. They stay met if their objects are deleted."""
+    previous_run_dependency_time: datetime | None = None
+    """When the run before this one last looked at its dependencies. It may have used any run that had begun by then."""
+    settle_time: datetime | None = None
+    """From when a dependency's old result counts, if no new run has replaced it."""
     tasks: TaskCounts = Field(default_factory=TaskCounts)
     """Tasks by state."""
     succeeded_indexes: str | None = None

@@ -96,6 +96,7 @@ class Reason(StrEnum):
     BACKING_OFF = "BackingOff"
     SUSPENDED = "Suspended"
     WAITING_FOR_DEPENDENCY = "WaitingForDependency"
+    DEPENDENCY_SETTLING = "DependencySettling"
     DEPENDENCY_NOT_FOUND = "DependencyNotFound"
     DEPENDENCY_CYCLE = "DependencyCycle"
     CLASS_NOT_FOUND = "ClassNotFound"

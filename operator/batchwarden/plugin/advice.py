@@ -338,6 +338,7 @@ ADVISERS: dict[str, Adviser] = {
     Reason.BACKING_OFF: _backing_off,
     Reason.SUSPENDED: lambda case: [Step("Resume it.", _plugin(case, "resume"))],
     Reason.WAITING_FOR_DEPENDENCY: _ask_dependencies,
+    Reason.DEPENDENCY_SETTLING: _saying("Nothing: it goes on at the deadline, or waits for a dependency's new run."),
     Reason.DEPENDENCY_NOT_FOUND: _saying("Create the missing BatchJob, or correct its name in spec.dependsOn."),
     Reason.DEPENDENCY_CYCLE: _saying("Remove an entry from spec.dependsOn in one of the jobs of the cycle."),
     Reason.CLASS_NOT_FOUND: _saying(

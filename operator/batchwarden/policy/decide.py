@@ -6,6 +6,7 @@ from datetime import datetime
 from batchwarden.api.status import BatchJobStatus
 from batchwarden.api.vocabulary import DeletionPolicy, Phase, Reason
 from batchwarden.policy.actions import Action
+from batchwarden.policy.admission.settling import last_look_at_dependencies
 from batchwarden.policy.attempt.adopt import adopt_earlier_jobs
 from batchwarden.policy.attempt.close import schedule_retry
 from batchwarden.policy.attempt.follow import follow
@@ -39,7 +40,7 @@ def decide(job: Job, snapshot: Snapshot, seen: Observation | None, now: datetime
 
     status, deadline = with_derived_fields(run.status, job, now), run.deadline
     expiry = job.expiry_time(status.completion_time)
-    times = (result.wake_at, deadline.at if deadline else None, expiry)
+    times = (result.wake_at, deadline.at if deadline else None, status.settle_time, expiry)
     # A deletion stops waiting for the run once its namespace terminates, and no event tells of that.
     deletion_waits = job.deletion is DeletionPolicy.FINISH and not status.phase.is_final
     return Decision(
@@ -79,7 +80,9 @@ def _advance(run: RunState, answer: Answer | None) -> Result:
 
 def _start_new_run(job: Job, snapshot: Snapshot, now: datetime) -> Decision:
     """The old run's end is never shown, or a tool that waits would take it for the new one's."""
-    job = replace(job, identity=job.next_identity or job.identity, status=BatchJobStatus())
+    last_look = last_look_at_dependencies(job.status, now) if job.spec.depends_on else None
+    status = BatchJobStatus(previous_run_dependency_time=last_look)
+    job = replace(job, identity=job.next_identity or job.identity, status=status)
     run = RunState(job, snapshot, now)
     run.begin()
     run.start_wait_clock()

@@ -17,6 +17,7 @@ _ROUTINE = frozenset(
         Reason.WITHDRAWN,
         Reason.CLASS_LIMIT_REACHED,
         Reason.WAITING_FOR_DEPENDENCY,
+        Reason.DEPENDENCY_SETTLING,
         Reason.FAILING_OVER,
         Reason.SUCCEEDED,
         Reason.CANCELLED,

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from batchwarden.api.cron import CronBatchJobStatus
 from batchwarden.api.ranges import count_ranges
 from batchwarden.api.status import Attempt, BatchJobStatus, Condition, Links, TaskCounts
-from batchwarden.api.vocabulary import AttemptState, DeletionPolicy, Phase
+from batchwarden.api.vocabulary import AttemptState, DeletionPolicy, Phase, Reason
 from batchwarden.policy.deadlines import next_deadline, timestamp
 from batchwarden.policy.identity import JobName
 from batchwarden.policy.job import Job
@@ -26,6 +26,8 @@ def with_derived_fields(status: BatchJobStatus, job: Job, now: datetime) -> Batc
         "tasks": tasks,
         "progress": f"{tasks.succeeded}/{tasks.total}",
     }
+    if status.reason == Reason.DEPENDENCY_SETTLING and status.settle_time:
+        derived["deadline"] = status.settle_time.replace(microsecond=0)
     if last := status.last_attempt:
         derived["attempt"] = last.number
         derived["machine"] = f"{last.machine_type or 'any'}/{last.provisioning}"

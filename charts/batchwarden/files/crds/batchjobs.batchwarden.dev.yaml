@@ -1173,7 +1173,8 @@ spec:
               deadline:
                 format: date-time
                 type: string
-                description: When the run will be failed if nothing changes.
+                description: When the run will be failed if nothing changes; as DependencySettling, when that wait
+                  ends.
               retryTime:
                 format: date-time
                 type: string
@@ -1257,6 +1258,7 @@ spec:
                     - BackingOff
                     - Suspended
                     - WaitingForDependency
+                    - DependencySettling
                     - DependencyNotFound
                     - DependencyCycle
                     - ClassNotFound
@@ -1319,6 +1321,15 @@ spec:
                   type: object
                 type: array
                 description: Dependencies that were seen to succeed. They stay met if their objects are deleted.
+              previousRunDependencyTime:
+                format: date-time
+                type: string
+                description: When the run before this one last looked at its dependencies. It may have used any
+                  run that had begun by then.
+              settleTime:
+                format: date-time
+                type: string
+                description: From when a dependency's old result counts, if no new run has replaced it.
               tasks:
                 properties:
                   total:
@@ -1418,6 +1429,7 @@ spec:
                       - BackingOff
                       - Suspended
                       - WaitingForDependency
+                      - DependencySettling
                       - DependencyNotFound
                       - DependencyCycle
                       - ClassNotFound

@@ -18,7 +18,7 @@ _BY_CHOICE = (
     Reason.CLASS_ON_HOLD,
     Reason.CLASS_LIMIT_REACHED,
     Reason.WAITING_FOR_DEPENDENCY,
-    Reason.DEPENDENCY_NOT_FOUND,
+    Reason.DEPENDENCY_SETTLING,
 )
 
 Classes = Mapping[str, BatchJobClassSpec | str]

@@ -3,12 +3,14 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from batchwarden.api import Body
 from batchwarden.api.job import Dependency
 from batchwarden.api.status import MetDependency
 from batchwarden.api.vocabulary import FINAL_PHASES, Phase, Reason
 from batchwarden.policy.admission.classes import Obstacle
+from batchwarden.policy.deadlines import timestamp
 
 _MOST_NAMED = 5
 _LONGEST_CYCLE_SHOWN = 20
@@ -21,6 +23,12 @@ class DependencyStatus:
     ending: str | None = None
     """Its final reason, if its status is about its current spec."""
     run_id: str | None = None
+    reruns_on_change: bool = False
+    start_time: datetime | None = None
+    completion_time: datetime | None = None
+    """With `start_time`, set along with `ending`."""
+    settles_at: datetime | None = None
+    """Set in place of `ending` while an old result doesn't count yet."""
     waits_for: tuple[str, ...] = ()
     is_in_a_cycle: bool = False
     """As its own status says. A change in this wakes its dependants, and so in turn every job of the cycle."""
@@ -44,12 +52,24 @@ def dependency_status(job: Body | None) -> DependencyStatus | None:
     if metadata.get("deletionTimestamp") and status.get("phase") != Phase.SUCCEEDED:
         return None
     has_begun = is_final or status.get("attempts")
+    result = status if is_final and is_current else {}
     return DependencyStatus(
-        ending=status["reason"] if is_final and is_current else None,
+        ending=result.get("reason"),
         run_id=spec.get("runId"),
+        reruns_on_change=bool(spec.get("rerunOnChange")),
+        start_time=_time(result.get("startTime")),
+        completion_time=_time(result.get("completionTime")),
         waits_for=() if has_begun else tuple(other["name"] for other in spec.get("dependsOn", ())),
         is_in_a_cycle=status.get("reason") == Reason.DEPENDENCY_CYCLE,
     )
+
+
+def _time(text: str | None) -> datetime | None:
+    """None if it can't be read: one job's faulty status must not stop another."""
+    try:
+        return datetime.fromisoformat(text or "").astimezone(UTC)
+    except ValueError:
+        return None
 
 
 def dependency_field(name: str) -> str:
@@ -89,15 +109,33 @@ def check_dependencies(name: str, unmet: Sequence[Dependency], others: Dependenc
         story = f"These BatchJobs depend on each other: {' -> '.join(cycle)}. Remove one of the dependsOn entries."
         return Obstacle(Reason.DEPENDENCY_CYCLE, story)
 
-    story = f"Waiting for {_listed(unmet)} to succeed."
     missing = [wanted for wanted in unmet if others.get(wanted.name) is None]
     if not missing:
-        return Obstacle(Reason.WAITING_FOR_DEPENDENCY, story)
+        return _settling(unmet, others) or _waiting(unmet, others)
     if is_deleted:
         story = f"Cancelled because the BatchJob was deleted, and can't finish without {_listed(missing)}."
         return Obstacle(Reason.CANCELLED, story)
-    story += f" There is no BatchJob named {_listed(missing, runs=False)} in this namespace yet."
-    return Obstacle(Reason.DEPENDENCY_NOT_FOUND, story)
+    story = f"There is no BatchJob named {_listed(missing, runs=False)} in this namespace."
+    return Obstacle(Reason.DEPENDENCY_NOT_FOUND, f"{story} Create it, or correct spec.dependsOn.")
+
+
+def _settling(unmet: Sequence[Dependency], others: Dependencies) -> Obstacle | None:
+    times = {wanted: other.settles_at for wanted in unmet if (other := others[wanted.name]) and other.settles_at}
+    if not times:
+        return None
+    story = (
+        f"The result of {_listed(list(times))} is from before this run, and a rerun may be about to be applied. "
+        f"If none is, the old result counts from {timestamp(max(times.values()))}."
+    )
+    return Obstacle(Reason.DEPENDENCY_SETTLING, story)
+
+
+def _waiting(unmet: Sequence[Dependency], others: Dependencies) -> Obstacle:
+    story = f"Waiting for {_listed(unmet)} to succeed."
+    for wanted in unmet[:_MOST_NAMED]:
+        if (other := others[wanted.name]) and wanted.run_id not in (None, other.run_id):
+            story += f" {wanted.name} has {f'runId {other.run_id}' if other.run_id else 'no runId'} now."
+    return Obstacle(Reason.WAITING_FOR_DEPENDENCY, story)
 
 
 def _listed(dependencies: Sequence[Dependency], *, runs: bool = True) -> str:

@@ -9,10 +9,10 @@ from batchwarden.api.units import format_cpu, format_memory
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
 from batchwarden.policy.actions import CreateJob, GetJob
 from batchwarden.policy.admission.classes import JobClass, Obstacle
-from batchwarden.policy.admission.dependencies import check_dependencies, met_dependencies
 from batchwarden.policy.admission.limits import check_hold, check_limits, cpus_unless_bundled, request_of
 from batchwarden.policy.attempt.adopt import adopt, run_id_reused
 from batchwarden.policy.attempt.array import give_up_next_cohort
+from batchwarden.policy.attempt.depend import follow_dependencies
 from batchwarden.policy.attempt.inputs import deadline_is_for_some_indexes_only, situation_of
 from batchwarden.policy.attempt.record import lift_refusals, open_attempt, pin_class
 from batchwarden.policy.deadlines import is_blocked_by_batch, is_held, timestamp
@@ -51,7 +51,7 @@ def _admit(run: RunState, answer: Answer | None) -> Result:
     if run.status.has_lost_attempts:
         return run.finish(Verdict(reason=Reason.BATCH_JOB_LOST, message=_LOST_ATTEMPTS))
 
-    admission, dependencies = run.job.admission, _check_dependencies(run)
+    admission, dependencies = run.job.admission, follow_dependencies(run)
     if run.spec.suspend:
         return run.wait_for(_SUSPENDED)
     # What can never run is said at once, not after its dependencies have been paid for.
@@ -77,18 +77,6 @@ def _verdict_on_the_work(spec: BatchJobSpec, status: BatchJobStatus) -> Verdict 
     if status.verdict:
         message += " It finished before the stop took effect."
     return Verdict(reason=Reason.SUCCEEDED, message=message)
-
-
-def _check_dependencies(run: RunState) -> Obstacle | None:
-    """A success is stored as soon as it is seen, since the object may be deleted before the others are done."""
-    job, others = run.job, run.snapshot.dependencies
-    if not job.awaits_dependencies:
-        return None
-    met = met_dependencies(job.spec.depends_on, others, run.status.met_dependencies or ())
-    run.status.met_dependencies = met or None
-    met_names = {dependency.name for dependency in met}
-    unmet = [wanted for wanted in job.spec.depends_on if wanted.name not in met_names]
-    return check_dependencies(job.identity.name, unmet, others, is_deleted=job.is_deleted) if unmet else None
 
 
 def _place(run: RunState, job_class: JobClass, answer: Answer | None) -> Result:

@@ -1,0 +1,40 @@
+"""Before a run's first attempt: note which dependencies are met, and say what is in the way."""
+
+from batchwarden.api.vocabulary import Reason
+from batchwarden.policy.admission.classes import Obstacle
+from batchwarden.policy.admission.dependencies import Dependencies, check_dependencies, met_dependencies
+from batchwarden.policy.admission.settling import SETTLING_TIME, old_results, while_settling
+from batchwarden.policy.state import RunState
+
+
+def follow_dependencies(run: RunState) -> Obstacle | None:
+    """A success is stored as soon as it counts, since the object may be deleted before the others are done."""
+    job = run.job
+    if run.status.attempts:
+        return None
+    others = _hold_back_old_results(run)
+    met = met_dependencies(job.spec.depends_on, others, run.status.met_dependencies or ())
+    run.status.met_dependencies = met or None
+    met_names = {dependency.name for dependency in met}
+    unmet = [wanted for wanted in job.spec.depends_on if wanted.name not in met_names]
+    obstacle = check_dependencies(job.identity.name, unmet, others, is_deleted=job.is_deleted) if unmet else None
+    if obstacle is None or obstacle.reason is not Reason.DEPENDENCY_NOT_FOUND:
+        _end_wait_for_missing(run)
+    return obstacle
+
+
+def _hold_back_old_results(run: RunState) -> Dependencies:
+    status, others = run.status, run.snapshot.dependencies
+    names = old_results(run.spec.depends_on, others, status)
+    until = status.settle_time or (status.start_time or run.now) + SETTLING_TIME
+    if not names or until <= run.now:
+        return others
+    status.settle_time = min(until, run.now + SETTLING_TIME)  # the clock may have been set back
+    return while_settling(others, names, status.settle_time)
+
+
+def _end_wait_for_missing(run: RunState) -> None:
+    """If the deadline passed while the operator was down, the dependency may have come in time, so the run goes on."""
+    blocker = run.status.blocked_by
+    if blocker and blocker.cause == Reason.DEPENDENCY_NOT_FOUND and run.overdue():
+        run.waiting.wait.since = None
