@@ -1,4 +1,9 @@
 # A patch for Argo CD's own ConfigMap. The scripts use none of Lua's libraries, which Argo CD withholds by default.
+#
+# Lua can't tell {} from [], so `machines: [{}]` would come out of an action as `[[]]`. Each action guards against that:
+# - It gives each entry of `machines` and `steps` the unknown field `keepAsMap`, which the API server drops again.
+# - The status may hold the class's default machines, where no field is dropped. The action empties that map, and
+#   Argo CD puts back any map that comes out empty.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -33,14 +38,29 @@ data:
           -- The annotation names this run, so it leaves later ones alone and the spec in sync.
           obj.metadata.annotations = obj.metadata.annotations or {}
           obj.metadata.annotations["batchwarden.dev/cancel"] = obj.status.run
+          local spec = obj.spec
+          for i = 1, #(spec.machines or {}) do spec.machines[i].keepAsMap = true end
+          for i = 1, #(spec.task.steps or {}) do spec.task.steps[i].keepAsMap = true end
+          local terms = (obj.status or {}).classTerms or {}
+          if (terms.defaults or {}).machines then terms.defaults = {} end
           return obj
       - name: suspend
         action.lua: |
           obj.spec.suspend = true
+          local spec = obj.spec
+          for i = 1, #(spec.machines or {}) do spec.machines[i].keepAsMap = true end
+          for i = 1, #(spec.task.steps or {}) do spec.task.steps[i].keepAsMap = true end
+          local terms = (obj.status or {}).classTerms or {}
+          if (terms.defaults or {}).machines then terms.defaults = {} end
           return obj
       - name: resume
         action.lua: |
           obj.spec.suspend = false
+          local spec = obj.spec
+          for i = 1, #(spec.machines or {}) do spec.machines[i].keepAsMap = true end
+          for i = 1, #(spec.task.steps or {}) do spec.task.steps[i].keepAsMap = true end
+          local terms = (obj.status or {}).classTerms or {}
+          if (terms.defaults or {}).machines then terms.defaults = {} end
           return obj
 
   # A schedule is healthy while it can create jobs, however they end.
@@ -71,8 +91,14 @@ data:
       - name: suspend
         action.lua: |
           obj.spec.suspend = true
+          local spec = obj.spec.jobTemplate.spec
+          for i = 1, #(spec.machines or {}) do spec.machines[i].keepAsMap = true end
+          for i = 1, #(spec.task.steps or {}) do spec.task.steps[i].keepAsMap = true end
           return obj
       - name: resume
         action.lua: |
           obj.spec.suspend = false
+          local spec = obj.spec.jobTemplate.spec
+          for i = 1, #(spec.machines or {}) do spec.machines[i].keepAsMap = true end
+          for i = 1, #(spec.task.steps or {}) do spec.task.steps[i].keepAsMap = true end
           return obj

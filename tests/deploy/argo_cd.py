@@ -53,15 +53,23 @@ def offered(obj):
     return {name for name, action in found.items() if not action["disabled"]}
 
 
+def _with_maps_restored(new, old, is_list_item=False):
+    """Lua writes an empty table as []. Argo CD puts the old map back where it was a map's value, but not a list's."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {key: _with_maps_restored(value, old.get(key)) for key, value in new.items()}
+    if isinstance(new, list) and isinstance(old, list):
+        return [_with_maps_restored(*pair, is_list_item=True) for pair in zip(new, old, strict=True)]
+    return old if new == [] and isinstance(old, dict) and not is_list_item else new
+
+
+def _changes(old, new):
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return {key: _changes(old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)}
+
+
 def patch_for(name, obj):
-    """The merge patch that Argo CD would send."""
-
-    def changes(old, new):
-        if not isinstance(old, dict):
-            return new
-        return {key: changes(old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)}
-
+    """The merge patch that Argo CD would send. It sends any part under `status` to that subresource."""
     actions = yaml.safe_load(_setting("actions", obj))["definitions"]
     (script,) = (action["action.lua"] for action in actions if action["name"] == name)
-    # Lua can't tell an empty map from an empty list, which Argo CD makes up for.
-    return changes(*(json.loads(lua(text, obj).stdout) for text in ("return obj", script)))
+    return _changes(obj, _with_maps_restored(json.loads(lua(script, obj).stdout), obj))

@@ -1,11 +1,16 @@
 """What kubectl, Argo CD, Flux and Argo Workflows make of real objects in every phase."""
 
 import re
+from contextlib import suppress
+from typing import get_args
 from urllib.parse import quote
 
 import pytest
+from pydantic import TypeAdapter, ValidationError
 
 from batchwarden.api import CANCEL_ANNOTATION, CRON_KIND, FINALIZER
+from batchwarden.api.base import SpecModel
+from batchwarden.api.cron import CronBatchJobSpec
 from batchwarden.api.vocabulary import Phase, Reason
 from batchwarden.kube.errors import ClusterError
 from batchwarden.sandbox.api_client import collection_path
@@ -26,6 +31,10 @@ SPECS = {
     "succeeded": {},
     "failed": {},
     "cancelled": {"cancel": True},
+}
+WITH_EMPTY_ENTRIES = {
+    "machines": [{"provisioning": "Spot", "bootDisk": {}}, {}],
+    "task": {"image": "busybox", "steps": [{}, {"script": "true"}]},
 }
 HALT = {"cancel", "suspend"}
 VERDICTS = {
@@ -132,6 +141,42 @@ def test_argo_cds_actions_suspend_resume_and_cancel(team):
     assert patch == {"metadata": {"annotations": {CANCEL_ANNOTATION: status["run"]}}}
 
 
+def test_argo_cds_actions_leave_the_empty_entries_of_lists_as_they_are(tenant):
+    def owned_by_git(job):
+        return [entry["fieldsV1"] for entry in job["metadata"]["managedFields"] if entry["operation"] == "Apply"]
+
+    tenant.set_world(jobs=[exits(0, after="never")])
+    tenant.set_class(defaults={"machines": [{}]})
+    applied = tenant.apply(**WITH_EMPTY_ENTRIES, retry={}, dependsOn=[], rerunOnChange=True)
+    before = tenant.wait(phase="Running")
+    assert before["classTerms"]["defaults"] == {"machines": [{}]}
+    for action, suspend in [("suspend", True), ("resume", False), ("cancel", False)]:
+        patch = argo_cd.patch_for(action, tenant.get())
+        assert "status" not in patch
+        tenant.patch(patch)
+        assert tenant.get()["spec"] == applied["spec"] | {"suspend": suspend}
+    after = tenant.wait(phase="Cancelled")
+    assert (after["run"], after["observedGeneration"], len(tenant.batch_jobs())) == (before["run"], 3, 1)
+    assert owned_by_git(tenant.get()) == owned_by_git(applied)
+
+
+def test_machines_and_steps_are_the_only_lists_that_argo_cds_actions_have_to_guard():
+    def lists_that_take_an_empty_map(model):
+        for name, field in model.model_fields.items():
+            for inner in models_in(field.annotation):
+                yield from lists_that_take_an_empty_map(inner)
+                with suppress(ValidationError):
+                    if TypeAdapter(field.annotation).validate_python([{}]):
+                        yield name
+
+    def models_in(annotation):
+        if isinstance(annotation, type) and issubclass(annotation, SpecModel):
+            return [annotation]
+        return [model for argument in get_args(annotation) for model in models_in(argument)]
+
+    assert list(lists_that_take_an_empty_map(CronBatchJobSpec)) == ["steps", "machines"]
+
+
 def test_argo_cd_follows_a_schedule(team):
     path = f"{collection_path(CRON_KIND, team.name)}/yearly"
 
@@ -145,11 +190,12 @@ def test_argo_cd_follows_a_schedule(team):
         eventually(lambda: team.api.request("GET", path)["status"]["observedGeneration"] == generation)
         return team.api.request("GET", path)
 
-    spec = {"schedule": "@yearly", "jobTemplate": {"spec": job_spec()}}
+    spec = {"schedule": "@yearly", "jobTemplate": {"spec": job_spec(**WITH_EMPTY_ENTRIES)}}
     created = team.api.apply(manifest(CRON_KIND, "yearly", spec, namespace=team.name))
     active = seen(created)
     suspended = after(argo_cd.patch_for("suspend", active))
     resumed = after(argo_cd.patch_for("resume", suspended))
+    assert resumed["spec"] == spec | {"suspend": False}
     broken = after({"spec": {"timeZone": "Mars/Olympus"}})
     healths = [argo_cd.health(cron)["status"] for cron in (created, active, suspended, resumed, broken)]
     assert healths == ["Progressing", "Healthy", "Suspended", "Healthy", "Degraded"]
