@@ -197,6 +197,16 @@ def test_unquoted_values_mean_what_they_do_to_kubectl(box):
     )
 
 
+def test_kubectl_reads_back_the_scripts_that_we_write(box):
+    chance, pieces = random.Random(1), [*" \t\n\n#:-a'é\xa0😀\u200d", "---", "...", "\r", "\x85", "\u2028", "\ufeff"]
+    scripts = ["".join(chance.choices(pieces, k=chance.randrange(1, 7))) for _ in range(1000)]
+    spec = {"list": scripts, "maps": [{"script": script} for script in scripts], "last": "a\n\n"}
+    bodies = [manifest(JOB_KIND, name, spec) for name in "ab"]
+    text = to_yaml(bodies[0]) + "---\n" + to_yaml(bodies[1], ascii_only=True)
+    assert [body["spec"] for body in as_kubectl_reads(box, text.encode())] == [spec, spec]
+    assert [document.value for document in parse(text.encode(), "").documents] == bodies
+
+
 def test_kubectl_reads_back_what_we_write(box):
     body = manifest(JOB_KIND, "probe", {text: text for text in [*UNQUOTED, "é\x1b\u202e😀", "a \n\tb\n", "a?"]})
     assert as_kubectl_reads(box, to_yaml(body).encode())[0]["spec"] == body["spec"]

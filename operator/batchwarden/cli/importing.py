@@ -7,7 +7,7 @@ import typer
 
 from batchwarden.cli.failure import BAD_INPUT, FAILED
 from batchwarden.cli.problems import Namespace, as_json, show
-from batchwarden.cli.terminal import safe, say_json, say_lines
+from batchwarden.cli.terminal import as_yaml, safe, say_json, say_lines
 
 
 class Form(StrEnum):
@@ -36,7 +36,6 @@ def import_job(
     """
     from batchwarden.files.problems import Unreadable
     from batchwarden.files.reader import read
-    from batchwarden.files.writer import to_yaml
     from batchwarden.offline.importing import convert
 
     try:
@@ -51,7 +50,7 @@ def import_job(
     else:
         left = [safe(f"{problem.field}: {problem.message}") for problem in result.not_carried]
         comment = "".join(f"# Not carried over: {line}\n" for line in left)
-        say_lines(comment + "---\n".join(map(to_yaml, (result.job, result.job_class))))
+        say_lines(comment + "---\n".join(map(as_yaml, (result.job, result.job_class))))
         for label, problems in (("not carried over:", result.not_carried), ("note:", result.differences)):
             for problem in sorted(problems, key=lambda problem: problem.line or 0):
                 show(problem, err=True, label=label)

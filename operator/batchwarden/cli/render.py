@@ -7,7 +7,7 @@ import typer
 
 from batchwarden.cli.failure import BAD_INPUT, FAILED
 from batchwarden.cli.problems import Files, Namespace, as_json, problems_in, show
-from batchwarden.cli.terminal import Styled, say, say_json, say_lines
+from batchwarden.cli.terminal import Styled, as_yaml, say, say_json, say_lines
 
 if TYPE_CHECKING:
     from batchwarden.offline.manifests import Manifest
@@ -90,8 +90,6 @@ def _as_json(manifest: "Manifest", seen: "Preview") -> dict[str, Any]:
 
 
 def _describe(manifest: "Manifest", seen: "Preview") -> None:
-    from batchwarden.files.writer import to_yaml
-
     say(Styled(f"{manifest.resource.kind} {seen.job.identity.namespace}/{manifest.name}", bold=True))
     if seen.is_stand_in or seen.class_name:
         say("Class: ", Styled(f"{_STAND_IN}.", "yellow") if seen.is_stand_in else str(seen.class_name))
@@ -102,7 +100,7 @@ def _describe(manifest: "Manifest", seen: "Preview") -> None:
     for number, candidate in enumerate(seen.candidates, 1):
         say(f"{number:3}. {candidate.describe(seen.job.spec.nodes, article='')}")
     say("Request for the first:")
-    say_lines("".join(f"  {line}" for line in to_yaml(request).splitlines(keepends=True)))
+    say_lines("".join(f"  {line}" for line in as_yaml(request).splitlines(keepends=True)))
 
 
 def _print_config(seen: "Preview") -> None:

@@ -8,7 +8,7 @@ import typer
 
 from batchwarden.cli.cluster_options import Context, JobName, Kubeconfig, Namespace, Place, connect, references, warn
 from batchwarden.cli.failure import reporting
-from batchwarden.cli.terminal import say, say_json, write
+from batchwarden.cli.terminal import as_yaml, say, say_json, write
 from batchwarden.kube.errors import ClusterError
 from batchwarden.plugin.references import JOB, Reference, is_name
 
@@ -36,8 +36,6 @@ def rerun(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Run a finished job again, as a copy under a new name."""
-    import yaml
-
     from batchwarden.plugin.job_view import JobView
     from batchwarden.plugin.rerun import CannotRerun, copy_of, redirect, unmet_dependencies
 
@@ -64,7 +62,7 @@ def rerun(
     if output is Output.JSON:
         say_json(copy)
     elif dry_run:
-        write(yaml.safe_dump(copy, sort_keys=False))  # all but printable ASCII is escaped
+        write(as_yaml(copy))
     else:
         created = Reference(JOB, copy["metadata"]["name"])
         say(f"{created} created" if output is Output.TEXT else str(created))

@@ -1,5 +1,6 @@
 """Everything that a command prints goes through here: safe text, colour on a terminal only, and closed pipes."""
 
+import codecs
 import json
 import os
 import re
@@ -57,6 +58,14 @@ def say_lines(text: str, *, err: bool = False) -> None:
 
 def say_json(value: object) -> None:
     write(json.dumps(value, indent=2) + "\n")  # all but printable ASCII is escaped
+
+
+def as_yaml(value: object) -> str:
+    """For standard output. kubectl reads no code page, so there all but ASCII is escaped."""
+    from batchwarden.files.writer import to_yaml
+
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return to_yaml(value, ascii_only=codecs.lookup(encoding).name != "utf-8")
 
 
 def write(text: str, *, err: bool = False) -> None:
