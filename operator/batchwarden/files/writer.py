@@ -40,10 +40,10 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _text(dumper: _Dumper, text: str) -> yaml.Node:
-    needs_quotes = _NEEDS_AN_ESCAPE.search(text) or ("\n" not in text and resolve(text) is not text)
-    return dumper.represent_scalar(
-        "tag:yaml.org,2002:str", text, '"' if needs_quotes else "|" if "\n" in text else None
-    )
+    style = "|" if "\n" in text else None
+    if _NEEDS_AN_ESCAPE.search(text) or (style is None and resolve(text) is not text):
+        style = '"'
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _text)
