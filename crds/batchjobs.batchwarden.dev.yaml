@@ -39,7 +39,7 @@ spec:
       jsonPath: .status.machine
     - name: Deadline
       type: string
-      jsonPath: .status.deadline
+      jsonPath: .status.deadlineSummary
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -1173,8 +1173,8 @@ spec:
               deadline:
                 format: date-time
                 type: string
-                description: When the run will be failed if nothing changes; as DependencySettling, when that wait
-                  ends.
+                description: When the run will be failed, or Batch will stop its task, if nothing changes; or when
+                  DependencySettling ends.
               retryTime:
                 format: date-time
                 type: string
@@ -1784,6 +1784,14 @@ spec:
                       format: date-time
                       type: string
                       description: When its task started, if it did; in a gang, when every node had.
+                    taskTimeoutSeconds:
+                      type: integer
+                      description: The `timeouts.task` that its Batch job was created with. Set once it runs.
+                    taskDeadline:
+                      format: date-time
+                      type: string
+                      description: When that limit is reached. An array's tasks start at different times, and none
+                        reaches it before this.
                     stopTime:
                       format: date-time
                       type: string
@@ -1827,6 +1835,10 @@ spec:
               machine:
                 type: string
                 description: The newest attempt's machine, for `kubectl get`.
+              deadlineSummary:
+                type: string
+                description: The deadline, or a running array's limit for each task, and whether that is a default,
+                  for `kubectl get`.
             type: object
             description: What the operator has observed and decided.
             x-kubernetes-map-type: atomic

@@ -29,6 +29,7 @@ def test_the_operator_writes_little_and_never_to_the_spec(tenant):
     tenant.set_world(jobs=[exits(0, after="never")])
     applied = tenant.apply()
     job = tenant.wait(phase="Running")["attempts"][0]["job"]
+    assert f" {tenant.get()['status']['deadline']} (default) " in tenant.kubectl("get", "bjob").stdout
     version, reads = tenant.get()["metadata"]["resourceVersion"], len(tenant.calls("GetJob"))
     tenant.let_polls_pass(5)
     assert tenant.get()["metadata"]["resourceVersion"] == version

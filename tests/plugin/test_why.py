@@ -246,6 +246,30 @@ def test_an_arrays_budget_is_left_for_each_index_and_not_taken_from_the_sum(caps
     assert "ApplicationError (exit 3): 0-9" in shown(sim, capsys)
 
 
+def test_an_arrays_counts_say_what_they_count(capsys):
+    sim = Simulation({"jobs": [exits(0, after="never")]}, array={"count": 20})
+    status = sim.run(lambda status: status.tasks.running == 20)
+    assert status.message.startswith("Attempt 1, for 20 indexes, has been running on Standard")
+    assert "Running; 0 of 20 indexes succeeded\n" in shown(sim, capsys)
+    for index in range(20):
+        sim.cloud.finish_task(status.last_attempt.job, index, int(index in (7, 15)))
+    sim.run()
+    assert "2 of 20 indexes failed, chiefly ApplicationError, exit 1\n" in shown(sim, capsys)
+
+    # The status keeps only the first kinds of failure, and the first indexes of each.
+    sim.writes[-1]["tasks"] |= {"total": 900, "failed": 700}
+    sim.writes[-1]["indexFailures"][0]["count"] = 600
+    text = " ".join(shown(sim, capsys).split())
+    assert (
+        "18 succeeded, 700 failed, 182 unfinished ApplicationError (exit 1): 7,15 and 598 more Otherwise: 100" in text
+    )
+
+
+def test_some_indexes_are_not_called_all():
+    message = Simulation(array={"count": 200, "indexes": "17,150"}).run().message
+    assert message == "The 2 of 200 indexes that array.indexes names succeeded, in 1 attempt."
+
+
 def test_a_stale_status_is_not_passed_off_as_the_truth():
     sim = Simulation(IN_USE, machines=N2)
     sim.run_to(reason="QuotaExceeded")

@@ -153,8 +153,7 @@ RESOURCES = (
             _column("Tasks", ".status.progress"),
             _column("Attempt", ".status.attempt", "integer"),
             _column("Machine", ".status.machine"),
-            # A `date` column prints <invalid> for a time in the future.
-            _column("Deadline", ".status.deadline"),
+            _column("Deadline", ".status.deadlineSummary"),
             _AGE,
             _column("Class", ".status.class.name", wide=True),
             _column("Message", ".status.message", wide=True),

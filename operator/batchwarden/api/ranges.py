@@ -44,7 +44,12 @@ def first_ranges(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length + 1].rpartition(",")[0]
 
 
-def abridge_ranges(text: str, length: int = 60) -> str:
-    """For a sentence."""
+def abridge_ranges(text: str, length: int = 60, count: int | None = None) -> str:
+    """For a sentence. `count` is how many indexes there are, if `text` has only the first of them."""
     shown = first_ranges(text, length)
-    return text if shown == text else f"{shown} and {count_ranges(text) - count_ranges(shown)} more"
+    more = (count or count_ranges(text)) - count_ranges(shown)
+    return f"{shown} and {more} more" if more else shown
+
+
+def number_of_indexes(count: int) -> str:
+    return "1 index" if count == 1 else f"{count} indexes"

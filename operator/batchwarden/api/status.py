@@ -211,6 +211,10 @@ class Attempt(StatusModel):
     """Its first blocking event, from which `timeouts.candidate` counts."""
     task_start_time: datetime | None = None
     """When its task started, if it did; in a gang, when every node had."""
+    task_timeout_seconds: int | None = None
+    """The `timeouts.task` that its Batch job was created with. Set once it runs."""
+    task_deadline: datetime | None = None
+    """When that limit is reached. An array's tasks start at different times, and none reaches it before this."""
     stop_time: datetime | None = None
     """When the stop was decided or noticed."""
     end_time: datetime | None = None
@@ -305,7 +309,7 @@ class BatchJobStatus(StatusModel):
     completion_time: datetime | None = None
     """When the run finished."""
     deadline: datetime | None = None
-    """When the run will be failed if nothing changes; as DependencySettling, when that wait ends."""
+    """When the run will be failed, or Batch will stop its task, if nothing changes; or when DependencySettling ends."""
     retry_time: datetime | None = None
     """When the current backoff ends."""
     blocked_by: Blocker | None = None
@@ -348,6 +352,8 @@ class BatchJobStatus(StatusModel):
     """The newest attempt's number, for `kubectl get`."""
     machine: str | None = None
     """The newest attempt's machine, for `kubectl get`."""
+    deadline_summary: str | None = None
+    """The deadline, or a running array's limit for each task, and whether that is a default, for `kubectl get`."""
 
     @property
     def last_attempt(self) -> Attempt | None:

@@ -5,14 +5,16 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from batchwarden.api.ranges import abridge_ranges
+from batchwarden.api.ranges import abridge_ranges, number_of_indexes
 from batchwarden.api.status import Blocker
 from batchwarden.api.units import format_duration
+from batchwarden.api.vocabulary import AttemptState
 from batchwarden.cli.phases import phase_in_colour
 from batchwarden.cli.terminal import Styled, is_terminal, safe
 from batchwarden.machines.quota import is_global
 from batchwarden.plugin.report import AttemptReport, BudgetLeft, Report
 from batchwarden.policy.deadlines import timestamp
+from batchwarden.policy.time_limits import note_on
 
 Line = Sequence[str | Styled]
 
@@ -95,9 +97,17 @@ def _timeline(report: Report, now: datetime) -> list[str]:
 def _result(attempt: AttemptReport) -> str:
     details = [attempt.quota_metric, f"exit {attempt.exit_code}" if attempt.exit_code else None]
     details.append(attempt.stop_reason if attempt.stop_reason != attempt.cause else None)
-    if attempt.indexes:
-        details.append("1 index" if attempt.indexes == 1 else f"{attempt.indexes} indexes")
-    return ", ".join(filter(None, (attempt.cause or attempt.state, *details)))
+    result = ", ".join(filter(None, (attempt.cause or attempt.state, *details)))
+    if not attempt.indexes:
+        return result
+    indexes = number_of_indexes(attempt.indexes)
+    if attempt.state == AttemptState.SUCCEEDED:
+        return f"{result}, {indexes}"
+    if attempt.failed and attempt.charged_to:
+        # The attempt has the commonest failure's cause and exit code, which the others need not share.
+        return f"{attempt.failed} of {indexes} failed{', chiefly' if attempt.failed > 1 else ':'} {result}"
+    failed = f", {attempt.failed} failed" if attempt.failed else ""
+    return f"{result}; {attempt.succeeded} of {indexes} succeeded{failed}"
 
 
 def _facts(report: Report, now: datetime) -> Iterator[tuple[str, list[str]]]:
@@ -115,20 +125,29 @@ def _facts(report: Report, now: datetime) -> Iterator[tuple[str, list[str]]]:
             "Blocker",
             [f"{_describe_blocker(blocker)}, since {timestamp(blocker.since)} ({_span(now - blocker.since)} ago)"],
         )
+    if deadlines := list(_deadlines(report, now)):
+        yield "Deadline", deadlines
+
+
+def _deadlines(report: Report, now: datetime) -> Iterator[str]:
     if deadline := report.deadline:
         when = f"in {_span(deadline.time - now)}" if deadline.time >= now else f"{_span(now - deadline.time)} ago"
         setting = f", by {deadline.setting}: {deadline.limit}" if deadline.setting else ""
-        yield "Deadline", [f"{timestamp(deadline.time)} ({when}){setting}"]
+        yield f"{timestamp(deadline.time)} ({when}){setting}{note_on(deadline.source) if deadline.source else ''}"
+    if timeout := report.task_timeout:
+        yield f"for each try of a task, by timeouts.task: {timeout.limit}{note_on(timeout.source)}"
 
 
 def _indexes(report: Report) -> list[str]:
-    counts = ", ".join(f"{count} {state}" for state, count in report.tasks if count and state != "total")
-    lines = [f"{report.tasks.total}: {counts or 'none ended'}"]
-    kinds = sorted(report.index_failures, key=lambda kind: -kind.count)
-    for kind in kinds[:_MOST_FAILURES]:
+    counts = dict(report.tasks)
+    total = counts.pop("total")
+    counts["unfinished"] = max(0, total - sum(counts.values()))  # the run ended before they did
+    lines = [f"{total}: {', '.join(f'{count} {state}' for state, count in counts.items() if count)}"]
+    kinds = sorted(report.index_failures, key=lambda kind: -kind.count)[:_MOST_FAILURES]
+    for kind in kinds:
         exit_code = f" (exit {kind.exit_code})" if kind.exit_code else ""
-        lines.append(f"{kind.cause}{exit_code}: {abridge_ranges(kind.indexes, 40)}")
-    if others := sum(kind.count for kind in kinds[_MOST_FAILURES:]):
+        lines.append(f"{kind.cause}{exit_code}: {abridge_ranges(kind.indexes, 40, kind.count)}")
+    if (others := report.tasks.failed - sum(kind.count for kind in kinds)) > 0:
         lines.append(f"Otherwise: {others}")
     return lines
 

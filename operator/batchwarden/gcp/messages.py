@@ -38,6 +38,7 @@ def job_report(job: RawMessage, tasks: Iterable[RawMessage] = ()) -> JobReport:
         events=_events(job.status),
         counts=counts,
         machine_type=machine_type,
+        task_timeout=next((group.task_spec.max_run_duration.ToTimedelta() for group in job.task_groups), None) or None,
         tasks=tuple(map(task_report, tasks)),
     )
 

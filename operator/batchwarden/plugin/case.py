@@ -33,6 +33,10 @@ class Case:
     flags: str
     """What a suggested command needs in order to reach the same cluster and namespace."""
 
+    @property
+    def own_timeouts(self) -> frozenset[str]:
+        return frozenset(self.view.body["spec"].get("timeouts", ()))
+
 
 def read_case(body: Body, classes: Classes, flags: str = "") -> Case:
     """`classes` is empty for someone who may not read them. The status then stands in, from the first attempt on."""

@@ -8,8 +8,8 @@ from batchwarden.api.units import format_duration
 from batchwarden.api.vocabulary import Budget
 from batchwarden.plugin.advice import next_steps
 from batchwarden.plugin.case import Case
-from batchwarden.policy.deadlines import next_deadline
 from batchwarden.policy.retry.usage import read_ledger
+from batchwarden.policy.time_limits import LimitSource, limit_for_each_task, shown_deadline, source_of
 
 
 class AttemptReport(StatusModel):
@@ -21,6 +21,9 @@ class AttemptReport(StatusModel):
     provisioning: str
     memory: str
     indexes: int | None
+    """How many of an array's indexes it was given."""
+    succeeded: int | None
+    failed: int | None
     cause: str | None
     exit_code: int | None
     quota_metric: str | None
@@ -46,6 +49,12 @@ class Deadline(StatusModel):
     time: datetime
     setting: str | None = None
     limit: str | None = None
+    source: LimitSource | None = None
+
+
+class TaskTimeout(StatusModel):
+    limit: str
+    source: LimitSource
 
 
 class NextStep(StatusModel):
@@ -69,6 +78,8 @@ class Report(StatusModel):
     grown_memory: str | None
     blocked_by: Blocker | None
     deadline: Deadline | None
+    task_timeout: TaskTimeout | None
+    """In a running array, whose tasks share no deadline."""
     next_steps: list[NextStep]
     links: Links | None
 
@@ -90,6 +101,7 @@ def report_on(case: Case) -> Report:
         grown_memory=status.grown_memory,
         blocked_by=status.blocked_by if view.is_current else None,
         deadline=_deadline(case) if view.is_current else None,
+        task_timeout=_task_timeout(case) if view.is_current else None,
         next_steps=[NextStep(text=step.text, command=step.command, link=step.link) for step in next_steps(case)],
         links=status.links,
     )
@@ -97,7 +109,9 @@ def report_on(case: Case) -> Report:
 
 def _attempt(attempt: Attempt) -> AttemptReport:
     shared = attempt.model_dump(include=AttemptReport.model_fields.keys() & Attempt.model_fields.keys())
-    return AttemptReport(**shared, indexes=attempt.array.count if attempt.array else None)
+    if part := attempt.array:
+        return AttemptReport(**shared, indexes=part.count, succeeded=part.succeeded, failed=part.failed)
+    return AttemptReport(**shared, indexes=None, succeeded=None, failed=None)
 
 
 def _budgets(case: Case) -> list[BudgetLeft]:
@@ -117,7 +131,14 @@ def _budgets(case: Case) -> list[BudgetLeft]:
 
 def _deadline(case: Case) -> Deadline | None:
     """The time comes from the status. The setting is named only if our own calculation gives the same time."""
-    time, ours = case.status.deadline, next_deadline(case.status, case.timeouts)
+    time, ours = case.status.deadline, shown_deadline(case.status, case.timeouts)
     if time and ours and ours.at.replace(microsecond=0) == time:
-        return Deadline(time=time, setting=f"timeouts.{ours.setting}", limit=format_duration(ours.limit))
+        source = source_of(ours, case.timeouts, case.own_timeouts)
+        return Deadline(time=time, setting=f"timeouts.{ours.setting}", limit=format_duration(ours.limit), source=source)
     return Deadline(time=time) if time else None
+
+
+def _task_timeout(case: Case) -> TaskTimeout | None:
+    if (task := limit_for_each_task(case.status, case.timeouts)) is None:
+        return None
+    return TaskTimeout(limit=format_duration(task.limit), source=source_of(task, case.timeouts, case.own_timeouts))

@@ -38,6 +38,8 @@ class Job:
     """Set while the spec describes a newer run than the status."""
     deletion: DeletionPolicy | None = None
     """Set once the object is being deleted. A policy that can't be honoured is Cancel."""
+    own_timeouts: frozenset[str] = frozenset()
+    """The timeouts that the object sets itself. The rest are defaults."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -102,6 +104,7 @@ def read_job(body: Body, installation: str, classes: Classes, *, is_namespace_en
         job_class=job_class,
         next_identity=newest if identity.known_run else None,
         deletion=deletion,
+        own_timeouts=frozenset(body["spec"].get("timeouts", ())),
     )
 
 

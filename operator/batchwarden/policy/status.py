@@ -9,18 +9,20 @@ from batchwarden.api.cron import CronBatchJobStatus
 from batchwarden.api.ranges import count_ranges
 from batchwarden.api.status import Attempt, BatchJobStatus, Condition, Links, TaskCounts
 from batchwarden.api.vocabulary import AttemptState, DeletionPolicy, Phase, Reason
-from batchwarden.policy.deadlines import next_deadline, timestamp
+from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.identity import JobName
 from batchwarden.policy.job import Job
+from batchwarden.policy.time_limits import deadline_summary, shown_deadline
 
 _CONSOLE = "https://console.cloud.google.com"
 
 
 def with_derived_fields(status: BatchJobStatus, job: Job, now: datetime) -> BatchJobStatus:
-    deadline, tasks = next_deadline(status, job.spec.timeouts), _task_counts(status, job.spec.task_count)
+    deadline, tasks = shown_deadline(status, job.spec.timeouts), _task_counts(status, job.spec.task_count)
     derived: dict[str, Any] = {
         "observed_generation": job.generation,
         "deadline": deadline.at.replace(microsecond=0) if deadline else None,
+        "deadline_summary": deadline_summary(status, job.spec.timeouts, job.own_timeouts),
         "conditions": conditions(status, _conditions_that_hold(status.phase), job.generation, now),
         "warning": _warning(status, job),
         "tasks": tasks,
@@ -28,6 +30,7 @@ def with_derived_fields(status: BatchJobStatus, job: Job, now: datetime) -> Batc
     }
     if status.reason == Reason.DEPENDENCY_SETTLING and status.settle_time:
         derived["deadline"] = status.settle_time.replace(microsecond=0)
+        derived["deadline_summary"] = timestamp(status.settle_time)
     if last := status.last_attempt:
         derived["attempt"] = last.number
         derived["machine"] = f"{last.machine_type or 'any'}/{last.provisioning}"

@@ -1,8 +1,9 @@
 """Following an open attempt: what its Batch job's state calls for."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from batchwarden.api.ranges import number_of_indexes
 from batchwarden.api.status import Attempt
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
 from batchwarden.policy.actions import GetJob
@@ -20,6 +21,7 @@ from batchwarden.policy.diagnosis.reports import JobState
 from batchwarden.policy.identity import PLACEHOLDER_LABEL
 from batchwarden.policy.retry.indexes import Indexes, describe_failed
 from batchwarden.policy.state import Result, RunState
+from batchwarden.policy.time_limits import describe_task_limit
 
 _LATE_CANCEL = timedelta(minutes=2)
 _NODE_LIST_TIMEOUT = timedelta(minutes=1)
@@ -121,20 +123,19 @@ def _follow_live_job(run: RunState, attempt: Attempt, answer: Answer, found: Dia
         set_failure(attempt, found.task_failure)
         stop(run, attempt, Reason.NODE_FAILED)
     elif may_go_on and (found.task_running or found.task_succeeded):
-        return _mirror_running(run, attempt)
+        return _mirror_running(run, attempt, found)
     return follow_waiting(run, attempt, answer, found) or cancel(run, attempt, answer)
 
 
-def _mirror_running(run: RunState, attempt: Attempt) -> Result:
+def _mirror_running(run: RunState, attempt: Attempt, found: Diagnosis) -> Result:
     run.status.waiting = run.status.blocked_by = None
     attempt.state, attempt.blocked_time, attempt.quota_metric = AttemptState.RUNNING, None, None
-    machine = attempt.candidate.describe(run.spec.nodes, attempt.machine_type)
     started = attempt.task_start_time or run.now
-    what = f" {attempt.array.count} indexes, each" if attempt.array else ""
-    story = f"Attempt {attempt.number} has run{what} on {machine} since {timestamp(started)}."
-    if run.status.failed_indexes:
-        story += f" So far, {describe_failed(Indexes.of(run.status), run.spec)}"
-    run.show_with_deadline(Phase.RUNNING, Reason.RUNNING, story)
+    if found.task_timeout and not attempt.task_deadline:
+        # A gang's limit counts from its first node, which may have waited for the others.
+        attempt.task_deadline = ((found.first_node_time or started) + found.task_timeout).replace(microsecond=0)
+        attempt.task_timeout_seconds = int(found.task_timeout.total_seconds())
+    run.show_with_deadline(Phase.RUNNING, Reason.RUNNING, _describe_running(run, attempt, started))
 
     # A job that starts during a failover is kept. For a while, a cancel that turns up may still be our own.
     settled_at = max(started, attempt.stop_time or started) + _LATE_CANCEL
@@ -143,3 +144,16 @@ def _mirror_running(run: RunState, attempt: Attempt) -> Result:
     attempt.stop_reason = attempt.stop_time = None
     clear_cause(attempt)
     return Result()
+
+
+def _describe_running(run: RunState, attempt: Attempt, started: datetime) -> str:
+    name, since = f"Attempt {attempt.number}", timestamp(started)
+    if part := attempt.array:
+        machines = attempt.candidate.describe(1, attempt.machine_type, article="")
+        story = f"{name}, for {number_of_indexes(part.count)}, has been running on {machines} since {since}."
+    else:
+        story = f"{name} has run on {attempt.candidate.describe(run.spec.nodes, attempt.machine_type)} since {since}."
+    if run.status.failed_indexes:
+        story += f" So far, {describe_failed(Indexes.of(run.status), run.spec)}"
+    limit = describe_task_limit(run.status, run.spec.timeouts, run.job.own_timeouts)
+    return f"{story} {limit}" if limit else story

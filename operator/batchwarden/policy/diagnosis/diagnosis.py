@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
 from batchwarden.api.status import ArrayPart
@@ -57,6 +57,7 @@ class Diagnosis(Finding):
     uid: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
     machine_type: str | None = None
+    task_timeout: timedelta | None = None
     request: JobRequest | None = None
     has_vm: bool = False
     task_running: bool = False
@@ -94,6 +95,7 @@ def diagnose(job: JobReport, nodes: int = 1) -> Diagnosis:
         uid=job.uid,
         labels=job.labels,
         machine_type=job.machine_type,
+        task_timeout=job.task_timeout,
         request=job.request,
         has_vm=evidence.has_vm,
         task_running=evidence.task_running,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from batchwarden.api.status import ArrayPart
@@ -68,6 +68,8 @@ class JobReport:
     counts: Mapping[str, int] = field(default_factory=dict)
     """Tasks by state. Batch may leave it empty."""
     machine_type: str | None = None
+    task_timeout: timedelta | None = None
+    """The limit on one try of a task, which was fixed when the job was created."""
     tasks: tuple[TaskReport, ...] = ()
     """Some, all or none of the job's tasks."""
     request: JobRequest | None = field(default=None, compare=False)

@@ -112,6 +112,12 @@ def describe_failed(indexes: Indexes, spec: BatchJobSpec) -> str:
     return f"{count_ranges(failed)} of {spec.task_count} indexes failed: {abridge_ranges(failed)}."
 
 
+def _all_that_were_run(spec: BatchJobSpec) -> str:
+    if spec.array and spec.task_count < spec.array.count:
+        return f"The {spec.task_count} of {spec.array.count} indexes that array.indexes names"
+    return f"All {spec.task_count} indexes" if spec.task_count > 1 else "The one index"
+
+
 def exceeds_max_failed(indexes: Indexes, spec: BatchJobSpec, more: int = 0) -> bool:
     most = spec.array.max_failed if spec.array else None
     return most is not None and count_ranges(indexes.failed) + more > most
@@ -131,7 +137,7 @@ def failure_verdict(indexes: Indexes, spec: BatchJobSpec, *, is_early: bool) -> 
 def array_verdict(indexes: Indexes, spec: BatchJobSpec, attempts: int, stopped_for: Verdict | None) -> Verdict | None:
     """For a run with no open attempt. None while there are indexes to run."""
     if count_ranges(indexes.succeeded) == spec.task_count:
-        message = f"All {spec.task_count} indexes succeeded, in {attempts} attempt{'s' if attempts > 1 else ''}."
+        message = f"{_all_that_were_run(spec)} succeeded, in {attempts} attempt{'s' if attempts > 1 else ''}."
         if stopped_for:
             message += " They finished before the stop took effect."
         return Verdict(reason=Reason.SUCCEEDED, message=message)

@@ -1,0 +1,92 @@
+"""How time limits are shown: which comes first, and whether it is a default.
+
+That includes `timeouts.task`, which Batch enforces. The operator acts only on the limits in `deadlines`.
+"""
+
+from collections.abc import Collection
+from datetime import timedelta
+from enum import StrEnum
+
+from batchwarden.api.job import Timeouts
+from batchwarden.api.status import BatchJobStatus
+from batchwarden.api.units import format_duration
+from batchwarden.api.vocabulary import AttemptState
+from batchwarden.policy.deadlines import Deadline, next_deadline, timestamp
+
+
+class LimitSource(StrEnum):
+    SPEC = "Spec"
+    CLASS_DEFAULT = "ClassDefault"
+    DEFAULT = "Default"
+    EARLIER_SETTING = "EarlierSetting"
+    """The setting has changed since the Batch job was created."""
+
+
+_NOTES = {
+    LimitSource.CLASS_DEFAULT: ", the class's default",
+    LimitSource.DEFAULT: ", the default",
+    LimitSource.EARLIER_SETTING: " when this attempt was created; the new value applies from the next",
+}
+_COLUMN_NOTES = {LimitSource.CLASS_DEFAULT: " (class default)", LimitSource.DEFAULT: " (default)"}
+
+
+def task_deadline(status: BatchJobStatus, timeouts: Timeouts) -> Deadline | None:
+    """When the running attempt's first task reaches its limit. None if the run is to end before that."""
+    attempt = status.open_attempt
+    if attempt is None or attempt.state is not AttemptState.RUNNING or status.verdict:
+        return None
+    if not (attempt.task_deadline and attempt.task_timeout_seconds):
+        return None
+    ours = next_deadline(status, timeouts)
+    if ours and ours.at <= attempt.task_deadline:
+        return None
+    return Deadline(attempt.task_deadline, "task", timedelta(seconds=attempt.task_timeout_seconds))
+
+
+def shown_deadline(status: BatchJobStatus, timeouts: Timeouts) -> Deadline | None:
+    """No one time holds for an array's tasks: each try has the whole limit, from whenever it starts."""
+    task = None if _runs_an_array(status) else task_deadline(status, timeouts)
+    return task or next_deadline(status, timeouts)
+
+
+def limit_for_each_task(status: BatchJobStatus, timeouts: Timeouts) -> Deadline | None:
+    return task_deadline(status, timeouts) if _runs_an_array(status) else None
+
+
+def _runs_an_array(status: BatchJobStatus) -> bool:
+    return bool(status.open_attempt and status.open_attempt.array)
+
+
+def source_of(deadline: Deadline, timeouts: Timeouts, own: Collection[str]) -> LimitSource:
+    """`timeouts` has the class's defaults, and `own` names those that the job sets itself."""
+    if deadline.limit != getattr(timeouts, deadline.setting):
+        return LimitSource.EARLIER_SETTING
+    if deadline.setting in own:
+        return LimitSource.SPEC
+    return LimitSource.CLASS_DEFAULT if deadline.setting in timeouts.model_fields_set else LimitSource.DEFAULT
+
+
+def note_on(source: LimitSource) -> str:
+    """To follow the setting and its value, as in `timeouts.task: 24h, the default`."""
+    return _NOTES.get(source, "")
+
+
+def describe_task_limit(status: BatchJobStatus, timeouts: Timeouts, own: Collection[str]) -> str | None:
+    if (task := task_deadline(status, timeouts)) is None:
+        return None
+    setting = f"timeouts.task: {format_duration(task.limit)}{note_on(source_of(task, timeouts, own))}"
+    if _runs_an_array(status):
+        return f"Batch stops each try of a task at its time limit ({setting})."
+    return f"Batch stops it at {timestamp(task.at)} ({setting})."
+
+
+def deadline_summary(status: BatchJobStatus, timeouts: Timeouts, own: Collection[str]) -> str | None:
+    def note(deadline: Deadline) -> str:
+        return _COLUMN_NOTES.get(source_of(deadline, timeouts, own), "")
+
+    parts = []
+    if deadline := shown_deadline(status, timeouts):
+        parts.append(f"{timestamp(deadline.at)}{note(deadline)}")
+    if task := limit_for_each_task(status, timeouts):
+        parts.append(f"{format_duration(task.limit)} per task{note(task)}")
+    return ", ".join(parts) or None
