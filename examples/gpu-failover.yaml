@@ -15,4 +15,4 @@ spec:
     - types: ["n1-*"]
       gpu: {type: nvidia-tesla-t4, count: 1}
   timeouts:
-    candidate: 3s  # short for the demo; the default is 30m
+    candidate: 3s  # short for the demo; the default is up to 30m

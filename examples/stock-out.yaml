@@ -9,4 +9,4 @@ spec:
   machines:
     - types: [c3-standard-8]
   timeouts:
-    candidate: 3s  # short for the demo; the default is 30m
+    candidate: 3s  # short for the demo; the default is up to 30m

@@ -173,7 +173,7 @@ def test_an_exit_during_a_failovers_cancel_counts_unless_the_cancel_may_have_cau
 
 
 def test_a_deadline_that_comes_before_the_failover_says_so():
-    sim = Simulation({"jobs": [stuck(quota_event())]}, REGIONS, timeouts={"quota": "30m"})
+    sim = Simulation({"jobs": [stuck(quota_event())]}, REGIONS, timeouts={"quota": "30m", "candidate": "30m"})
     assert "next candidate" not in sim.run_to(reason="QuotaExceeded").message
     assert "lower timeouts.candidate" in sim.run().message
 

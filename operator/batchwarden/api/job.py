@@ -93,8 +93,9 @@ class Timeouts(SpecModel):
     task: Timeout = optional("The limit on one try of the task. Batch enforces it.", "24h")
     quota: Duration | None = optional("The limit on time spent blocked by quota. Default: the same as `wait`.")
     wait: Timeout = optional("The limit on wanting a machine with no task running.", "24h")
-    candidate: Duration = optional(
-        "From a candidate's first blocking event to trying the next. FlexStart has no limit unless this is set.", "30m"
+    candidate: Duration | None = optional(
+        "From a candidate's first blocking event to trying the next. Default: 30m, or less if the other candidates "
+        "need that to have their turn before a deadline. By default, FlexStart stays in its queue."
     )
     total: Timeout | None = optional("The limit on the whole run, waits and retries included. No default.")
 

@@ -60,6 +60,13 @@ class Selector:
         places = self._places() if self._allows(candidate.machine_type) else ()
         return any(region == candidate.region and describes(choice, needs, candidate) for choice, region in places)
 
+    def entry_of(self, candidate: Candidate, needs: Needs) -> int | None:
+        """The index of the first entry that describes a candidate."""
+        for index, choice in enumerate(self.machines):
+            if candidate.region in choice.regions_in(self.class_regions) and describes(choice, needs, candidate):
+                return index
+        return None
+
     def most_memory(self, needs: Needs, is_usable: Callable[[Candidate], bool]) -> int | None:
         """The largest task that the declared types allow; None if a type of unknown size might allow any."""
         needs, most = replace(needs, memory_mib=0), 0

@@ -42,6 +42,8 @@ def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) ->
         rounds=waiting.resubmissions,
         unreachable=tuple(waiting.unreachable),
         blocked_since=status.blocked_by.since if status.blocked_by else run.now,
+        deadline=run.deadline,
+        now=run.now,
     )
 
 

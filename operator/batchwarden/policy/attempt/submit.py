@@ -18,10 +18,11 @@ from batchwarden.policy.attempt.record import lift_refusals, open_attempt, pin_c
 from batchwarden.policy.deadlines import is_blocked_by_batch, is_held, timestamp
 from batchwarden.policy.diagnosis.observation import Answer, CallFailure, FailureKind
 from batchwarden.policy.placement.array_part import plan_part
-from batchwarden.policy.placement.choice import Choice, NoCandidate, candidate_timeout, choose
+from batchwarden.policy.placement.choice import Choice, NoCandidate, choose
 from batchwarden.policy.placement.gang_quota import gang_shortage
 from batchwarden.policy.placement.refusals import refusal_against
 from batchwarden.policy.placement.situation import Situation
+from batchwarden.policy.placement.turns import candidate_timeout, turn_length
 from batchwarden.policy.retry.budgets import describe_charge
 from batchwarden.policy.retry.demand import next_cohort
 from batchwarden.policy.retry.indexes import Indexes, array_verdict
@@ -133,7 +134,8 @@ def _take_turn(run: RunState, situation: Situation, choice: Choice, answer: Answ
         return _record(run, situation, choice, attempt, answer)
 
     since = run.block(shortage).since
-    others, timeout = choice.options[1:], candidate_timeout(attempt.candidate, run.spec.timeouts)
+    others = choice.options[1:]
+    timeout = candidate_timeout(attempt.candidate, run.spec.timeouts, run.deadline, since, len(others), quota=True)
     move_at = since + timeout if others and timeout is not None else None
     with_room = (other for other in others if not gang_shortage(situation, other, run.now))
     if move_at and move_at <= run.now and (other := next(with_room, None)):
@@ -216,9 +218,10 @@ def _on_unreachable(run: RunState, choice: Choice, region: str, failure: CallFai
     blocker = run.status.blocked_by
     assert blocker
     regions = {option.region for option in choice.options}
-    move_at = blocker.since + max(run.spec.timeouts.candidate, _SHORTEST_TURN_FOR_A_REGION)
+    passed = {*run.waiting.unreachable, region}
+    turn = turn_length(run.spec.timeouts, run.deadline, blocker.since, len(regions - passed))
+    move_at = blocker.since + max(turn, _SHORTEST_TURN_FOR_A_REGION)
     if len(regions) > 1 and move_at <= run.now:
-        passed = {*run.waiting.unreachable, region}
         run.waiting.unreachable = [region] if regions <= passed else sorted(passed)
         run.status.blocked_by = blocker.model_copy(update={"since": run.now})
     return Result(wake_at=move_at, retry=True)

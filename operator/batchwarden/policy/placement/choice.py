@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
 
 from batchwarden.api.candidate import Candidate
-from batchwarden.api.job import Timeouts
 from batchwarden.api.status import Blocker, Refusal, Verdict
 from batchwarden.api.vocabulary import Cause, Provisioning, Reason, SpecField
 from batchwarden.machines.constraints import Needs
@@ -15,6 +13,7 @@ from batchwarden.policy.admission.limits import can_be_counted, most_vms
 from batchwarden.policy.admission.terms import describe_allowed
 from batchwarden.policy.placement.refusals import refusal_against
 from batchwarden.policy.placement.situation import Situation
+from batchwarden.policy.placement.turns import within_reach_first
 from batchwarden.policy.snapshot import stock_of
 
 
@@ -26,6 +25,11 @@ class Choice:
     """What `waiting.tried` becomes when one is taken."""
     starts_over: bool = False
     """Every candidate has had its turn, so the next round calls for a backoff."""
+
+    @property
+    def untried(self) -> int:
+        """How many are yet to have their turn in this round."""
+        return 0 if self.starts_over else sum(option.digest not in self.tried for option in self.options)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +55,6 @@ def choose(situation: Situation) -> Choice | NoCandidate | Obstacle:
     choice = _next_in_turn(situation, _stocked_out_last(situation, within))
     reachable_first = sorted(choice.options, key=lambda candidate: candidate.region in situation.unreachable)
     return replace(choice, options=reachable_first)
-
-
-def candidate_timeout(candidate: Candidate, timeouts: Timeouts) -> timedelta | None:
-    """Flex-start has none by default: it is a queue, and leaving it forfeits the place."""
-    is_queue = candidate.provisioning is Provisioning.FLEX_START and "candidate" not in timeouts.model_fields_set
-    return None if is_queue else timeouts.candidate
 
 
 def most_memory(situation: Situation, *, may_use_spot: bool) -> int | None:
@@ -188,4 +186,4 @@ def _next_in_turn(situation: Situation, eligible: list[Candidate]) -> Choice:
     options = sorted(eligible, key=lambda c: (c in no_better, c.digest in tried, c != current))
     if options[0].digest in tried:
         return Choice(sorted(eligible, key=lambda c: (c in no_better, c != current)), starts_over=True)
-    return Choice(options, sorted(tried))
+    return Choice(within_reach_first(situation, options, tried), sorted(tried))

@@ -9,10 +9,11 @@ from batchwarden.api.job import Gang
 from batchwarden.api.status import Verdict
 from batchwarden.api.vocabulary import Cause, Provisioning, Reason
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
-from batchwarden.policy.placement.choice import Choice, NoCandidate, candidate_timeout, choose
+from batchwarden.policy.placement.choice import Choice, NoCandidate, choose
 from batchwarden.policy.placement.situation import Situation
+from batchwarden.policy.placement.turns import candidate_timeout
 
-_UNTRIED = "Other candidates were left untried: lower timeouts.candidate to reach them in time."
+_UNTRIED = "Other candidates were left untried: raise the timeout, or lower timeouts.candidate, to reach them in time."
 
 
 class PlannedStop(NamedTuple):
@@ -33,8 +34,11 @@ def leave_candidate(
 
     # While the class is on hold, no new attempt could follow, so the job keeps its place in Batch's queue.
     has_alternative = choice.options[0] != candidate and not situation.job_class.spec.hold
-    timeout = candidate_timeout(candidate, situation.spec.timeouts)
-    if not (blocked_since and has_alternative) or timeout is None:
+    if not (blocked_since and has_alternative):
+        return None
+    timeouts, for_quota = situation.spec.timeouts, bool(situation.previous and situation.previous.quota_metric)
+    timeout = candidate_timeout(candidate, timeouts, situation.deadline, blocked_since, choice.untried, quota=for_quota)
+    if timeout is None:
         return None
     is_first_round = not choice.starts_over and not situation.rounds
     return PlannedStop(blocked_since + timeout, Reason.FAILING_OVER, is_first_round)

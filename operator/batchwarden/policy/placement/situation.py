@@ -9,6 +9,7 @@ from batchwarden.api.status import Refusal
 from batchwarden.machines.constraints import Needs
 from batchwarden.machines.selection import Selector
 from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.deadlines import Deadline
 from batchwarden.policy.retry.demand import Demand, demand_of
 from batchwarden.policy.snapshot import Snapshot
 
@@ -39,6 +40,8 @@ class Situation:
     unreachable: tuple[str, ...]
     blocked_since: datetime
     """When the current blocker began, or else now."""
+    deadline: Deadline | None
+    now: datetime
 
     @property
     def needs(self) -> Needs:
