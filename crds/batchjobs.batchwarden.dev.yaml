@@ -825,8 +825,6 @@ spec:
                         26, 27, 28, 29, 30, 31].all(i, i >= size(self) || self.charAt(i) in [''0'', ''d'', ''h'',
                         ''m'', ''s'']))'
                   candidate:
-                    description: 'From a candidate''s first blocking event to trying the next. FlexStart has no
-                      limit unless this is set. Default: 30m.'
                     maxLength: 32
                     pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
                       write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
@@ -838,6 +836,9 @@ spec:
                         12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i
                         >= size(self) || self.charAt(i) in ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9', 'd',
                         'h', 'm', 's'])
+                    description: 'From a candidate''s first blocking event to trying the next. Default: 30m, or
+                      less if the other candidates need that to have their turn before a deadline. By default, FlexStart
+                      stays in its queue.'
                   total:
                     maxLength: 32
                     pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$

@@ -7,11 +7,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from batchwarden.api import CANCEL_ANNOTATION, CRON_KIND
+from batchwarden.api import CANCEL_ANNOTATION, CRON_KIND, HELD_ANNOTATION
 from batchwarden.api.cron import CronReason
-from batchwarden.policy.cron.actions import Answer, Create, Delete
-from batchwarden.policy.cron.children import Child, belongs_to, child_manifest, child_name, is_held
+from batchwarden.policy.cron.actions import Adopt, Answer, Create, Delete
+from batchwarden.policy.cron.children import Child, child_manifest, child_name, is_held
 from batchwarden.policy.cron.decide import decide
+from batchwarden.policy.cron.ownership import belongs_to
 from batchwarden.policy.deadlines import timestamp
 from tests.support.manifests import job_spec, manifest
 
@@ -82,6 +83,9 @@ class World:
         if isinstance(action, Delete):
             assert job not in self.running(), "a running job was deleted"
             del self.jobs[name]
+        elif isinstance(action, Adopt):
+            self.touch(job)["metadata"]["ownerReferences"] = action.owners
+            job["metadata"]["annotations"].pop(HELD_ANNOTATION, None)
         elif action.value:
             self.touch(job)["metadata"]["annotations"][action.key] = action.value
         else:
@@ -92,6 +96,7 @@ class World:
             if "status" not in job and not is_held(job) and belongs_to(job, self.cron):
                 assert self.cron["spec"].get("concurrencyPolicy", "Allow") == "Allow" or not self.running(), "overlap"
                 self.touch(job)["status"] = {"observedGeneration": 1, "phase": "Running", "run": job["metadata"]["uid"]}
+                job["status"] |= {"reason": "Running", "startTime": timestamp(self.now)}
                 self.runs.append(Child(job).time)
 
     def running(self):
@@ -100,6 +105,16 @@ class World:
     def finish(self, phase="Succeeded", job=None):
         job = self.touch(job or self.running()[0])
         job["status"] |= {"phase": phase, "completionTime": timestamp(self.now), "message": f"{phase}."}
+
+    def restore(self, *, status, label=True):
+        """As Velero does it, which brings back the statuses only if asked."""
+        for body in (self.cron, *self.jobs.values()):
+            metadata = self.born(body)["metadata"]
+            metadata.pop("ownerReferences", None)
+            if label:
+                metadata.setdefault("labels", {})["velero.io/restore-name"] = "monday"
+            if not status:
+                body.pop("status", None)
 
     def settle(self, clock=None):
         self.now = at(clock) if clock else self.now
@@ -185,6 +200,96 @@ def test_events_mark_transitions_and_the_operator_wakes_for_each_deadline():
     assert world.events == ["Scheduled", "JobCreated", "WaitingForPrevious", "MissedSchedule", "JobFailed"]
     assert (world.decision.wake_at, world.writes) == (at("03:00"), 6)
     assert (status["lastMissedTime"], status["nextScheduleTime"]) == (timestamp(at("02:00")), timestamp(at("03:00")))
+
+
+@pytest.mark.parametrize(
+    ("spec", "phase", "reason", "shown", "condition"),
+    [
+        (FORBID, "Running", "Running", "Running", "Ready"),
+        (FORBID, "Waiting", "QuotaExceeded", "QuotaExceeded", "Ready"),
+        (FORBID, "Pending", "DependencyNotFound", "DependencyNotFound", "Stalled"),
+        (FORBID, "Suspended", "Suspended", "Suspended", "Stalled"),
+        (FORBID | DEADLINE, "Running", "Running", "Running", "Ready"),
+        (FORBID | DEADLINE, "Pending", "DependencyNotFound", "DependencyNotFound", "Stalled"),
+        (REPLACE, "Pending", "DependencyNotFound", "DependencyNotFound", "Ready"),
+        (REPLACE, "Stopping", "Cancelled", "Stopping", "Ready"),
+        (REPLACE, "Stopping", "StopUnconfirmed", "StopUnconfirmed", "Stalled"),
+    ],
+)
+def test_a_schedule_that_is_held_up_says_by_what(spec, phase, reason, shown, condition):
+    world = World(**spec)
+    world.settle("01:00")
+    (job,) = world.jobs.values()
+    job["status"] |= {"phase": phase, "reason": reason, "message": "Mend this."}
+    assert "heldUpBy" not in world.settle("01:30")
+    for status in (world.settle("02:00"), world.settle("02:30")):
+        assert (status["heldUpBy"], holding(status)) == (f"cron-29671260 ({shown})", [condition])
+        assert status["heldUpBy"] in status["message"]
+        assert ("Mend this." in status["message"]) == (condition == "Stalled")
+    world.finish("Failed", job)
+    status = world.settle()
+    assert (status.get("heldUpBy"), holding(status)) == (None, ["Ready"])
+
+
+@pytest.mark.parametrize(("spec", "reason"), [(FORBID, "WaitingForPrevious"), (REPLACE, "Replacing")])
+@pytest.mark.parametrize(("status", "label"), [(True, True), (False, True), (True, False)])
+def test_a_restored_schedule_goes_on_with_its_restored_jobs(spec, reason, status, label):
+    world = World(successfulJobsHistoryLimit=1, **spec)
+    world.play(["01:00", "Succeeded", "02:00", "~02:30"])
+    statuses = {name: job["status"] for name, job in world.jobs.items()}
+    world.restore(status=status, label=label)
+    for name, job in world.jobs.items():  # each takes up its run
+        job["status"] = statuses[name]
+    assert (world.settle()["activeCount"], world.settle("03:00")["reason"]) == (1, reason)
+    owners = [owner["uid"] for job in world.jobs.values() for owner in job["metadata"]["ownerReferences"]]
+    assert owners == [world.cron["metadata"]["uid"]] * 2
+    world.play(["Succeeded", "03:10"])
+    assert [time.hour for time in world.runs] == [1, 2, 3]
+    assert sorted(Child(job).time.hour for job in world.jobs.values()) == [2, 3]
+
+
+def test_a_restored_job_is_not_deleted_to_make_way_before_it_has_found_its_run():
+    world = World(**REPLACE)
+    world.play(["01:00", "~01:59"])
+    world.restore(status=False)
+    decision = decide(world.cron, list(world.jobs.values()), at("02:00"))
+    decision = decide(world.cron, list(world.jobs.values()), at("02:00"), Answer(decision))
+    assert (decision.status.reason, [type(action) for action in decision.actions]) == ("Replacing", [Adopt])
+
+
+@pytest.mark.parametrize(("arrives", "hours"), [(True, [1]), (False, [1, 2])])
+def test_a_schedule_that_is_restored_before_its_live_job_waits_a_moment_for_it(arrives, hours):
+    world = World(**FORBID)
+    world.play(["01:00", "~02:30"])
+    world.restore(status=True)
+    late, world.jobs = world.jobs, {}
+    assert (world.settle()["reason"], world.jobs) == ("WaitingForPrevious", {})
+    assert world.decision.wake_at == at("02:30") + timedelta(seconds=30)
+    world.jobs = late if arrives else {}
+    world.settle("02:31")
+    assert [time.hour for time in world.runs] == hours
+
+
+@pytest.mark.parametrize("kind", ["orphaned", "being orphaned", "copy", "another's", "unlabelled"])
+def test_a_job_that_only_looks_restored_is_left_alone(kind):
+    world = World(successfulJobsHistoryLimit=1)
+    world.play(["01:00", "Succeeded", "01:10"])
+    (job,) = world.jobs.values()
+    metadata = job["metadata"]
+    if kind == "orphaned":
+        del metadata["ownerReferences"], world.born(world.cron)["status"]
+    else:
+        world.restore(status=True)
+    if kind == "being orphaned":
+        world.cron["metadata"]["deletionTimestamp"] = timestamp(world.now)
+    elif kind == "copy":
+        metadata["name"] = "copy-29671260"
+    elif kind == "another's":
+        metadata["ownerReferences"] = [{"apiVersion": "v1", "kind": "Pod", "uid": "other", "controller": True}]
+    elif kind == "unlabelled":
+        del metadata["labels"]["batchwarden.dev/cronbatchjob"]
+    world.play([{"successfulJobsHistoryLimit": 0}, "01:20"])
+    assert (world.decision.actions, list(world.jobs.values())) == ([], [job])
 
 
 def test_history_keeps_the_newest_of_each_kind_and_all_that_run():

@@ -139,6 +139,25 @@ def test_runs_never_overlap(cron, tenant, policy, reason):
     assert first.ended_at <= second.created_at
 
 
+def test_a_restored_job_is_taken_back_and_a_stuck_one_shows_in_kubectl_get(cron, tenant):
+    fields = {"concurrencyPolicy": "Forbid", "jobTemplate": {"spec": job_spec(dependsOn=[{"name": "misspelt"}])}}
+    schedule = cron.apply(**fields)
+    restored = child_manifest(schedule, NOW - timedelta(hours=26))  # the backup caught it while it was held
+    del restored["metadata"]["ownerReferences"]
+    restored["metadata"]["labels"]["velero.io/restore-name"] = "monday"
+    name = tenant.api.request("POST", tenant.jobs_path, restored)["metadata"]["name"]
+    (owner,) = eventually(lambda: tenant.get(name)["metadata"].get("ownerReferences"))
+    assert owner["uid"] == schedule["metadata"]["uid"]
+    cron.wait(activeCount=1)
+    cron.rewind()
+    status = cron.wait(heldUpBy=f"{name} (DependencyNotFound)")
+    assert (holding(status), "misspelt" in status["message"]) == (["Stalled"], True)
+    assert status["heldUpBy"] in tenant.kubectl("get", "cbjob").stdout
+    tenant.patch({"spec": {"timeouts": {"wait": "1s"}}}, name)
+    assert "misspelt" in tenant.wait(name, reason="WaitDeadlineExceeded")["message"]
+    assert holding(cron.wait(lastScheduleTime=timestamp(NOW - timedelta(hours=2)))) == ["Ready"]
+
+
 def test_what_keeps_jobs_from_being_created_is_stalled_until_mended(cron, tenant):
     for fields, reason, words in [
         ({"timeZone": "Paris"}, "InvalidSpec", "such as Europe/Paris"),

@@ -40,6 +40,20 @@ def test_a_failed_dependency_fails_its_dependant(tenant):
     assert len(tenant.batch_jobs()) == 1
 
 
+def test_a_second_stage_that_is_rerun_first_waits_for_the_first_stages_new_run(tenant):
+    tenant.apply("prepare", runId="1")
+    tenant.apply("train", runId="1", dependsOn=after("prepare"))
+    tenant.wait("train", phase="Succeeded")
+    tenant.apply("train", runId="2", dependsOn=after("prepare"))
+    eventually(lambda: tenant.statuses("train")[-1]["observedGeneration"] == 2)
+    deadline = tenant.wait("train", reason="DependencySettling")["deadline"]
+    assert deadline in tenant.kubectl("get", "bjob", "train").stdout
+    tenant.apply("prepare", runId="2")
+    tenant.wait("train", phase="Succeeded")
+    *_, prepare, train = tenant.batch_jobs()
+    assert ("/prepare-" in prepare.name, prepare.ended_at <= train.created_at) == (True, True)
+
+
 def test_every_job_of_a_cycle_names_it_and_goes_on_once_it_is_broken(tenant):
     for name, other in ("ab", "bc", "ca"):
         tenant.apply(name, dependsOn=after(other))

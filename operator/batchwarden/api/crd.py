@@ -193,6 +193,7 @@ RESOURCES = (
             _column("Active", ".status.activeCount", "integer"),
             _column("Last", ".status.lastScheduleTime", "date"),
             _column("Next", ".status.nextScheduleTime"),
+            _column("Held up by", ".status.heldUpBy"),
             _AGE,
             _column("Last success", ".status.lastSuccessfulTime", "date", wide=True),
             _column("Message", ".status.message", wide=True),

@@ -135,11 +135,13 @@ class CronBatchJobStatus(StatusModel):
         default_factory=list,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
-    """Ready always; Stalled if no job can be created; Reconciling until that is known. Jobs' results don't count."""
+    """Ready always; Stalled if no job can start until someone acts; Reconciling until that is known."""
     active: list[ActiveJob] = Field(default_factory=list)
     """The jobs that have not finished."""
     active_count: int = 0
     """Their number, for `kubectl get`."""
+    held_up_by: str | None = None
+    """The unfinished job that keeps a newer one from starting, with its reason, for `kubectl get`."""
     last_schedule_time: datetime | None = None
     """The scheduled time of the newest job."""
     last_successful_time: datetime | None = None

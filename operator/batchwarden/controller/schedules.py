@@ -11,9 +11,10 @@ from batchwarden.controller.jobs import key_of
 from batchwarden.controller.queue import Requeue, WorkQueue
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError, Conflict, Gone, Refused
-from batchwarden.policy.cron.actions import Answer, Create, Delete
-from batchwarden.policy.cron.children import belongs_to, parent_of, short_name
+from batchwarden.policy.cron.actions import Adopt, Answer, Create, Delete
+from batchwarden.policy.cron.children import parent_of, short_name
 from batchwarden.policy.cron.decide import decide
+from batchwarden.policy.cron.ownership import belongs_to
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,9 @@ class Schedules:
             if deleted:  # perhaps before its result was seen
                 self._departed.setdefault(key, []).append(job)
             self._queue.add(key)
+        elif label := job["metadata"].get("labels", {}).get(CRON_LABEL):
+            # It may have been restored. A schedule whose name is too long for the label finds it at its next pass.
+            self._queue.add((job["metadata"]["namespace"], label))
 
     async def reconcile(self, key: Key) -> Requeue:
         departed = self._departed.pop(key, [])
@@ -70,6 +74,8 @@ class Schedules:
             with suppress(Conflict, Gone):
                 if isinstance(action, Delete):
                     await self._cluster.delete_job(action.job)
+                elif isinstance(action, Adopt):
+                    await self._cluster.adopt_job(action.job, action.owners)
                 else:
                     await self._cluster.annotate_job(action.job, action.key, action.value)
         wait = (decision.wake_at - self._clock()).total_seconds() if decision.wake_at else _LONGEST_SLEEP_SECONDS

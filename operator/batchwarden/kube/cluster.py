@@ -15,6 +15,7 @@ from batchwarden.api import (
     CRON_PLURAL,
     FINALIZER,
     GROUP,
+    HELD_ANNOTATION,
     JOB_KIND,
     JOB_PLURAL,
     Body,
@@ -104,6 +105,12 @@ class Cluster:
     async def annotate_job(self, job: Body, key: str, value: str | None) -> Body:
         """None takes the annotation off."""
         patch = {"metadata": {"resourceVersion": job["metadata"]["resourceVersion"], "annotations": {key: value}}}
+        return await self._call("patch", _target(job), patch, fieldManager=_MANAGER)
+
+    async def adopt_job(self, job: Body, owners: list[Body]) -> Body:
+        """Sets its owners, and releases it if it is held."""
+        changes = {"ownerReferences": owners, "annotations": {HELD_ANNOTATION: None}}
+        patch = {"metadata": {"resourceVersion": job["metadata"]["resourceVersion"]} | changes}
         return await self._call("patch", _target(job), patch, fieldManager=_MANAGER)
 
     async def delete_job(self, job: Body) -> None:

@@ -40,6 +40,9 @@ spec:
     - name: Next
       type: string
       jsonPath: .status.nextScheduleTime
+    - name: Held up by
+      type: string
+      jsonPath: .status.heldUpBy
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -917,12 +920,13 @@ spec:
                                 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i >= size(self) || self.charAt(i)
                                 in [''0'', ''d'', ''h'', ''m'', ''s'']))'
                           candidate:
-                            description: 'From a candidate''s first blocking event to trying the next. FlexStart
-                              has no limit unless this is set. Default: 30m.'
                             maxLength: 32
                             pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
                               write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
                             x-kubernetes-int-or-string: true
+                            description: 'From a candidate''s first blocking event to trying the next. Default:
+                              30m, or less if the other candidates need that to have their turn before a deadline.
+                              By default, FlexStart stays in its queue.'
                             x-kubernetes-validations:
                             - message: write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m
                                 or 2d
@@ -1073,8 +1077,8 @@ spec:
                 description: What happens next, or what to mend.
                 type: string
               conditions:
-                description: Ready always; Stalled if no job can be created; Reconciling until that is known. Jobs'
-                  results don't count.
+                description: Ready always; Stalled if no job can start until someone acts; Reconciling until that
+                  is known.
                 items:
                   properties:
                     type:
@@ -1129,6 +1133,10 @@ spec:
               activeCount:
                 description: Their number, for `kubectl get`.
                 type: integer
+              heldUpBy:
+                type: string
+                description: The unfinished job that keeps a newer one from starting, with its reason, for `kubectl
+                  get`.
               lastScheduleTime:
                 format: date-time
                 type: string

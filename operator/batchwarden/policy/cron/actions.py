@@ -32,6 +32,14 @@ class Annotate:
 
 
 @dataclass(frozen=True)
+class Adopt:
+    """Gives a restored job its owner back. It may have begun, so it must not read as held."""
+
+    job: Body
+    owners: list[Body]
+
+
+@dataclass(frozen=True)
 class Delete:
     job: Body
 
@@ -39,7 +47,7 @@ class Delete:
 @dataclass
 class Decision:
     status: CronBatchJobStatus
-    actions: list[Annotate | Delete] = field(default_factory=list)
+    actions: list[Adopt | Annotate | Delete] = field(default_factory=list)
     """To be taken only once the status is stored."""
     events: list[Event] = field(default_factory=list)
     wake_at: datetime | None = None

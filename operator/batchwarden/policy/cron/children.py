@@ -18,7 +18,7 @@ from batchwarden.api import (
     SCHEDULED_TIME_VARIABLE,
     Body,
 )
-from batchwarden.api.vocabulary import FINAL_PHASES, Phase
+from batchwarden.api.vocabulary import FINAL_PHASES, NOT_OBSERVED, Phase, Reason
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.gitops import tool_behind
 
@@ -38,16 +38,20 @@ def child_manifest(cron: Body, time: datetime) -> Body:
     parent, template = cron["metadata"], cron["spec"]["jobTemplate"]
     spec, marks = deepcopy(template["spec"]), template.get("metadata", {})
     spec["task"].setdefault("env", []).append({"name": SCHEDULED_TIME_VARIABLE, "value": timestamp(time)})
-    owner = {"apiVersion": API_VERSION, "kind": CRON_KIND, "name": parent["name"], "uid": parent["uid"]}
     metadata = {
         "namespace": parent["namespace"],
         "name": child_name(cron, time),
         "labels": _untracked(marks.get("labels", {})) | {CRON_LABEL: short_name(cron)},
         "annotations": _untracked(marks.get("annotations", {}))
         | {SCHEDULED_TIME_ANNOTATION: timestamp(time), HELD_ANNOTATION: str(parent["generation"])},
-        "ownerReferences": [owner | {"controller": True, "blockOwnerDeletion": True}],
+        "ownerReferences": [reference_to(cron)],
     }
     return {"apiVersion": API_VERSION, "kind": JOB_KIND, "metadata": metadata, "spec": spec}
+
+
+def reference_to(cron: Body) -> Body:
+    names = {key: cron["metadata"][key] for key in ("name", "uid")}
+    return {"apiVersion": API_VERSION, "kind": CRON_KIND, **names, "controller": True, "blockOwnerDeletion": True}
 
 
 def _untracked(marks: Mapping[str, str]) -> dict[str, str]:
@@ -60,10 +64,6 @@ def parent_of(job: Body) -> Body | None:
         if owner.get("controller") and owner["kind"] == CRON_KIND and owner["apiVersion"].startswith(f"{GROUP}/"):
             return dict(owner)
     return None
-
-
-def belongs_to(job: Body, cron: Body) -> bool:
-    return bool((parent_of(job) or {}).get("uid") == cron["metadata"]["uid"])
 
 
 def is_held(job: Body) -> bool:
@@ -89,6 +89,13 @@ class Child:
         return dict(self.body.get("status", {}))
 
     @property
+    def reason(self) -> str:
+        """Why it has not finished. A job that is stopping shows the final reason to come, which doesn't say that."""
+        reason = str(self.status.get("reason") or NOT_OBSERVED)
+        is_stopping = self.status.get("phase") == Phase.STOPPING and reason != Reason.STOP_UNCONFIRMED
+        return Phase.STOPPING.value if is_stopping else reason
+
+    @property
     def is_held(self) -> bool:
         return is_held(self.body)
 
@@ -101,6 +108,10 @@ class Child:
     @property
     def time(self) -> datetime:
         """When it was scheduled, or for one that a user made, created."""
+        return self.scheduled_time or datetime.fromisoformat(self.body["metadata"]["creationTimestamp"])
+
+    @property
+    def scheduled_time(self) -> datetime | None:
         suffix = self.name.rpartition("-")[2]
         try:
             time = datetime.fromisoformat(self._annotation(SCHEDULED_TIME_ANNOTATION))
@@ -108,7 +119,7 @@ class Child:
                 return time
         except ValueError:
             pass
-        return datetime.fromisoformat(self.body["metadata"]["creationTimestamp"])
+        return None
 
     @property
     def is_finished(self) -> bool:

@@ -14,18 +14,22 @@ from batchwarden.api import CANCEL_ANNOTATION, HELD_ANNOTATION, Body
 from batchwarden.api.base import describe_errors
 from batchwarden.api.cron import ActiveJob, ConcurrencyPolicy, CronBatchJobSpec, CronBatchJobStatus, CronReason, Cursor
 from batchwarden.policy.admission.terms import check_spec
-from batchwarden.policy.cron.actions import Annotate, Answer, Create, Decision, Delete
-from batchwarden.policy.cron.children import Child, belongs_to, child_manifest, child_name
+from batchwarden.policy.cron.actions import Adopt, Annotate, Answer, Create, Decision, Delete
+from batchwarden.policy.cron.children import Child, child_manifest, child_name, reference_to
+from batchwarden.policy.cron.ownership import belongs_to, is_restored, lost_its_owner
 from batchwarden.policy.cron.presentation import (
     CREATION_TROUBLE,
+    HoldUp,
     conditions_that_hold,
     describe_trouble,
     events_between,
-    listed,
 )
 from batchwarden.policy.cron.schedule import BadSchedule, Schedule
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.status import conditions
+
+# How long after a schedule is restored its jobs may still be on their way.
+_RESTORE_TIME = timedelta(seconds=30)
 
 
 def decide(
@@ -53,14 +57,32 @@ class _ScheduleState:
         self.generation: int = cron["metadata"]["generation"]
         self.children = sorted(children, key=lambda child: (child.time, child.name))
         self.stored = CronBatchJobStatus.model_validate(cron.get("status") or {})
-        self.status = self.stored.model_copy(update={"due_time": None, "next_schedule_time": None}, deep=True)
+        self.status = self.stored.model_copy(deep=True)
+        self.status.due_time = self.status.next_schedule_time = None
+        self.hold_up: HoldUp | None = None
+        self.created = datetime.fromisoformat(cron["metadata"]["creationTimestamp"])
         self.decision = Decision(self.status)
         admitted = {job.uid for job in self.stored.active}
         self.spare = [child for child in self.children if child.is_held and child.uid not in admitted]
         self.active = [child for child in self.children if not child.is_finished and child not in self.spare]
+        self.expected = self._yet_to_be_restored()
+
+    def _yet_to_be_restored(self) -> list[ActiveJob]:
+        """The unfinished jobs that a status from a backup names, for as long as they may still arrive."""
+        if not is_restored(self.cron) or self.now >= self.created + _RESTORE_TIME:
+            return []
+        present = {child.name for child in self.children}
+        return [job for job in self.stored.active if job.name not in present]
 
     def say(self, reason: CronReason, message: str) -> None:
-        self.status.reason, self.status.message = reason, message
+        self.status.reason, self.status.message, self.hold_up = reason, message, None
+
+    def say_held_up(self, reason: CronReason, message: str, hold_up: HoldUp) -> None:
+        self.say(reason, message + hold_up.explanation)
+        self.hold_up = hold_up
+
+    def wake_by(self, time: datetime) -> None:
+        self.decision.wake_at = min(self.decision.wake_at or time, time)
 
     def pause(self, reason: CronReason, message: str) -> None:
         """No schedule is in force, so no job will be created for the times that pass meanwhile."""
@@ -93,12 +115,22 @@ class _ScheduleState:
         elif due:
             self.status.due_time = due
             return self._start(due, spec, cursor)
+        if spec.concurrency_policy is ConcurrencyPolicy.FORBID:
+            self._explain_skipped_time(upcoming)
         return self._dry_run(upcoming)
+
+    def _explain_skipped_time(self, upcoming: datetime) -> None:
+        """A job that has cost the schedule one time is in the way of the next too."""
+        missed = self.status.last_missed_time
+        if missed and self.active and self.active[0].time < missed:
+            hold_up = HoldUp.among(self.active, are_cancelled=False)
+            reason = CronReason.WAITING_FOR_PREVIOUS if hold_up.is_stuck else CronReason.SCHEDULED
+            story = f"The job for {timestamp(missed)} was skipped. The next is due at {timestamp(upcoming)}"
+            self.say_held_up(reason, f"{story}, if {hold_up} has finished.", hold_up)
 
     def _first_cursor(self, spec: CronBatchJobSpec) -> Cursor:
         """A spec that has never been edited has been in force since its creation."""
-        created = datetime.fromisoformat(self.cron["metadata"]["creationTimestamp"])
-        time = self.stored.last_schedule_time or (created if self.generation == 1 else self.now)
+        time = self.stored.last_schedule_time or (self.created if self.generation == 1 else self.now)
         return Cursor(time=time, schedule=spec.schedule, time_zone=spec.time_zone)
 
     def _is_too_late(self, due: datetime, spec: CronBatchJobSpec) -> bool:
@@ -108,6 +140,10 @@ class _ScheduleState:
         return self.now > due + spec.starting_deadline
 
     def _start(self, due: datetime, spec: CronBatchJobSpec, cursor: Cursor) -> Create | None:
+        if self.expected and spec.concurrency_policy is not ConcurrencyPolicy.ALLOW:
+            message = f"The job for {timestamp(due)} waits a moment for {self.expected[0].name} to be restored."
+            self.say(CronReason.WAITING_FOR_PREVIOUS, message)
+            return None
         if self.active and spec.concurrency_policy is ConcurrencyPolicy.FORBID:
             return self._wait(due, spec.starting_deadline)
         if self.active and spec.concurrency_policy is ConcurrencyPolicy.REPLACE:
@@ -126,25 +162,28 @@ class _ScheduleState:
 
     def _wait(self, due: datetime, deadline: timedelta | None) -> Create | None:
         until = f", until {timestamp(due + deadline)}" if deadline else ""
-        message = f"The job for {timestamp(due)} waits for {listed(self.active)} to finish{until}."
-        self.say(CronReason.WAITING_FOR_PREVIOUS, message)
-        if deadline and self.decision.wake_at:
-            self.decision.wake_at = min(self.decision.wake_at, due + deadline + timedelta(seconds=1))
+        hold_up = HoldUp.among(self.active, are_cancelled=False)
+        message = f"The job for {timestamp(due)} waits for {hold_up} to finish{until}."
+        self.say_held_up(CronReason.WAITING_FOR_PREVIOUS, message, hold_up)
+        if deadline:
+            self.wake_by(due + deadline + timedelta(seconds=1))
         return self._dry_run(due)
 
     def _replace(self, due: datetime) -> Create | None:
         # Nothing is cancelled for the sake of a job that would be refused.
         to_cancel = [child for child in self.active if not child.is_cancelled]
-        self.say(CronReason.REPLACING, f"The job for {timestamp(due)} starts once {listed(self.active)} has stopped.")
+        hold_up = HoldUp.among(self.active, are_cancelled=True)
+        message = f"The job for {timestamp(due)} starts once {hold_up} has stopped."
+        self.say_held_up(CronReason.REPLACING, message, hold_up)
         if create := (self._ask(due, dry_run=True) if to_cancel else self._dry_run(due)):
             return create
         if self.status.reason == CronReason.REPLACING:
             for child in to_cancel:
-                # A job with no run id has submitted nothing, so it is deleted, under the guard of its resourceVersion.
-                run = child.status.get("run")
-                self.decision.actions.append(
-                    Annotate(child.body, CANCEL_ANNOTATION, run) if run else Delete(child.body)
-                )
+                if run := child.status.get("run"):
+                    self.decision.actions.append(Annotate(child.body, CANCEL_ANNOTATION, run))
+                # A held job has submitted nothing. Any other may have been restored, and have a live Batch job.
+                elif child.is_held:
+                    self.decision.actions.append(Delete(child.body))
         return None
 
     def _dry_run(self, time: datetime) -> Create | None:
@@ -183,13 +222,22 @@ class _ScheduleState:
             if not child.is_deleted
             and (child.made_from < self.generation or (status.cursor and child.time <= status.cursor.time))
         )
+        decision.actions += (
+            Adopt(child.body, [*child.body["metadata"].get("ownerReferences", ()), reference_to(self.cron)])
+            for child in self.children
+            if lost_its_owner(child.body, self.cron) and not child.is_deleted and child.uid not in ending
+        )
+        if self.expected:
+            self.wake_by(self.created + _RESTORE_TIME)
         known = [*departed, *self.children]
         successes = (status.last_successful_time, *(child.succeeded_at for child in known))
         status.last_successful_time = max(filter(None, successes), default=None)
-        status.active = [ActiveJob(name=child.name, uid=child.uid) for child in self.active]
-        status.active_count = len(self.active)
+        status.active = [*self.expected, *(ActiveJob(name=child.name, uid=child.uid) for child in self.active)]
+        status.active_count = len(status.active)
+        status.held_up_by = str(self.hold_up) if self.hold_up else None
         status.observed_generation = self.generation
-        status.conditions = conditions(status, conditions_that_hold(status), self.generation, self.now)
+        holds = conditions_that_hold(status, is_stuck=bool(self.hold_up and self.hold_up.is_stuck))
+        status.conditions = conditions(status, holds, self.generation, self.now)
         decision.events = events_between(self.stored, status, known)
         return decision
 

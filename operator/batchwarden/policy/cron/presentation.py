@@ -1,9 +1,10 @@
 """What a CronBatchJob tells people and tools: conditions, messages and Events."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from batchwarden.api.cron import CronBatchJobStatus, CronReason
-from batchwarden.api.vocabulary import Phase
+from batchwarden.api.vocabulary import Phase, Reason
 from batchwarden.policy.cron.actions import Answer
 from batchwarden.policy.cron.children import Child
 from batchwarden.policy.deadlines import timestamp
@@ -12,10 +13,46 @@ from batchwarden.policy.events import Event
 CREATION_TROUBLE = frozenset({CronReason.CREATE_FAILED, CronReason.JOB_REFUSED, CronReason.NAME_TAKEN})
 _TROUBLE = CREATION_TROUBLE | {CronReason.INVALID_SPEC}
 _BRIEF_WAITS = frozenset({CronReason.WAITING_FOR_PREVIOUS, CronReason.REPLACING})
+# A job with one of these reasons gets no further until someone acts, so neither does a schedule that waits for it.
+_STUCK = frozenset(
+    {
+        Reason.SUSPENDED,
+        Reason.DEPENDENCY_NOT_FOUND,
+        Reason.DEPENDENCY_CYCLE,
+        Reason.CLASS_NOT_FOUND,
+        Reason.CLASS_AMBIGUOUS,
+        Reason.CLASS_UNUSABLE,
+        Reason.CLASS_ON_HOLD,
+        Reason.CLASS_LIMIT_TOO_LOW,
+        Reason.MACHINE_UNVERIFIED,
+        Reason.ACCESS_DENIED,
+        Reason.STOP_UNCONFIRMED,
+    }
+)
 
 
-def listed(children: Sequence[Child]) -> str:
-    return children[0].name + (f" (and {len(children) - 1} more)" if children[1:] else "")
+@dataclass(frozen=True)
+class HoldUp:
+    """The unfinished job that is most in the way of a newer one."""
+
+    job: Child
+    others: int
+    is_stuck: bool
+
+    @classmethod
+    def among(cls, active: Sequence[Child], *, are_cancelled: bool) -> "HoldUp":
+        # A cancel ends any wait, unless it can't get through.
+        reasons = {Reason.STOP_UNCONFIRMED, Reason.ACCESS_DENIED} if are_cancelled else _STUCK
+        stuck = [child for child in active if child.reason in reasons]
+        return cls((stuck or active)[0], len(active) - 1, bool(stuck))
+
+    def __str__(self) -> str:
+        return f"{self.job.name} ({self.job.reason})" + (f" and {self.others} more" if self.others else "")
+
+    @property
+    def explanation(self) -> str:
+        """To follow a sentence. That of a job which gets on by itself would change too often."""
+        return f" That job says: {self.job.status.get('message', '')}" if self.is_stuck else ""
 
 
 def describe_trouble(answer: Answer) -> str:
@@ -26,12 +63,17 @@ def describe_trouble(answer: Answer) -> str:
     return f"The API server {verb} BatchJob {name}, which will be tried again: {answer.detail[:1000]}"
 
 
-def conditions_that_hold(status: CronBatchJobStatus) -> dict[str, bool]:
+def conditions_that_hold(status: CronBatchJobStatus, *, is_stuck: bool) -> dict[str, bool]:
     """A suspended schedule is Ready: it is as declared, and Helm would otherwise wait for it for ever."""
-    holds = {"Ready": status.reason not in _TROUBLE}
-    if status.reason in _TROUBLE:
+    is_in_trouble = is_stuck or status.reason in _TROUBLE
+    holds = {"Ready": not is_in_trouble}
+    if is_in_trouble:
         holds["Reconciling" if status.reason == CronReason.CREATE_FAILED else "Stalled"] = True
     return holds
+
+
+def _is_ready(status: CronBatchJobStatus) -> bool:
+    return any(condition.type == "Ready" and condition.status == "True" for condition in status.conditions)
 
 
 def events_between(old: CronBatchJobStatus, new: CronBatchJobStatus, children: Sequence[Child]) -> list[Event]:
@@ -47,6 +89,7 @@ def events_between(old: CronBatchJobStatus, new: CronBatchJobStatus, children: S
     if new.last_schedule_time and new.last_schedule_time != old.last_schedule_time:
         message = f"Created {new.active[-1].name} for {timestamp(new.last_schedule_time)}."
         found.append(Event("JobCreated", message, is_warning=False))
-    if new.reason != old.reason and not (old.reason in _BRIEF_WAITS and new.reason == CronReason.SCHEDULED):
-        found.append(Event(new.reason, new.message, is_warning=new.reason in _TROUBLE))
+    is_news = new.reason != old.reason and not (old.reason in _BRIEF_WAITS and new.reason == CronReason.SCHEDULED)
+    if is_news or (_is_ready(old) and not _is_ready(new)):
+        found.append(Event(new.reason, new.message, is_warning=not _is_ready(new)))
     return found
