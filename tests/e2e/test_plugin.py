@@ -133,7 +133,7 @@ def test_an_arrays_failed_indexes_are_followed_read_and_run_again(user):
         copy = invoke("rerun", "job", "--failed", "-o", "name").stdout.strip()
         record = play(copy.partition("/")[2], 1)
         assert invoke("wait", copy).exit_code == 0
-        again = invoke("rerun", "job", "--failed", "--dry-run").stderr
+        again = invoke("rerun", "job", "--dry-run").stderr
         assert f"a copy already, {copy.partition('/')[2]}, which is Succeeded" in again
         assert indexes_of(record) == [3]
         assert record.request.job.task_groups[0].task_spec.environment.variables["TASK_COUNT"] == "4"
@@ -145,3 +145,40 @@ def test_an_arrays_failed_indexes_are_followed_read_and_run_again(user):
             r"[3] \x1b[2J3 in 2",
         ]
         assert follower.wait() == 0
+
+
+def test_a_dependant_is_rerun_only_once_the_copies_cover_every_index(user):
+    def finish(name, failing=()):
+        job = user.wait(name, phase="Running")["attempts"][0]["job"]
+        (record,) = (record for record in user.batch_jobs() if record.name == job)
+        for position, index in enumerate(indexes_of(record) or [0]):
+            user.cloud.finish_task(job, position, int(index in failing))
+        user.wait(name, phase="Failed" if failing else "Succeeded")
+        return indexes_of(record)
+
+    user.set_world(**FOR_EVER)
+    user.apply("align", array={"count": 4}, task={"script": "echo é \n\techo b\n"})
+    user.apply("merge", dependsOn=[{"name": "align"}])
+    finish("align", failing=[1, 3])
+    user.wait("merge", reason="DependencyFailed")
+
+    printed = invoke("rerun", "align", "--failed", "--name=first", "--dry-run").stdout
+    assert "script: |\n      echo é \n      \techo b\n" in printed
+    edited = yaml.safe_load(printed)
+    edited["spec"]["array"]["indexes"] = "1"
+    user.api.apply(edited)
+    assert finish("first") == [1]
+    refused = invoke("rerun", "merge")
+    assert (refused.exit_code, "its index 3." in refused.stderr) == (1, True), refused.stderr
+    assert "(3):" in answer("why", "align")["nextSteps"][-1]["text"]
+
+    assert "runs only 3. The rest is done by first." in invoke("rerun", "align", "--failed", "--name=second").stderr
+    again = invoke("rerun", "align", "--failed")
+    assert (again.exit_code, again.stdout, "nothing to rerun" in again.stderr) == (0, "", True)
+    assert "Nothing to rerun" in invoke("why").stdout
+    user.delete("align")
+    eventually(lambda: invoke("why", "align").exit_code == 4)
+    assert "It waits for first, second." in invoke("rerun", "merge", "--name=merged").stderr
+    user.wait("merged", reason="WaitingForDependency")
+    assert finish("second") == [3]
+    finish("merged")

@@ -139,6 +139,9 @@ def test_a_tenant_needs_no_right_to_classes(plane, configure):
     configure(user={"token": plane.api.headers["Authorization"].split()[1], "as": "ada"})
     assert "job: Pending (NotObserved)" in eventually(lambda: invoke("why", "job").stdout)
     assert 'User "ada" cannot patch' in invoke("suspend", "job").stderr
+    show(plane, "job", "Failed")
+    done = invoke("rerun", "job", "--failed", "--dry-run")
+    assert (done.exit_code, "may not list BatchJobs" in done.stderr) == (0, True)
 
 
 def test_a_stale_status_is_never_trusted(plane):

@@ -1,16 +1,19 @@
 """`rerun`."""
 
-from contextlib import suppress
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchwarden.cli.cluster_options import Context, JobName, Kubeconfig, Namespace, Place, connect, references, warn
+from batchwarden.api import Body
+from batchwarden.api.ranges import abridge_ranges, count_ranges
+from batchwarden.cli.cluster_options import Context, JobName, Kubeconfig, Namespace, connect, references, warn
 from batchwarden.cli.failure import reporting
 from batchwarden.cli.terminal import as_yaml, say, say_json, write
-from batchwarden.kube.errors import ClusterError
 from batchwarden.plugin.references import JOB, Reference, is_name
+
+if TYPE_CHECKING:
+    from batchwarden.plugin.family import Remainder
 
 
 class Output(StrEnum):
@@ -23,7 +26,7 @@ def rerun(
     job: JobName,
     failed: Annotated[
         bool,
-        typer.Option("--failed", help="Only what did not succeed: an array's other indexes, or a job that failed."),
+        typer.Option("--failed", help="Only what did not succeed, and that no copy has finished or is running."),
     ] = False,
     name: Annotated[str | None, typer.Option(metavar="NEW", help="The copy's name. Default: NAME-rerun-xxxxx.")] = None,
     ignore_dependencies: Annotated[
@@ -36,6 +39,8 @@ def rerun(
     kubeconfig: Kubeconfig = None,
 ) -> None:
     """Run a finished job again, as a copy under a new name."""
+    from batchwarden.cli.relatives import relatives_of
+    from batchwarden.plugin.family import Family
     from batchwarden.plugin.job_view import JobView
     from batchwarden.plugin.rerun import CannotRerun, copy_of, redirect, unmet_dependencies
 
@@ -49,16 +54,24 @@ def rerun(
         if not original.has_run_ended:
             raise CannotRerun(f"it is {original.phase} ({original.reason}), and would run twice. Wait, or cancel it.")
         if failed and original.status["phase"] == "Succeeded":
-            say(f"{target} succeeded, so there is nothing to rerun", err=True)
-            if output is Output.JSON:
-                say_json(None)
-            return
+            return _say_nothing_is_left(f"{target} succeeded, so there is nothing to rerun", output)
+        family = Family.of(original, relatives_of(place, original.body))
+        left = family.remainder_of(original)
+        if failed and not left.missing:
+            story = f"there is nothing to rerun: what {target.name} left is {left.describe_copies()}"
+            return _say_nothing_is_left(story, output)
         unmet = [] if ignore_dependencies else unmet_dependencies(original.body)
-        depends_on = redirect(unmet, place.session.items(place.path(JOB))) if unmet else []
-        copy = copy_of(original.body, name, depends_on, only_failed=failed)
-        _warn_of_copies(place, original.body)
+        depends_on = redirect(original, unmet, place.session.items(place.path(JOB))) if unmet else []
+        copy = copy_of(original.body, name, depends_on, family.record(), left.missing if failed else None)
+        if failed:
+            _say_what_is_left_out(left, copy)
+        else:
+            _warn_of_copies(left)
         copy = copy if dry_run else place.session.create(place.path(JOB), copy)
+    return _show(copy, output, dry_run=dry_run)
 
+
+def _show(copy: Body, output: Output, *, dry_run: bool) -> None:
     if output is Output.JSON:
         say_json(copy)
     elif dry_run:
@@ -66,14 +79,25 @@ def rerun(
     else:
         created = Reference(JOB, copy["metadata"]["name"])
         say(f"{created} created" if output is Output.TEXT else str(created))
-        if depends_on:
+        if depends_on := copy["spec"].get("dependsOn"):
             say(f"It waits for {', '.join(dependency['name'] for dependency in depends_on)}.", err=True)
 
 
-def _warn_of_copies(place: Place, job: dict[str, Any]) -> None:
-    from batchwarden.plugin.rerun import RERUN_LABEL, family_of, newest_sound_copy
+def _say_nothing_is_left(story: str, output: Output) -> None:
+    say(story, err=True)
+    if output is Output.JSON:
+        say_json(None)
 
-    with suppress(ClusterError):  # `rerun` doesn't need the right to list
-        family = place.session.items(place.path(JOB), labelSelector=f"{RERUN_LABEL}={family_of(job)}")
-        if copy := newest_sound_copy(job, family):
-            warn(f"there is a copy already, {copy.name}, which is {copy.phase}. Another may do the same work twice.")
+
+def _say_what_is_left_out(left: "Remainder", copy: Body) -> None:
+    indexes = copy["spec"].get("array", {}).get("indexes")
+    if indexes and (unlisted := len(left.missing) - count_ranges(indexes)) > 0:
+        warn(f"{unlisted} more indexes don't fit in one copy. Once it is created, run this command again for those.")
+    elif indexes and (left.succeeded or left.live):
+        say(f"The copy runs only {abridge_ranges(indexes)}. The rest is {left.describe_copies()}.", err=True)
+
+
+def _warn_of_copies(left: "Remainder") -> None:
+    if copies := [*left.succeeded, *left.live]:
+        copy = copies[-1]
+        warn(f"there is a copy already, {copy.name}, which is {copy.phase}. Another may do the same work twice.")

@@ -1,5 +1,6 @@
 """`why`."""
 
+from collections import defaultdict
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,16 +46,13 @@ def why(
     With no name, lists the jobs that are neither running nor succeeded.
     """
     from batchwarden.cli.why_screen import screen, table
-    from batchwarden.plugin.case import read_case
-    from batchwarden.plugin.report import report_on
 
     if name is not None and (all_namespaces or selector):
         raise typer.BadParameter("-A and -l are for the list; leave out the name, or give its namespace with -n")
     wanted = references([name], JOB)[0] if name is not None else None
     with connect(namespace, context, kubeconfig) as place:
         if wanted:
-            body = place.session.get(place.path(JOB, wanted.name))
-            reports = [report_on(read_case(body, _classes(place), flags_for(namespace, context, kubeconfig)))]
+            reports = [_report_on_one(place, wanted.name, flags_for(namespace, context, kubeconfig))]
         else:
             reports = _in_trouble(
                 place._replace(namespace="") if all_namespaces else place, selector, context, kubeconfig
@@ -80,19 +78,35 @@ def _classes(place: Place) -> "Classes":
         return {}
 
 
-def _in_trouble(place: Place, selector: str | None, context: str | None, kubeconfig: str | None) -> list["Report"]:
-    from pydantic import ValidationError
-
+def _report_on_one(place: Place, name: str, flags: str) -> "Report":
+    from batchwarden.cli.relatives import relatives_of
     from batchwarden.plugin.case import read_case
     from batchwarden.plugin.job_view import JobView
     from batchwarden.plugin.report import report_on
 
+    body = place.session.get(place.path(JOB, name))
+    relatives = relatives_of(place, body) if JobView(body).has_failed else []
+    return report_on(read_case(body, _classes(place), flags, relatives))
+
+
+def _in_trouble(place: Place, selector: str | None, context: str | None, kubeconfig: str | None) -> list["Report"]:
+    from pydantic import ValidationError
+
+    from batchwarden.plugin.case import read_case
+    from batchwarden.plugin.family import family_name
+    from batchwarden.plugin.job_view import JobView
+    from batchwarden.plugin.report import report_on
+
     bodies = place.session.items(place.path(JOB), labelSelector=selector or "")
+    families = defaultdict(list)
+    for body in place.session.items(place.path(JOB)) if selector else bodies:
+        families[body["metadata"]["namespace"], family_name(body)].append(body)
     classes, reports = _classes(place), []
     for job in (job for job in map(JobView, bodies) if not job.is_well):
         namespace = job.body["metadata"]["namespace"]
+        flags, relatives = flags_for(namespace, context, kubeconfig), families[namespace, family_name(job.body)]
         try:
-            reports.append(report_on(read_case(job.body, classes, flags_for(namespace, context, kubeconfig))))
+            reports.append(report_on(read_case(job.body, classes, flags, relatives)))
         except ValidationError:
             warn(f"{namespace}/{job.name} is {job.phase} ({job.reason}), and its status is newer than this plugin")
     return reports

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from batchwarden.api import FINALIZER, GROUP, JOB_PLURAL
-from batchwarden.api.ranges import parse_ranges
+from batchwarden.api.ranges import abridge_ranges, format_ranges, parse_ranges
 from batchwarden.api.units import format_duration, format_memory
 from batchwarden.api.vocabulary import NOT_OBSERVED, Cause, Phase, Reason, SpecField
 from batchwarden.machines.quota import is_global
 from batchwarden.plugin.case import Case
+from batchwarden.plugin.family import Remainder
 from batchwarden.plugin.job_view import STALE
 from batchwarden.policy.admission.dependencies import dependency_field
 from batchwarden.policy.cron.children import parent_of
@@ -41,6 +42,8 @@ def next_steps(case: Case) -> list[Step]:
         return [Step("Nothing yet: the run ends once Batch confirms the stop.", _plugin(case, "wait"))]
     if view.reason == Reason.SUSPENDED and not case.spec.get("suspend"):
         return [Step("Nothing: it was resumed, and is submitted again once Batch confirms the withdrawal.")]
+    if case.remainder and not case.remainder.missing:
+        return [_nothing_is_left(case, case.remainder)]
     steps = ADVISERS.get(view.reason, _unheard_of)(case)
     has_default_machines = "machines" in case.spec and "machines" not in view.body["spec"]
     if has_default_machines and any(step.about is SpecField.MACHINES for step in steps):
@@ -85,7 +88,12 @@ def _unheard_of(case: Case) -> list[Step]:
 
 
 def _is_partly_done(case: Case) -> bool:
-    return "array" in case.spec and bool(case.status.succeeded_indexes)
+    return "array" in case.spec and bool(case.status.succeeded_indexes or case.remainder)
+
+
+def _nothing_is_left(case: Case, left: Remainder) -> Step:
+    command = _plugin(case, "wait", name=" ".join(copy.name for copy in left.live)) if left.live else None
+    return Step(f"Nothing to rerun: what it left is {left.describe_copies()}.", command)
 
 
 def _rerun(case: Case, *options: str) -> str:
@@ -94,6 +102,8 @@ def _rerun(case: Case, *options: str) -> str:
 
 def _run_again(case: Case, *, is_first: bool) -> Step:
     text = "run the indexes that did not succeed" if _is_partly_done(case) else "run it again"
+    if case.remainder:
+        text = f"run what no copy has finished or is running ({abridge_ranges(format_ranges(case.remainder.missing))})"
     text = f"To {text}:" if is_first else f"Then {text}:"
     if not is_first and (mark := tracking_mark(case.view.body["metadata"])):
         text = f"{mark[0]} tracks this job, so make any change in its source. {text}"
@@ -265,12 +275,15 @@ def _fatal(case: Case) -> list[Step]:
 
 def _indexes_failed(case: Case) -> list[Step]:
     steps = []
-    for kind in sorted(case.status.index_failures or (), key=lambda kind: -kind.count)[:_MOST_NAMED]:
-        first = parse_ranges(kind.indexes)[0]
-        cure = _cure(case, kind.cause, kind.exit_code, first)
-        others = f" and {kind.count - 1} more" if kind.count > 1 else ""
-        steps.append(cure._replace(text=f"Index {first}{others}: {cure.text}"))
-    return steps or [Step("Find the cause in the logs.", _plugin(case, "logs", "--failed"))]
+    for kind in sorted(case.status.index_failures or (), key=lambda kind: -kind.count):
+        listed = parse_ranges(kind.indexes)
+        left = [index for index in listed if not case.remainder or index in case.remainder.missing]
+        if not left:
+            continue
+        cure, more = _cure(case, kind.cause, kind.exit_code, left[0]), kind.count - len(listed) + len(left) - 1
+        others = f" and {more} more" if more else ""
+        steps.append(cure._replace(text=f"Index {left[0]}{others}: {cure.text}"))
+    return steps[:_MOST_NAMED] or [Step("Find the cause in the logs.", _plugin(case, "logs", "--failed"))]
 
 
 def _running(case: Case) -> list[Step]:

@@ -1,5 +1,6 @@
 """All that `why` knows about a BatchJob."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from batchwarden.api.base import SpecModel
 from batchwarden.api.job import Retry, Timeouts
 from batchwarden.api.status import BatchJobStatus, PinnedClass
 from batchwarden.api.vocabulary import Reason
+from batchwarden.plugin.family import Family, Remainder
 from batchwarden.plugin.job_view import JobView
 from batchwarden.policy.admission.classes import Classes, JobClass, Obstacle, find_class
 from batchwarden.policy.admission.defaults import with_defaults
@@ -32,13 +34,15 @@ class Case:
     project: str | None
     flags: str
     """What a suggested command needs in order to reach the same cluster and namespace."""
+    remainder: Remainder | None
+    """Set if the job ended without success, and a copy has done or taken up some of its work."""
 
     @property
     def own_timeouts(self) -> frozenset[str]:
         return frozenset(self.view.body["spec"].get("timeouts", ()))
 
 
-def read_case(body: Body, classes: Classes, flags: str = "") -> Case:
+def read_case(body: Body, classes: Classes, flags: str = "", relatives: Sequence[Body] = ()) -> Case:
     """`classes` is empty for someone who may not read them. The status then stands in, from the first attempt on."""
     view, written = JobView(body), body["spec"]
     status = BatchJobStatus.model_validate(view.status)
@@ -60,7 +64,15 @@ def read_case(body: Body, classes: Classes, flags: str = "") -> Case:
         class_name=job_class.name if job_class else written.get("className"),
         project=job_class.project if job_class else None,
         flags=flags,
+        remainder=_remainder(view, relatives),
     )
+
+
+def _remainder(job: JobView, relatives: Sequence[Body]) -> Remainder | None:
+    if not (relatives and job.has_failed):
+        return None
+    left = Family.of(job, relatives).remainder_of(job)
+    return left if left.succeeded or left.live or not left.missing else None
 
 
 def _refused_field(body: Body, status: BatchJobStatus, classes: Classes) -> str | None:

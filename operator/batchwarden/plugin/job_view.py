@@ -1,6 +1,8 @@
 """How far a BatchJob's status can be trusted, and what it then says."""
 
 from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
 
 from batchwarden.api import Body
 from batchwarden.api.vocabulary import FINAL_PHASES, NOT_OBSERVED, Phase, Reason
@@ -27,6 +29,20 @@ class JobView:
     def status(self) -> Body:
         status: Body = self.body.get("status") or {}
         return status
+
+    @property
+    def created(self) -> datetime:
+        return datetime.fromisoformat(self.body["metadata"]["creationTimestamp"])
+
+    @property
+    def started(self) -> datetime | None:
+        return datetime.fromisoformat(self.status["startTime"]) if "startTime" in self.status else None
+
+    @property
+    def index_count(self) -> int | None:
+        """None unless it is an array."""
+        count: int | None = self.body["spec"].get("array", {}).get("count")
+        return count
 
     @property
     def is_observed(self) -> bool:
@@ -72,16 +88,26 @@ class JobView:
         return self.phase == Phase.SUCCEEDED
 
     @property
+    def has_failed(self) -> bool:
+        """Or was cancelled."""
+        return self.is_finished and not self.has_succeeded
+
+    @property
     def is_well(self) -> bool:
         return self.reason in (Reason.RUNNING, Reason.SUCCEEDED)
 
-    @property
+    @cached_property
     def run(self) -> str | None:
         """The run that the spec describes, which is ahead of `status.run` until the run before it has stopped."""
         installation = self.status.get("installation")
         return identity_of(installation, self.body["metadata"], self.body["spec"]).run if installation else None
 
     @property
+    def shows_its_run(self) -> bool:
+        """False while the status is still about the run before an edit."""
+        return self.status.get("run") == self.run
+
+    @property
     def has_run_ended(self) -> bool:
         """Holds even for a stale status, since no edit restarts a run."""
-        return self.status.get("phase") in FINAL_PHASES and self.status.get("run") == self.run
+        return self.status.get("phase") in FINAL_PHASES and self.shows_its_run

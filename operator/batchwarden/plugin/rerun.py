@@ -5,44 +5,50 @@ from collections.abc import Mapping
 from copy import deepcopy
 
 from batchwarden.api import API_VERSION, GROUP, JOB_KIND, Body
-from batchwarden.api.ranges import format_ranges, parse_ranges
+from batchwarden.api.ranges import abridge_ranges, count_ranges, first_ranges, format_ranges
+from batchwarden.api.vocabulary import Phase
+from batchwarden.plugin.family import (
+    ORIGINAL_ANNOTATION,
+    RERUN_LABEL,
+    Family,
+    Original,
+    Remainder,
+    began_before,
+    family_name,
+    is_copy,
+)
 from batchwarden.plugin.job_view import JobView
 from batchwarden.plugin.suspension import LAST_APPLIED
-from batchwarden.policy.cron.children import short_name
 from batchwarden.policy.gitops import tool_behind
-
-RERUN_LABEL = f"{GROUP}/rerun-of"
 
 # Ours, and those of other tools that prune or run hooks by them.
 _DOMAINS_LEFT_BEHIND = (GROUP, "helm.sh", "applyset.kubernetes.io", "config.k8s.io", "kapp.k14s.io")
 _FIELDS_LEFT_BEHIND = ("cancel", "suspend", "runId", "rerunOnChange", "dependsOn")
 # The API server cuts generateName to 58 characters.
 _LONGEST_STEM = 51
+# The limit of spec.array.indexes.
+_LONGEST_INDEXES = 100_000
+_OVERRIDE = "--ignore-dependencies"
 
 
 class CannotRerun(Exception):
     pass
 
 
-def family_of(job: Body) -> str:
-    """What a job, its copies and their copies have in common."""
-    return str(job["metadata"].get("labels", {}).get(RERUN_LABEL) or short_name(job))
-
-
-def copy_of(job: Body, name: str | None, depends_on: list[Body], *, only_failed: bool) -> Body:
+def copy_of(job: Body, name: str | None, depends_on: list[Body], record: Original, only: frozenset[int] | None) -> Body:
+    """With `only`, an array's copy runs those indexes, or as many of them as its spec can list."""
     original = job["metadata"]
     spec = {key: deepcopy(value) for key, value in job["spec"].items() if key not in _FIELDS_LEFT_BEHIND}
     if depends_on:
         spec["dependsOn"] = depends_on
-    if only_failed and "array" in spec and (succeeded := job["status"].get("succeededIndexes")):
-        wanted = parse_ranges(spec["array"].get("indexes")) or range(spec["array"]["count"])
-        spec["array"]["indexes"] = format_ranges(set(wanted) - set(parse_ranges(succeeded)))
+    if only and "array" in spec and len(only) < (count_ranges(spec["array"].get("indexes")) or spec["array"]["count"]):
+        spec["array"]["indexes"] = first_ranges(format_ranges(only), _LONGEST_INDEXES)
     stem = re.sub("-rerun-[a-z0-9]{5}$", "", original["name"])[:_LONGEST_STEM].rstrip(".-")
     metadata: Body = {"name": name} if name else {"generateName": f"{stem}-rerun-"}
     metadata["namespace"] = original["namespace"]
-    metadata["labels"] = _own(original.get("labels", {})) | {RERUN_LABEL: family_of(job)}
-    if annotations := _own(original.get("annotations", {})):
-        metadata["annotations"] = annotations
+    metadata["labels"] = _own(original.get("labels", {})) | {RERUN_LABEL: family_name(job)}
+    metadata["annotations"] = _own(original.get("annotations", {}))
+    metadata["annotations"][ORIGINAL_ANNOTATION] = record.model_dump_json(by_alias=True, exclude_none=True)
     return {"apiVersion": API_VERSION, "kind": JOB_KIND, "metadata": metadata, "spec": spec}
 
 
@@ -62,38 +68,68 @@ def unmet_dependencies(job: Body) -> list[Body]:
     return [dependency for dependency in wanted if dependency["name"] not in met]
 
 
-def redirect(dependencies: list[Body], jobs: list[Body]) -> list[Body]:
-    """A dependency that failed, or is gone, gives way to its newest copy that hasn't failed."""
-    by_name = {body["metadata"]["name"]: JobView(body) for body in jobs}
-    redirected = {}
-    for wanted in dependencies:
-        original = by_name.get(wanted["name"])
-        is_meant = original and wanted.get("runId") in (None, original.body["spec"].get("runId"))
-        if original is None or (is_meant and _has_failed(original)):
-            if copy := newest_sound_copy(original.body if original else {"metadata": wanted}, jobs):
-                wanted = {"name": copy.name}
-            elif original:
-                raise CannotRerun(
-                    f"it depends on {original.name}, which ended as {original.reason}. "
-                    "Rerun that first, and this copy will wait for its copy; or add --ignore-dependencies."
-                )
-        redirected[wanted["name"]] = wanted
-    return list(redirected.values())
+def redirect(dependant: JobView, dependencies: list[Body], jobs: list[Body]) -> list[Body]:
+    """A dependency that failed, or is gone, gives way to its copies, if between them they do all that it left."""
+    redirected = (new for wanted in dependencies for new in _in_place_of(wanted, dependant, jobs))
+    return list({dependency["name"]: dependency for dependency in redirected}.values())
 
 
-def _has_failed(job: JobView) -> bool:
-    return job.is_finished and not job.has_succeeded
+def _in_place_of(wanted: Body, dependant: JobView, jobs: list[Body]) -> list[Body]:
+    job = next((JobView(body) for body in jobs if body["metadata"]["name"] == wanted["name"]), None)
+    if job is None or wanted.get("runId") not in (None, job.body["spec"].get("runId")):
+        return _in_place_of_missing(wanted, dependant, jobs)
+    if not job.has_run_ended or job.status["phase"] == Phase.SUCCEEDED:
+        return [wanted]
+    story = f"it depends on {job.name}, which ended as {job.status['reason']}"
+    left = Family.of(job, jobs).remainder_of(job)
+    if left.missing:
+        raise CannotRerun(
+            f"{story}{_gap(left, job.index_count)}. Rerun that first, with `rerun {job.name} --failed`, "
+            f"and this copy will wait for its copies; or add {_OVERRIDE}."
+        )
+    return _copies_to_wait_for(left, story)
 
 
-def newest_sound_copy(original: Body, jobs: list[Body]) -> JobView | None:
-    # A copy from before the run that failed is a copy of some other run.
-    began = original.get("status", {}).get("startTime", "")[:19]
-    copies = [
-        job
-        for job in map(JobView, jobs)
-        if job.name != original["metadata"]["name"]
-        and job.body["metadata"].get("labels", {}).get(RERUN_LABEL) == family_of(original)
-        and job.body["metadata"]["creationTimestamp"][:19] >= began
-        and not _has_failed(job)
-    ]
-    return max(copies, key=lambda job: job.body["metadata"]["creationTimestamp"], default=None)
+def _in_place_of_missing(wanted: Body, dependant: JobView, jobs: list[Body]) -> list[Body]:
+    if (family := _family_of_missing(wanted, jobs)) is None:
+        return [wanted]
+    name, oldest = wanted["name"], family.copies[0]
+    story = f"it depends on {name}, which is gone"
+    if "runId" not in wanted and began_before(oldest, dependant):
+        raise CannotRerun(
+            f"{story}. Its copy {oldest.name} is older than {dependant.name}, so it may be of an earlier run. "
+            f"Create {name} again, or if the work is done, add {_OVERRIDE}."
+        )
+    left = family.remainder_of_original()
+    if left.missing:
+        gap = _gap(left, family.original.count) or ", and no copy of it has succeeded"
+        raise CannotRerun(
+            f"{story}{gap}. Rerun a copy for that work, or create {name} again; or if it is done, add {_OVERRIDE}."
+        )
+    return _copies_to_wait_for(left, story)
+
+
+def _family_of_missing(wanted: Body, jobs: list[Body]) -> Family | None:
+    """That of the newest copy of the run that is wanted."""
+    name = family_name({"metadata": wanted})
+    copies = [JobView(body) for body in jobs if is_copy(body) and family_name(body) == name]
+    families = (Family.of(copy, jobs) for copy in sorted(copies, key=lambda copy: copy.created, reverse=True))
+    return next((family for family in families if wanted.get("runId") in (None, family.original.run_id)), None)
+
+
+def _gap(left: Remainder, count: int | None) -> str:
+    if count is None:
+        return ""
+    which = f"index{'es' if len(left.missing) > 1 else ''} {abridge_ranges(format_ranges(left.missing))}"
+    return f", and no copy has finished or is running its {which}"
+
+
+def _copies_to_wait_for(left: Remainder, story: str) -> list[Body]:
+    """A copy that failed is left out, even if it did some of the work: it would fail the job that waited for it."""
+    for copy in left.live:
+        if copy.phase == Phase.STOPPING or copy.status.get("failedIndexes"):
+            raise CannotRerun(
+                f"{story}, and its copy {copy.name} can't succeed but has yet to end. Wait for that, then try again."
+            )
+    copies = [*(copy for copy in left.succeeded if copy.status["phase"] == Phase.SUCCEEDED), *left.live]
+    return [{"name": copy.name} for copy in copies]
