@@ -131,7 +131,7 @@ def test_several_kubeconfigs_merge_as_for_kubectl(plane, configure, tmp_path, mo
 
 def test_a_tenant_needs_no_right_to_classes(plane, configure):
     rbac = "/apis/rbac.authorization.k8s.io/v1/namespaces/default"
-    rule = {"apiGroups": ["batchwarden.dev"], "resources": ["batchjobs"], "verbs": ["get"]}
+    rule = {"apiGroups": ["batchwarden.dev"], "resources": ["batchjobs"], "verbs": ["get", "create"]}
     plane.api.request("POST", f"{rbac}/roles", {"metadata": {"name": "reader"}, "rules": [rule]})
     binding = {"roleRef": {"kind": "Role", "name": "reader"}, "subjects": [{"kind": "User", "name": "ada"}]}
     plane.api.request("POST", f"{rbac}/rolebindings", {"metadata": {"name": "reader"}} | binding)
@@ -140,8 +140,10 @@ def test_a_tenant_needs_no_right_to_classes(plane, configure):
     assert "job: Pending (NotObserved)" in eventually(lambda: invoke("why", "job").stdout)
     assert 'User "ada" cannot patch' in invoke("suspend", "job").stderr
     show(plane, "job", "Failed")
-    done = invoke("rerun", "job", "--failed", "--dry-run")
-    assert (done.exit_code, "may not list BatchJobs" in done.stderr) == (0, True)
+    # The second command doesn't see the first one's copy, as when two run at the same moment.
+    first, second = (invoke("rerun", "job", "--failed") for _ in range(2))
+    assert (first.exit_code, "may not list BatchJobs" in first.stderr) == (0, True)
+    assert (second.exit_code, "exists already, and may be doing this work" in second.stderr) == (1, True)
 
 
 def test_a_stale_status_is_never_trusted(plane):

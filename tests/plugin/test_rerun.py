@@ -152,7 +152,7 @@ def test_why_advises_on_the_indexes_that_are_left():
     assert (cure.text[:10], cure.command) == ("Index 150:", "kubectl batchjob logs up --index 150")
     assert (rerun.text[-6:], rerun.command) == ("(150):", "kubectl batchjob rerun up --failed")
     (step,) = next_steps(read_case(UP, {}, relatives=[DID_17, copy("c", "Running", "150")]))
-    assert step.text == "Nothing to rerun: what it left is done by did-17 or with c, which has yet to finish."
+    assert step.text == "Nothing to rerun: what it left is done by did-17 or taken up by c, which has yet to finish."
     assert step.command == "kubectl batchjob wait c"
 
 

@@ -1,15 +1,17 @@
 """`rerun`."""
 
 from enum import StrEnum
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from batchwarden.api import Body
 from batchwarden.api.ranges import abridge_ranges, count_ranges
-from batchwarden.cli.cluster_options import Context, JobName, Kubeconfig, Namespace, connect, references, warn
+from batchwarden.cli.cluster_options import Context, JobName, Kubeconfig, Namespace, Place, connect, references, warn
 from batchwarden.cli.failure import reporting
 from batchwarden.cli.terminal import as_yaml, say, say_json, write
+from batchwarden.kube.errors import ClusterError
 from batchwarden.plugin.references import JOB, Reference, is_name
 
 if TYPE_CHECKING:
@@ -42,7 +44,7 @@ def rerun(
     from batchwarden.cli.relatives import relatives_of
     from batchwarden.plugin.family import Family
     from batchwarden.plugin.job_view import JobView
-    from batchwarden.plugin.rerun import CannotRerun, copy_of, redirect, unmet_dependencies
+    from batchwarden.plugin.rerun import CannotRerun, copy_of, name_of_next_copy, redirect, unmet_dependencies
 
     (target,) = references([job], JOB)
     if name is not None and not is_name(name):
@@ -67,8 +69,24 @@ def rerun(
             _say_what_is_left_out(left, copy)
         else:
             _warn_of_copies(left)
-        copy = copy if dry_run else place.session.create(place.path(JOB), copy)
+        if failed and not (name or dry_run):
+            copy = _create_once(place, copy, name_of_next_copy(original, family))
+        elif not dry_run:
+            copy = place.session.create(place.path(JOB), copy)
     return _show(copy, output, dry_run=dry_run)
+
+
+def _create_once(place: Place, copy: Body, name: str) -> Body:
+    from batchwarden.plugin.rerun import CannotRerun
+
+    metadata = {key: value for key, value in copy["metadata"].items() if key != "generateName"} | {"name": name}
+    try:
+        return place.session.create(place.path(JOB), copy | {"metadata": metadata})
+    except ClusterError as error:
+        if error.status != HTTPStatus.CONFLICT:
+            raise
+        story = f"{name} exists already, and may be doing this work. If it isn't, give a --name."
+        raise CannotRerun(story) from error
 
 
 def _show(copy: Body, output: Output, *, dry_run: bool) -> None:

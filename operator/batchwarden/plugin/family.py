@@ -48,7 +48,7 @@ class Remainder:
 
     def describe_copies(self) -> str:
         ended = [f"done by {names_of(self.succeeded)}"] if self.succeeded else []
-        live = [f"with {names_of(self.live)}, which {'has' if len(self.live) == 1 else 'have'} yet to finish"]
+        live = [f"taken up by {names_of(self.live)}, which {'has' if len(self.live) == 1 else 'have'} yet to finish"]
         return " or ".join(ended + (live if self.live else [])) or "done by a copy that has since been deleted"
 
 

@@ -1,5 +1,6 @@
 """`rerun`: a copy of a BatchJob, without its owner, its tracking marks, or the fields that would hold it back."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 from copy import deepcopy
@@ -43,13 +44,23 @@ def copy_of(job: Body, name: str | None, depends_on: list[Body], record: Origina
         spec["dependsOn"] = depends_on
     if only and "array" in spec and len(only) < (count_ranges(spec["array"].get("indexes")) or spec["array"]["count"]):
         spec["array"]["indexes"] = first_ranges(format_ranges(only), _LONGEST_INDEXES)
-    stem = re.sub("-rerun-[a-z0-9]{5}$", "", original["name"])[:_LONGEST_STEM].rstrip(".-")
-    metadata: Body = {"name": name} if name else {"generateName": f"{stem}-rerun-"}
+    metadata: Body = {"name": name} if name else {"generateName": _prefix(job)}
     metadata["namespace"] = original["namespace"]
     metadata["labels"] = _own(original.get("labels", {})) | {RERUN_LABEL: family_name(job)}
     metadata["annotations"] = _own(original.get("annotations", {}))
     metadata["annotations"][ORIGINAL_ANNOTATION] = record.model_dump_json(by_alias=True, exclude_none=True)
     return {"apiVersion": API_VERSION, "kind": JOB_KIND, "metadata": metadata, "spec": spec}
+
+
+def _prefix(job: Body) -> str:
+    stem = re.sub("-rerun-[a-z0-9]{5}$", "", job["metadata"]["name"])[:_LONGEST_STEM].rstrip(".-")
+    return f"{stem}-rerun-"
+
+
+def name_of_next_copy(job: JobView, family: Family) -> str:
+    """Two commands that saw the same copies choose the same name, so the API server lets only one take the work."""
+    seen = " ".join([family.original.run or job.uid, *(copy.uid for copy in family.copies)])
+    return _prefix(job.body) + hashlib.sha256(seen.encode()).hexdigest()[:5]
 
 
 def _own(marks: Mapping[str, str]) -> dict[str, str]:
