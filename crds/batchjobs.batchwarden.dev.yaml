@@ -1249,6 +1249,21 @@ spec:
                     type: integer
                 type: object
                 description: The waiting clocks. Only evidence that a task ran resets them.
+              clockSteps:
+                properties:
+                  since:
+                    description: When the leader began to watch its clock.
+                    format: date-time
+                    type: string
+                  milliseconds:
+                    description: The sum of the steps since then.
+                    type: integer
+                required:
+                - since
+                - milliseconds
+                type: object
+                description: 'Set if the operator''s clock has been stepped: how far the run''s times have been
+                  moved with it.'
               verdict:
                 properties:
                   reason:

@@ -99,6 +99,21 @@ async def test_each_call_has_its_accounts_token_which_is_fetched_once(google, ba
     assert [call.authorization for call in google.calls_to(f"/{ACCOUNT}{IAM}")] == ["Bearer own"]
 
 
+@pytest.mark.parametrize(
+    ("seconds", "step", "used"),
+    [(3000, 0, "first"), (10, -3600, "second"), (3500, 0, "second")],
+    ids=["in time", "the clock goes back", "its hour is up"],
+)
+async def test_a_token_is_not_kept_on_the_word_of_a_wrong_clock(google, seconds, step, used):
+    """To a clock that is an hour behind, a token seems to last for two."""
+    google.replies[IAM] = [token_reply("first", 7200), token_reply("second", 7200)]
+    clocks = {"time of day": 0, "monotonic": 0}
+    tokens = Tokens(google.apis, lambda: clocks["time of day"], lambda: clocks["monotonic"])
+    await tokens.headers(ACCOUNT)
+    clocks |= {"time of day": seconds + step, "monotonic": seconds}
+    assert await tokens.headers(ACCOUNT) == {"authorization": f"Bearer {used}"}
+
+
 async def test_a_token_is_renewed_by_the_expiry_that_google_gave_it(google, rest):
     google.replies[IAM] = [token_reply("brief", 60), token_reply("lasting", 3600)]
     used = [(await rest.tokens.headers(ACCOUNT))["authorization"] for _ in range(3)]

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from batchwarden.controller import utc_now
+from batchwarden.controller.clock import SystemClock
 from batchwarden.controller.leadership import Leadership
 from batchwarden.controller.operator import Operator, Settings
 from batchwarden.controller.queue import Requeue, WorkQueue
@@ -128,7 +129,8 @@ async def test_the_schedules_queue_counts_for_liveness():
     cluster = MemoryCluster(ApiServer(time.time), lambda *_: asyncio.sleep(0, []))
     cluster.get_cron = hang
     settings, endpoints = Settings("test", timedelta(seconds=1)), endpoints_in({"BATCH_EMULATOR_HOST": "127.0.0.1:1"})
-    operator = Operator(settings, cluster, endpoints, Leadership(), health, utc_now, on_failure=lambda: None)
+    clock = SystemClock(utc_now, time.monotonic)
+    operator = Operator(settings, cluster, endpoints, Leadership(), health, clock, on_failure=lambda: None)
     await operator.start()
     assert health.stuck_parts() == []
     handler = asyncio.create_task(operator.schedules.handle_cron({"metadata": {"namespace": "ml", "name": "cron"}}))

@@ -4,11 +4,11 @@ import itertools
 import marshal
 from datetime import UTC, datetime
 
-from batchwarden.api import CLASS_KIND, FINALIZER, JOB_KIND
+from batchwarden.api import CLASS_KIND, CRON_KIND, FINALIZER, JOB_KIND
 from batchwarden.api.crd import RESOURCES
 from batchwarden.kube.errors import Conflict, Gone, Refused
 
-_INITIAL_STATUS = next(resource.initial_status for resource in RESOURCES if resource.kind == JOB_KIND)
+_INITIAL_STATUS = {resource.kind: resource.initial_status for resource in RESOURCES}
 
 
 def copy(body):
@@ -23,7 +23,7 @@ class ApiServer:
     """Stored objects are replaced, never changed. It applies no schema."""
 
     def __init__(self, clock, name="cluster"):
-        self.jobs, self.classes = {}, {}
+        self.jobs, self.classes, self.crons = {}, {}, {}
         self.watchers = []
         """Each is called with every new version of an object, and whether that is its deletion."""
         self._clock, self._name = clock, name
@@ -34,11 +34,16 @@ class ApiServer:
         if old is None:
             uid = f"{self._name}-{next(self._versions)}"
             born = {"uid": uid, "generation": 1, "creationTimestamp": self._timestamp()}
-            status = {"status": _INITIAL_STATUS} if manifest["kind"] == JOB_KIND else {}
+            status = {} if manifest["kind"] == CLASS_KIND else {"status": _INITIAL_STATUS[manifest["kind"]]}
             return self._store(None, _with_metadata(manifest | status, **born))
         generation = old["metadata"]["generation"] + (manifest["spec"] != old["spec"])
         new = old | {"spec": manifest["spec"]}
         return self._store(old, _with_metadata(new, **manifest["metadata"], generation=generation))
+
+    def create(self, manifest, dry_run=False):
+        if key_of(manifest) in self._shelf(manifest):
+            raise Conflict("409: it already exists")
+        return manifest if dry_run else self.apply(manifest)
 
     def put(self, body):
         """Stores an object just as it is given, with whatever metadata and status a test has made up."""
@@ -46,8 +51,12 @@ class ApiServer:
         return self._store(old, _with_metadata(copy(body), resourceVersion=old and old["metadata"]["resourceVersion"]))
 
     def annotate(self, job, key, value):
+        """None takes the annotation off."""
         old = self.get(*key_of(job))
-        return self._store(old, _with_metadata(old, annotations=old["metadata"].get("annotations", {}) | {key: value}))
+        annotations = old["metadata"].get("annotations", {}) | {key: value}
+        if value is None:
+            del annotations[key]
+        return self._store(old, _with_metadata(old, annotations=annotations))
 
     def delete(self, body):
         old = self._shelf(body)[key_of(body)]
@@ -58,14 +67,15 @@ class ApiServer:
             marks = {"deletionTimestamp": self._timestamp(), "deletionGracePeriodSeconds": 0}
             self._store(old, _with_metadata(old, **marks, generation=metadata["generation"] + 1))
 
-    def get(self, namespace, name):
-        if (namespace, name) not in self.jobs:
+    def get(self, namespace, name, kind=JOB_KIND):
+        shelf = self._shelf({"kind": kind})
+        if (namespace, name) not in shelf:
             raise Gone(f"404: {name} not found")
-        return self.jobs[namespace, name]
+        return shelf[namespace, name]
 
     def as_read(self, job):
         """The write guard."""
-        stored = self.get(*key_of(job))
+        stored = self.get(*key_of(job), job["kind"])
         if stored["metadata"]["resourceVersion"] != job["metadata"]["resourceVersion"]:
             raise Conflict("409: the object has been modified")
         return stored
@@ -88,7 +98,7 @@ class ApiServer:
         return self._store(old, new)
 
     def _shelf(self, body):
-        return self.classes if body["kind"] == CLASS_KIND else self.jobs
+        return {JOB_KIND: self.jobs, CLASS_KIND: self.classes, CRON_KIND: self.crons}[body["kind"]]
 
     def _timestamp(self):
         return f"{datetime.fromtimestamp(self._clock(), UTC):%FT%TZ}"
@@ -124,16 +134,31 @@ class MemoryCluster:
     async def list_classes(self):
         return await self._call("list_classes", "", lambda: _in_order(self._server.classes))
 
-    async def list_jobs(self, namespace, page_size=500):
-        for job in await self._call("list_jobs", "", lambda: _in_order(self._server.jobs)):
-            if namespace in (None, job["metadata"]["namespace"]):
-                yield job
+    async def list_jobs(self, namespace, page_size=500, selector=None):
+        def is_wanted(job):
+            labels = [f"{key}={value}" for key, value in job["metadata"].get("labels", {}).items()]
+            return namespace in (None, job["metadata"]["namespace"]) and selector in (None, *labels)
+
+        for job in await self._call("list_jobs", "", lambda: list(filter(is_wanted, _in_order(self._server.jobs)))):
+            yield job
 
     async def count_jobs(self, namespace):
         return await self._call("count_jobs", "", lambda: sum(namespace in (None, key[0]) for key in self._server.jobs))
 
     async def get_job(self, namespace, name):
         return await self._call("get_job", name, lambda: self._server.get(namespace, name))
+
+    async def get_cron(self, namespace, name):
+        return await self._call("get_cron", name, lambda: self._server.get(namespace, name, CRON_KIND))
+
+    async def create_job(self, job, *, dry_run=False):
+        return await self._call("create_job", key_of(job)[1], lambda: self._server.create(job, dry_run))
+
+    async def annotate_job(self, job, key, value):
+        server = self._server
+        return await self._call(
+            "annotate_job", key_of(job)[1], lambda: server.annotate(server.as_read(job), key, value)
+        )
 
     async def write_status(self, job, status):
         return await self._call("write_status", key_of(job)[1], lambda: self._server.write_status(job, status))

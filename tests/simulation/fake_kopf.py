@@ -3,9 +3,11 @@
 import asyncio
 from collections import deque
 
-from batchwarden.api import CLASS_KIND
+from batchwarden.api import CLASS_KIND, CRON_KIND, JOB_KIND
 from batchwarden.controller import handlers
 from tests.simulation.api_server import copy
+
+_HANDLERS = {JOB_KIND: handlers.on_job_event, CLASS_KIND: handlers.on_class_event, CRON_KIND: handlers.on_cron_event}
 
 
 class FakeKopf:
@@ -45,7 +47,7 @@ class FakeKopf:
         def on_change(body, deleted):
             send(body, "DELETED" if deleted else "MODIFIED")
 
-        for body in weather.shuffled([*server.classes.values(), *server.jobs.values()]):
+        for body in weather.shuffled([*server.classes.values(), *server.jobs.values(), *server.crons.values()]):
             send(body, None)
         server.watchers.append(on_change)
         try:
@@ -68,8 +70,7 @@ class FakeKopf:
     async def _work(self, uid):
         while self._backlogs[uid]:
             event = self._backlogs[uid].popleft()
-            handler = handlers.on_class_event if event["object"]["kind"] == CLASS_KIND else handlers.on_job_event
-            await handler(event=event, memo=self._memo)
+            await _HANDLERS[event["object"]["kind"]](event=event, memo=self._memo)
         del self._backlogs[uid]
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from google.api_core.exceptions import GoogleAPICallError
 
+from batchwarden.controller.clock import SystemClock
 from batchwarden.controller.leadership import Leadership
 from batchwarden.controller.operator import Operator
 from batchwarden.gcp.connection import Endpoints
@@ -26,6 +27,8 @@ class Process:
     def __init__(self, sim, name, skew):
         self.sim, self.name = sim, name
         self.loop = Loop(sim.agenda, sim.promises.note_error, skew)
+        self.first_skew = skew
+        self.clock = SystemClock(self._now, self.loop.time)
         self.leadership = Leadership(clock=self.loop.time)
         self.is_dead = False
         self.is_forgotten = False
@@ -77,7 +80,7 @@ class Process:
     async def _keep_kopf_running(self, cluster, endpoints):
         while not self.stop.is_set():
             settings = self.sim.settings
-            self.operator = Operator(settings, cluster, endpoints, self.leadership, Health(), self._now, self.stop.set)
+            self.operator = Operator(settings, cluster, endpoints, self.leadership, Health(), self.clock, self.stop.set)
             await FakeKopf(self.sim, self.server, self.name, self.operator).run()
             if not self.stop.is_set():
                 await asyncio.sleep(self.sim.weather.trouble_for(2, 10))

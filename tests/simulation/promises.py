@@ -4,10 +4,11 @@ import math
 from collections import Counter, defaultdict
 from fnmatch import fnmatchcase
 
-from batchwarden.api import CANCEL_ANNOTATION, CLASS_KIND
+from batchwarden.api import CANCEL_ANNOTATION, CLASS_KIND, CRON_KIND, SCHEDULED_TIME_VARIABLE
 from batchwarden.api.ranges import parse_ranges
 from batchwarden.api.units import parse_memory_mib
-from tests.simulation.truth import BatchJob, Object, Order, Run, seconds_at, size_of, timeout
+from tests.simulation.schedule_promises import SchedulePromises
+from tests.simulation.truth import BatchJob, Object, Order, Run, is_held, scheduled_time, seconds_at, size_of, timeout
 from tests.support.conventions import FINAL, PAUSES, check_statuses
 
 NO_SILENT_WAIT = "No silent wait"
@@ -35,7 +36,9 @@ class Promises:
         self.seen = Counter()
         """What the run came across, to show that the checks had something to look at."""
         self.objects, self.runs, self.jobs = {}, {}, []
+        self.schedules = SchedulePromises(sim, self.require, self.seen)
         self._sim = sim
+        self._leader = None
         self._orders = {}
         self._classes = defaultdict(list)
         self._class_edited_at = self._checked_at = 0.0
@@ -50,7 +53,14 @@ class Promises:
     def note_error(self, story):
         self.require(NO_EXCEPTION, False, story)
 
+    def note_leader(self, leader):
+        self._leader = leader
+        for watched in self.objects.values():
+            if watched.status_skew is not None:
+                watched.clock_error += abs(leader.first_skew - watched.status_skew)
+
     def note_wipe(self):
+        self.schedules.crons.clear()
         for watched in self.objects.values():
             watched.is_gone = watched.is_excused = True
         for history in self._classes.values():
@@ -68,10 +78,18 @@ class Promises:
             self._classes[metadata["name"]].append((now, None if deleted else body["spec"]))
             self._class_edited_at = now
             return
+        if body["kind"] == CRON_KIND:
+            self.schedules.note_cron(body)
+            return
+        if is_held(body):  # nothing may be done for it, or its Batch job will be found to have no attempt stored
+            return
         self._advance_clocks()
-        run = self.runs.setdefault(script := body["spec"]["task"]["script"], Run(script))
+        script, time = body["spec"]["task"]["script"], scheduled_time(body["spec"])
+        run, is_new = self.runs.setdefault((script, time), Run(script)), metadata["uid"] not in self.objects
         watched = self.objects.setdefault(metadata["uid"], Object(body, run, run, now, now))
-        before, watched.body, watched.wanted = watched.body, body, run
+        before, watched.body, watched.wanted, watched.changed_at = watched.body, body, run, now
+        if is_new and time:
+            self.schedules.note_release(watched)
         if before is body or metadata["generation"] != before["metadata"]["generation"]:
             watched.edited_at = now
             run.specs.append(watched.spec)
@@ -89,9 +107,10 @@ class Promises:
         sim.trace("status", f"{watched.name}: {status['phase']}, {status['reason']}: {status['message']}")
         self.seen[status["reason"]] += 1
         watched.written_at, watched.is_shown_suspended = sim.agenda.now, watched.spec.get("suspend", False)
-        skew = sim.caller.loop.skew
-        watched.clock_error += abs(skew - (skew if watched.writer_skew is None else watched.writer_skew))
-        watched.writer_skew = skew
+        skew = watched.status_skew = sim.caller.first_skew + status.get("clockSteps", {}).get("milliseconds", 0) / 1000
+        watched.worst_skew = max(watched.worst_skew, abs(skew))
+        if sim.caller is not self._leader:  # a late write
+            watched.clock_error += abs(self._leader.first_skew - skew)
         if status["run"] != before.get("run") or status["reason"] == "Starting":
             watched.shown, watched.waited = watched.wanted, 0
         known = {attempt["job"] for attempt in before.get("attempts", ())}
@@ -125,6 +144,7 @@ class Promises:
         for watched in self.objects.values():
             if not watched.is_gone:
                 self._check_object(watched)
+        self.schedules.check(self._heeded)
 
     def unfinished(self):
         objects = [o.name for o in self.objects.values() if not o.is_gone and not (o.is_final and o.is_current)]
@@ -154,9 +174,10 @@ class Promises:
     # A new Batch job
 
     def _note_batch_job(self, state):
-        runnables = state.record.request.job.task_groups[0].task_spec.runnables
-        scripts = [each.script.text.removeprefix("set -e; ") for each in runnables]
-        run = next((self.runs[script] for script in scripts if script in self.runs), None)
+        task = state.record.request.job.task_groups[0].task_spec
+        time = task.environment.variables.get(SCHEDULED_TIME_VARIABLE)
+        scripts = [each.script.text.removeprefix("set -e; ") for each in task.runnables]
+        run = next((self.runs[script, time] for script in scripts if (script, time) in self.runs), None)
         order = self._orders.get(str(state.name))
         if order is None or run not in (None, order.run):
             self.require(STORED_FIRST, False, f"{state.name.id} was created with no attempt stored for its run")
@@ -291,7 +312,7 @@ class Promises:
             self.require(NO_FALSE_HEALTH, run.may_be_cancelled, f"{story}, and nobody cancelled it")
         if status["reason"] in _WAIT_VERDICTS:
             least = min(timeout(spec, name) for spec in run.specs for name in ("wait", "quota"))
-            is_due = watched.longest_idle + watched.clock_error + self._sim.skew + _SLACK >= least
+            is_due = watched.longest_idle + watched.timing_error + _SLACK >= least
             self.require(NO_FALSE_HEALTH, is_due, f"{story} after {watched.longest_idle:.0f} s of {least:.0f}")
 
     def _check_object(self, watched):
@@ -306,17 +327,17 @@ class Promises:
             return
 
         if "deadline" in status:
-            deadline = seconds_at(status["deadline"]) - watched.writer_skew
-            error = watched.clock_error + _SLACK
+            deadline = seconds_at(status["deadline"]) - watched.status_skew
+            error = watched.timing_error + _SLACK
             if watched.waited and watched.is_current:
-                left = timeout(watched.spec, "wait") - watched.waited + error + self._sim.skew
+                left = timeout(watched.spec, "wait") - watched.waited + error
                 is_kept = not _wants_machines(watched) or watched.is_backing_off or deadline <= now + max(left, error)
                 story = (
                     f"{name} has waited {watched.waited:.0f} s, and its deadline is still {deadline - now:.0f} s off"
                 )
                 self.require(NO_SILENT_WAIT, is_kept, story)
             is_stopping = any(job.state.phase == "CANCELLATION_IN_PROGRESS" for job in run.jobs[-1:])
-            is_late = max(deadline + 2 * self._sim.skew + _SLACK, run.changed_at, watched.edited_at) < self._heeded
+            is_late = max(deadline + error, run.changed_at, watched.edited_at) < self._heeded
             self.require(NO_SILENT_WAIT, not is_late or is_stopping, f"{name} is past its deadline")
 
         if max(watched.edited_at, run.changed_at, self._class_edited_at) < self._heeded:

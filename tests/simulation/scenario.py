@@ -6,10 +6,11 @@ from contextlib import suppress
 
 from google.cloud import batch_v1
 
-from batchwarden.api import CANCEL_ANNOTATION, CLASS_KIND, JOB_KIND
+from batchwarden.api import CANCEL_ANNOTATION, CLASS_KIND, CRON_KIND, JOB_KIND
 from batchwarden.emulator.errors import ApiError
 from tests.simulation.promises import EVERY_RUN_ENDS
 from tests.simulation.simulation import Simulation
+from tests.simulation.truth import is_held
 from tests.simulation.weather import Fate, Storm
 from tests.support.manifests import class_spec, exits, manifest, quota_event, stuck
 
@@ -18,6 +19,7 @@ TENANTS = ("ml", "web")
 OFFERED = ["e2-standard-4", "n2-standard-4", "n2-standard-16", "c3-standard-8", "g2-standard-4"]
 TYPES = ["e2-standard-4", "n2-standard-4", "n2-*", "c3-standard-8", "zz9-standard-8"]
 CODES = [0] * 7 + [1, 2, 137, 50000, 50001, 50001, 50001, 50002, 50003, 50006]
+CLOCK_STEPS = [-3600, -200, -5, 5, 200, 3600]
 FAULTS_LAST = 480
 PATIENCE = 6 * 3600
 
@@ -91,17 +93,22 @@ class Scenario:
         self.classes = {name: self._new_class(name) for name in TENANTS}
         self.git = {}
         """By namespace and name, the specs that people want to exist."""
+        self.cron = None
+        """The spec of the CronBatchJob, in the seeds that have one."""
         self._serials = itertools.count(1)
         self._up_at = 0
         self._focus = None
         sim.on_mishap = self._pile_on
         for name in TENANTS:
             self._apply_class(name)
-        for number in range(rng.randint(2, 4)):
+        has_cron = rng.random() < 0.2
+        if has_cron:
+            sim.agenda.at(rng.uniform(0, 120), self._act, self.add_cron)
+        for number in range(1 if has_cron else rng.randint(2, 4)):
             sim.agenda.at(rng.choice([0, 0, rng.uniform(0, 240)]), self._act, lambda n=number: self.add_job(f"job{n}"))
 
         # Each seed has a few kinds of event, so that some seeds have many of one kind.
-        kinds = rng.sample(self.EVENTS, rng.randint(2, 7))
+        kinds = rng.sample(self.EVENTS, rng.randint(2, 7)) + (list(self.CRON_EVENTS) if has_cron else [])
         for _ in range(rng.randint(3, 10)):
             sim.agenda.at(rng.uniform(0, FAULTS_LAST), self._act, getattr(self, rng.choice(kinds)))
         for _ in range(rng.choice([0, 1, 1, 2, 3])):
@@ -190,8 +197,8 @@ class Scenario:
         self.sim.api.apply(manifest(JOB_KIND, key[1], spec, namespace=key[0]))
 
     def _pick(self):
-        """An object that exists, preferably an unfinished one."""
-        jobs = self.sim.api.jobs
+        """A BatchJob from git that exists, preferably an unfinished one."""
+        jobs = {key: job for key, job in self.sim.api.jobs.items() if key in self.git}
         unfinished = [key for key, job in jobs.items() if "completionTime" not in job["status"]]
         keys = unfinished if unfinished and self.rng.random() < 0.85 else list(jobs)
         keys, self._focus = [key for key in jobs if key[1] == self._focus] or keys, None
@@ -209,11 +216,29 @@ class Scenario:
         self.git[key] = spec
         self._apply(key)
 
+    def add_cron(self):
+        rng, spec = self.rng, self._new_spec(("", "cron"))
+        template = {name: spec[name] for name in ("machines", "retry", "timeouts", "array", "gang") if name in spec}
+        self.cron = {
+            "schedule": f"*/{rng.choice([2, 3])} * * * *",
+            "concurrencyPolicy": rng.choice(["Allow", "Forbid", "Replace"]),
+            "jobTemplate": {"spec": template | {"task": spec["task"] | {"script": "echo cron ."}}},
+        } | self._some(0.5, successfulJobsHistoryLimit=0, failedJobsHistoryLimit=0)
+        self._apply_cron()
+
+    def _apply_cron(self, **changes):
+        if self.cron:
+            self.cron |= changes
+            self.sim.trace("user", f"applies the schedule: {changes or self.cron}")
+            self.sim.api.apply(manifest(CRON_KIND, "cron", self.cron, namespace="ml"))
+
     def lift_waits(self):
-        """People undo whatever they chose to wait for. Quotas and stock-outs stay as they are."""
+        """People suspend the schedule, and undo the waits that they chose. Quotas and stock-outs stay as they are."""
         api = self.sim.api
         if self.sim.agenda.now < self._up_at:
             return
+        if self.cron and not self.cron.get("suspend"):
+            self._apply_cron(suspend=True)
         for name, spec in self.classes.items():
             if spec.pop("hold", False) or (None, name) not in api.classes:
                 self._apply_class(name)
@@ -228,8 +253,9 @@ class Scenario:
     EVENTS = (
         *("edit", "cancel", "suspend", "rerun", "delete", "delete", "edit_class", "hold", "delete_class", "wipe"),
         *("end_task", "end_task", "cancel_from_outside", "change_quota", "change_stock", "break_compute"),
-        *("crash", "freeze", "ambush", "ambush"),
+        *("crash", "freeze", "ambush", "ambush", "step_clock", "step_clock", "elect_a_wrong_clock"),
     )
+    CRON_EVENTS = ("suspend_cron", "delete_scheduled_job", "step_clock")
 
     def edit(self):
         choices = {"machines": self._machines(), "retry": self._retry(), "timeouts": self._timeouts(), "priority": 5}
@@ -264,6 +290,16 @@ class Scenario:
             if self.rng.random() < 0.7:
                 self._soon(lambda: self._apply(key))
 
+    def suspend_cron(self):
+        self._apply_cron(suspend=True)
+        self._soon(lambda: self.sim.agenda.now < FAULTS_LAST and self._apply_cron(suspend=False))
+
+    def delete_scheduled_job(self):
+        if jobs := [job for key, job in self.sim.api.jobs.items() if key not in self.git and not is_held(job)]:
+            job = self.rng.choice(jobs)
+            self.sim.trace("user", f"deletes {job['metadata']['name']}")
+            self.sim.api.delete(job)
+
     def edit_class(self):
         account = f"runner{next(self._serials)}@acme-ml.iam.gserviceaccount.com"
         self.classes["ml"] |= self.rng.choice([{"limits": self._limits()}, {"limits": {}}, {"serviceAccount": account}])
@@ -285,10 +321,10 @@ class Scenario:
             self._soon(lambda: self._apply_class("ml"))
 
     def wipe(self):
-        keys, seconds = list(self.sim.api.jobs), self.rng.uniform(45, 120)
+        keys, seconds = [key for key in self.sim.api.jobs if key in self.git], self.rng.uniform(45, 120)
         self.sim.wipe(seconds)
         self._up_at = self.sim.agenda.now + seconds
-        applies = [lambda name=name: self._apply_class(name) for name in TENANTS]
+        applies = [lambda name=name: self._apply_class(name) for name in TENANTS] + [self._apply_cron]
         for apply in applies + [lambda key=key: self._apply(key) for key in keys]:
             self.sim.agenda.after(self.sim.weather.trouble_for(seconds, seconds + 3), self._act, apply)
 
@@ -329,6 +365,15 @@ class Scenario:
     def freeze(self):
         if self.sim.leader:
             self.sim.freeze(self.sim.leader)
+
+    def step_clock(self):
+        """It goes wrong, or if it is far out, it may be corrected."""
+        skew = self.sim.leaders_skew
+        self.sim.step_clock(-skew if abs(skew) > 60 and self.rng.random() < 0.6 else self.rng.choice(CLOCK_STEPS))
+
+    def elect_a_wrong_clock(self):
+        self.sim.next_skew = self.rng.choice(CLOCK_STEPS)
+        self.crash()
 
     def ambush(self):
         """The next call of one kind goes wrong, however long it is in coming."""

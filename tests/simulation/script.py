@@ -1,6 +1,6 @@
 """A simulation that a test scripts."""
 
-from batchwarden.api import CLASS_KIND, JOB_KIND
+from batchwarden.api import CLASS_KIND, CRON_KIND, JOB_KIND
 from tests.simulation.simulation import Simulation
 from tests.support.conventions import FINAL
 from tests.support.manifests import class_spec, manifest
@@ -13,6 +13,10 @@ class Script(Simulation):
 
     def apply(self, name, **spec):
         return self.api.apply(manifest(JOB_KIND, name, {"task": {"script": f"echo {name}"}} | spec, namespace="ml"))
+
+    def apply_cron(self, name, schedule, **spec):
+        spec |= {"schedule": schedule, "jobTemplate": {"spec": {"task": {"script": f"echo {name}"}}}}
+        return self.api.apply(manifest(CRON_KIND, name, spec, namespace="ml"))
 
     def status(self, name):
         return self.api.get("ml", name)["status"]

@@ -23,7 +23,7 @@ _TICK = 15
 
 
 class Simulation(ExitStack):
-    """Use it in a `with`. `skew` is the most that an operator's clock differs from Google's."""
+    """Use it in a `with`. `skew` is the most that a new leader's clock differs from Google's, unless it is set to."""
 
     def __init__(self, world=None, seed=0, poll=30, skew=0, show=None):
         super().__init__()
@@ -39,6 +39,10 @@ class Simulation(ExitStack):
         """Called when a write for the BatchJob of that name is about to go wrong."""
         self.freezes_last = None
         """Seconds, for a script. None leaves it to chance."""
+        self.next_skew = None
+        """For the next leader's clock. None leaves it to chance."""
+        self.clock_changed_at = 0.0
+        """When the leader's clock was last stepped, or another's took over."""
         self._seed, self._show = seed, show
         self._processes = []
         self._next_cloud_event = None
@@ -61,6 +65,20 @@ class Simulation(ExitStack):
 
     def true_time(self):
         return START + self.agenda.now
+
+    @property
+    def leaders_skew(self):
+        """The last leader's, while there is none."""
+        return self._processes[-1].loop.skew
+
+    def step_clock(self, seconds):
+        """It is no excuse for the leader to fall behind."""
+        self.check()
+        self._processes[-1].loop.skew += seconds
+        self.clock_changed_at = self.agenda.now
+        self.trace(
+            "world", f"STEPS THE LEADER'S CLOCK by {seconds:+.0f} s, to {self.leaders_skew:+.1f} s from Google's"
+        )
 
     def run(self, seconds, until=lambda: False):
         """Returns whether `until` came true."""
@@ -130,9 +148,11 @@ class Simulation(ExitStack):
 
     def _elect(self, api):
         if api is self.api:
-            skew = self.weather.rng.uniform(-self.skew, self.skew)
+            skew, self.next_skew = self.next_skew or self.weather.rng.uniform(-self.skew, self.skew), None
+            self.clock_changed_at = self.agenda.now
             self.leader = Process(self, f"op{len(self._processes) + 1}", skew)
             self._processes.append(self.leader)
+            self.promises.note_leader(self.leader)
             self.trace(self.leader.name, f"leads, with its clock {skew:+.1f} s from Google's")
 
     def _kill_all(self):

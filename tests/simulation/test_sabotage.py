@@ -1,21 +1,30 @@
 """The simulation can fail: each test breaks one mechanism, and the promise that rests on it must be seen to break."""
 
 from collections import Counter
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 
 import pytest
 
 from batchwarden.api.vocabulary import AttemptState, Provisioning
 from batchwarden.controller.class_queues import ClassQueues
+from batchwarden.controller.clock import SystemClock
+from batchwarden.controller.poller import Poller
+from batchwarden.controller.schedules import Schedules
 from batchwarden.gcp import batch, requests
+from batchwarden.policy import clock_steps
 from batchwarden.policy.admission.limits import Request
 from batchwarden.policy.attempt import create, record, submit
+from batchwarden.policy.cron.children import Child
 from batchwarden.policy.state import Result
 from batchwarden.policy.status import with_derived_fields
-from tests.simulation import promises
+from tests.simulation import promises, schedule_promises
 from tests.simulation.api_server import ApiServer, key_of
 from tests.simulation.scenario import play
 from tests.simulation.script import Script
 from tests.simulation.weather import Fate
+from tests.support.manifests import exits
 
 
 def a_repeated_create_gets_a_new_job_id(patch):
@@ -76,11 +85,11 @@ def nobody_is_woken_in_turn(patch):
 
 
 def dependencies_are_not_awaited(patch):
-    patch(submit, "check_dependencies", lambda *_, **__: None)
+    patch("batchwarden.policy.attempt.depend.check_dependencies", lambda *_, **__: None)
 
 
 # Few seeds meet this race. Trying one that does first only saves time.
-TRIED_FIRST = {not_found_closes_an_attempt: [174]}
+TRIED_FIRST = {not_found_closes_an_attempt: [95]}
 
 
 @pytest.mark.parametrize(
@@ -111,7 +120,7 @@ def test_sabotage_is_caught(monkeypatch, sabotage, promise):
 def test_without_the_write_guard_a_frozen_leader_doubles_an_attempt(monkeypatch, is_guarded):
     """A script, since too few seeds meet this race for a quick test."""
     if not is_guarded:
-        monkeypatch.setattr(ApiServer, "as_read", lambda server, job: server.get(*key_of(job)))
+        monkeypatch.setattr(ApiServer, "as_read", lambda server, job: server.get(*key_of(job), job["kind"]))
     with Script() as sim:
         sim.set_class("us-central1", "us-east4")
         sim.weather.traps.append(("write_status", "job", Fate.FREEZE_BEFORE))
@@ -122,3 +131,84 @@ def test_without_the_write_guard_a_frozen_leader_doubles_an_attempt(monkeypatch,
         sim.run(600)
     assert (promises.NO_DOUBLE_RUN in sim.promises.broken) != is_guarded
     assert bool(sim.promises.broken) != is_guarded
+
+
+# The seeds catch each of these too, but only after dozens or hundreds have been played.
+
+
+def polls_are_ordered_by_the_time_of_day(patch):
+    follow = Poller.follow
+
+    def follow_by_the_time_of_day(poller, *args):
+        if isinstance(clock := poller._clock, SystemClock):
+            poller._clock = partial(clock)
+            poller._clock.monotonic = lambda: clock().timestamp()
+        follow(poller, *args)
+
+    patch(Poller, "follow", follow_by_the_time_of_day)
+
+
+def stored_times_ignore_a_step_back(patch):
+    moved = clock_steps._moved
+    patch(clock_steps, "_moved", lambda status, shift, **rest: moved(status, max(shift, timedelta()), **rest))
+
+
+def stored_times_ignore_a_step_forward(patch):
+    moved = clock_steps._moved
+    patch(clock_steps, "_moved", lambda status, shift, **rest: moved(status, min(shift, timedelta()), **rest))
+
+
+def a_schedule_follows_the_clock_back(patch):
+    patch("batchwarden.policy.cron.decide._LARGEST_CLOCK_CORRECTION", timedelta())
+
+
+def an_unfinished_job_holds_up_no_schedule(patch):
+    patch(Child, "is_finished", property(lambda child: "run" in child.status))
+
+
+def no_timer_wakes_a_schedule(patch):
+    reconcile = Schedules.reconcile
+
+    async def without_a_timer(schedules, key):
+        return replace(await reconcile(schedules, key), after=None)
+
+    patch(Schedules, "reconcile", without_a_timer)
+
+
+def step_under_two_jobs(sim, seconds):
+    sim.cloud.add_rule(exits(0, "2m"))
+    sim.apply("running")
+    sim.apply("waiting", className="missing", timeouts={"wait": "10m"})
+    sim.run_to("running", "Running")
+    sim.step_clock(seconds)
+
+
+def step_under_a_schedule(sim, seconds):
+    sim.cloud.add_rule(exits(0, "150s"))
+    sim.apply_cron("cron", "*/2 * * * *", concurrencyPolicy="Forbid", successfulJobsHistoryLimit=0)
+    sim.run(360)
+    sim.step_clock(seconds)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "script", "step", "promise"),
+    [
+        (polls_are_ordered_by_the_time_of_day, step_under_two_jobs, -3600, promises.NO_FALSE_HEALTH),
+        (stored_times_ignore_a_step_back, step_under_two_jobs, -3600, promises.NO_SILENT_WAIT),
+        (stored_times_ignore_a_step_forward, step_under_two_jobs, 3600, promises.NO_FALSE_HEALTH),
+        (a_schedule_follows_the_clock_back, step_under_a_schedule, -300, schedule_promises.NO_TIME_TWICE),
+        (an_unfinished_job_holds_up_no_schedule, step_under_a_schedule, 5, schedule_promises.NO_OVERLAP),
+        (no_timer_wakes_a_schedule, step_under_a_schedule, 5, schedule_promises.DUE_TIMES_FIRE),
+    ],
+)
+def test_sabotage_of_clocks_and_schedules_is_caught(monkeypatch, sabotage, script, step, promise):
+    def broken():
+        with Script() as sim:
+            sim.set_class()
+            script(sim, step)
+            sim.run(400)
+        return sim.promises.broken
+
+    assert broken() == {}
+    sabotage(monkeypatch.setattr)
+    assert promise in broken()

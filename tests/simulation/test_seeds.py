@@ -17,6 +17,7 @@ MUST_BE_MET = (
     *("QuotaDeadlineExceeded", "CapacityDeadlineExceeded", "WaitDeadlineExceeded", "DeadlineExceeded", "FailingOver"),
     *("NodeFailed", "Superseded", "Suspended", "ClassOnHold", "ClassLimitReached", "StopUnconfirmed"),
     *("adopted", "placeholder", "settled"),
+    *("scheduled under Allow", "scheduled under Forbid", "scheduled under Replace", "WaitingForPrevious", "Replacing"),
 )
 
 

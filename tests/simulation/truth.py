@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from batchwarden.api import HELD_ANNOTATION, SCHEDULED_TIME_VARIABLE
 from batchwarden.api.units import parse_duration
 from tests.simulation.loop import START
 from tests.support.conventions import FINAL, indexes_of, is_placeholder
@@ -17,13 +18,23 @@ def timeout(spec, name, default="24h"):
     return parse_duration(spec.get("timeouts", {}).get(name, default)).total_seconds()
 
 
+def scheduled_time(spec):
+    return next(
+        (each["value"] for each in spec["task"].get("env", ()) if each["name"] == SCHEDULED_TIME_VARIABLE), None
+    )
+
+
+def is_held(body):
+    return HELD_ANNOTATION in body["metadata"].get("annotations", {})
+
+
 def size_of(spec):
     return spec["array"]["count"] if "array" in spec else spec.get("gang", {}).get("nodes", 1)
 
 
 @dataclass(eq=False)
 class Run:
-    """Each run has a script of its own, so its Batch jobs can be told without the operator's ids and labels."""
+    """Each run has its own script or scheduled time, so its Batch jobs can be told without the operator's labels."""
 
     script: str
     jobs: list["BatchJob"] = field(default_factory=list)
@@ -53,6 +64,8 @@ class Object:
     """The run that the spec is about."""
     edited_at: float
     written_at: float
+    changed_at: float = 0
+    """When anything in it last changed, or it went."""
     is_gone: bool = False
     is_excused: bool = False
     """It was orphaned, or lost with its cluster, so its Batch jobs may go on."""
@@ -63,9 +76,12 @@ class Object:
     idle: float = 0
     longest_idle: float = 0
     """At most this much of it ever was."""
-    writer_skew: float | None = None
+    status_skew: float | None = None
+    """How far from Google's the clock is that its status's times are given in."""
     clock_error: float = 0
-    """By how much the clocks of its writers have differed, summed."""
+    """By how much each new leader's clock has differed from that, summed. One leader's steps add nothing."""
+    worst_skew: float = 0
+    """The furthest that clock has been from Google's."""
 
     @property
     def name(self):
@@ -82,6 +98,12 @@ class Object:
     @property
     def is_current(self):
         return self.status["observedGeneration"] == self.body["metadata"]["generation"]
+
+    @property
+    def timing_error(self):
+        """What wrong clocks make unavoidable. Only Google's clock dates the tries that Batch retries in place."""
+        has_such_tries = any(job.request.task_groups[0].task_spec.max_retry_count for job in self.shown.jobs)
+        return self.clock_error + (self.worst_skew if has_such_tries else 0)
 
     @property
     def is_backing_off(self):

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from pydantic import ValidationError
 
 from batchwarden.controller.classes import ClassCache
+from batchwarden.controller.clock import SystemClock
 from batchwarden.controller.cloud_cache import CloudCache
 from batchwarden.controller.dependants import Dependants
 from batchwarden.controller.jobs import JobCache
@@ -47,6 +48,7 @@ class Controller:
         async def connect():
             return client
 
+        clock = SystemClock(clock, lambda now=clock: now().timestamp())
         self.woken = set()
         """The keys that the poller, a class's queue or a dependency has asked to have reconciled."""
         self.jobs = JobCache()

@@ -110,7 +110,7 @@ class CronBatchJobSpec(SpecModel):
 
 class Cursor(StatusModel):
     time: datetime
-    """Every time up to this one has been run or skipped. It never moves back."""
+    """Every time up to this one has been run or skipped. It moves back only if it is 3 hours ahead of the clock."""
     schedule: str | None = None
     """The schedule in force since then. Absent while suspended."""
     time_zone: str | None = None

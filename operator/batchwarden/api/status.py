@@ -259,6 +259,13 @@ class MetDependency(StatusModel, frozen=True):
     """Its `runId` at the time."""
 
 
+class ClockSteps(StatusModel, frozen=True):
+    since: datetime
+    """When the leader began to watch its clock."""
+    milliseconds: int
+    """The sum of the steps since then."""
+
+
 class Links(StatusModel):
     console: str
     """The newest Batch job in the Google Cloud console."""
@@ -316,6 +323,8 @@ class BatchJobStatus(StatusModel):
     """What the job is waiting for."""
     waiting: Waiting | None = None
     """The waiting clocks. Only evidence that a task ran resets them."""
+    clock_steps: ClockSteps | None = None
+    """Set if the operator's clock has been stepped: how far the run's times have been moved with it."""
     verdict: Verdict | None = None
     """How the run will end once Batch confirms the stop."""
     met_dependencies: list[MetDependency] | None = None

@@ -10,10 +10,11 @@ from functools import partial
 
 from batchwarden.api import CLASS_PLURAL, CRON_PLURAL, JOB_PLURAL
 from batchwarden.controller import StartupError, utc_now
+from batchwarden.controller.clock import SystemClock
 from batchwarden.controller.election import LeaseSettings
 from batchwarden.controller.framework import run_kopf
 from batchwarden.controller.handlers import Memo, make_registry
-from batchwarden.controller.leadership import Leadership
+from batchwarden.controller.leadership import Leadership, uptime
 from batchwarden.controller.login import Login
 from batchwarden.controller.operator import Operator, Settings
 from batchwarden.controller.preconditions import check_cluster, why_no_schedules
@@ -67,6 +68,7 @@ class Term:
     leadership: Leadership
     health: Health
     handle_signals: Callable[[], None]
+    _clock: SystemClock = field(init=False, default_factory=lambda: SystemClock(utc_now, uptime))
     _breakages: Breakages = field(init=False, default_factory=Breakages)
     _schedules_problem: str | None = field(init=False, default=None)
 
@@ -100,7 +102,7 @@ class Term:
 
     async def _run_handlers(self, with_schedules: bool, monitor: WatchMonitor, stop: asyncio.Event) -> None:
         operator = Operator(
-            self.settings, self.cluster, self.endpoints, self.leadership, self.health, utc_now, stop.set
+            self.settings, self.cluster, self.endpoints, self.leadership, self.health, self._clock, stop.set
         )
         login, registry = Login(self.credentials, monitor), make_registry(with_schedules=with_schedules)
         try:

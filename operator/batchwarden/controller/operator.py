@@ -12,8 +12,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from pydantic import ValidationError
 
 from batchwarden.api import Body
-from batchwarden.controller import Clock, Key
+from batchwarden.controller import Key
 from batchwarden.controller.classes import ClassCache
+from batchwarden.controller.clock import SystemClock
 from batchwarden.controller.cloud_cache import CloudCache
 from batchwarden.controller.deletions import MissedDeletions
 from batchwarden.controller.dependants import Dependants
@@ -68,7 +69,7 @@ class Operator:
         endpoints: Endpoints,
         leadership: Leadership,
         health: Health,
-        clock: Clock,
+        clock: SystemClock,
         on_failure: Callable[[], None],
     ) -> None:
         poll = settings.poll_interval.total_seconds()
@@ -77,13 +78,14 @@ class Operator:
         self._on_failure = on_failure
         self._leadership = leadership
         self._health = health
+        self._clock = clock
         self._metrics = JobMetrics(settings.installation)
         self._exits = AsyncExitStack()
         self._class_changed = asyncio.Event()
         self._batch = BatchGateway(endpoints.connect_to_batch, clock, self._leadership.fence, endpoints)
         self._rest = endpoints.rest
         quota_lifetime = max(3 * settings.poll_interval, _SHORTEST_QUOTA_LIFETIME)
-        self._cloud = CloudCache(ComputeGateway(endpoints.rest, clock), clock, quota_lifetime)
+        self._cloud = CloudCache(ComputeGateway(endpoints.rest, clock), clock.steady, quota_lifetime)
         self._jobs = JobCache()
         self._held = JobCache()
         """Jobs that must not run yet, because their CronBatchJob has not recorded them."""
@@ -141,6 +143,7 @@ class Operator:
             async with asyncio.TaskGroup() as group:
                 for work in (self._events.run, self._follow_classes, self.deletions.run, self._sweeper.run):
                     group.create_task(work())
+                group.create_task(self._clock.watch(self._settings.poll_interval.total_seconds(), self._on_clock_step))
         except Exception:
             log.exception("a background task failed")
             self._on_failure()
@@ -206,6 +209,11 @@ class Operator:
         for job in self._jobs:
             if "completionTime" not in job.get("status", {}):
                 self._queue.add(key_of(job))
+
+    def _on_clock_step(self) -> None:
+        self._wake_unfinished()
+        self._queue.add_sleepers()
+        self.schedules.wake_all()
 
     async def _follow_classes(self) -> None:
         while True:

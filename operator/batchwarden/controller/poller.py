@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-import time
+import math
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from batchwarden.controller import Clock, Key
+from batchwarden.controller import Key
+from batchwarden.controller.clock import SystemClock
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.messages import ReportMemo
 from batchwarden.policy.diagnosis.observation import CallFailure, Observation, Source
@@ -27,15 +28,27 @@ class _Followed:
     seen: Observation | None
     """The newest report of the job, unless there is reason to doubt it."""
     account: str | None = None
+    asked: float = -math.inf
+    """When that report was asked for, on the monotonic clock."""
+
+
+@dataclass(frozen=True)
+class _Asked:
+    """When a list was asked for."""
+
+    at: datetime
+    monotonic: float
 
 
 @dataclass
 class _Location:
+    listed_at: float
+    """When a list last succeeded, or polling began, on the monotonic clock."""
     jobs: dict[str, _Followed] = field(default_factory=dict)
     """By job id: Batch may name the project by its number."""
     unfollowed: dict[str, JobReport] = field(default_factory=dict)
     """What the last list held beyond `jobs`. After a start, their BatchJobs may not have been reconciled yet."""
-    asked: datetime | None = None
+    asked: _Asked | None = None
     """When that list was asked for. None if it failed."""
     failures: int = 0
     """Lists that have failed in a row."""
@@ -43,8 +56,6 @@ class _Location:
     is_wanted_now: bool = False
     has_polled: asyncio.Event = field(default_factory=asyncio.Event)
     memo: ReportMemo = field(default_factory=ReportMemo)
-    listed_at: float = field(default_factory=time.monotonic)
-    """When a list last succeeded, or polling began."""
 
 
 class Poller:
@@ -54,7 +65,7 @@ class Poller:
         installation: str,
         interval: float,
         wake: Callable[[Key, bool], None],
-        clock: Clock,
+        clock: SystemClock,
     ) -> None:
         self._batch = batch
         self._installation = installation
@@ -72,7 +83,7 @@ class Poller:
     def age(self) -> float:
         """Seconds since the last good poll of the place that has gone longest without one. For any thread."""
         times = [location.listed_at for location in self._locations.copy().values() if location.jobs]
-        return time.monotonic() - min(times) if times else 0
+        return self._clock.monotonic() - min(times) if times else 0
 
     def follow(self, key: Key, job: str | None, seen: Observation | None = None, account: str | None = None) -> None:
         """Says which Batch job `key` now depends on, if any, and what has just been learnt of it."""
@@ -83,16 +94,20 @@ class Poller:
             return
         self._names[key] = name
         if name.parent not in self._locations:
-            self._locations[name.parent] = _Location()
+            self._locations[name.parent] = _Location(self._clock.monotonic())
             # Its logs and calls are not those of the job that happened to come first.
             task = asyncio.create_task(self._poll_while_needed(name.parent), context=Context())
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         followed = self._locations[name.parent].jobs.setdefault(name.job_id, _Followed(key, None))
         followed.account = account
-        if seen and seen.name == job and not (followed.seen and followed.seen.at > seen.at):
-            # Once stored it is no fresher than a list, and must be confirmed like one.
-            followed.seen = Observation(job, seen.at, Source.POLL, seen.job) if seen.job else None
+        if seen and seen.name == job and seen.source is not Source.POLL:
+            age = max(0, (self._clock() - seen.at).total_seconds())
+            asked = self._clock.monotonic() - age
+            if not (followed.seen and followed.asked > asked):
+                # Once stored it is no fresher than a list, and must be confirmed like one.
+                followed.seen = Observation(job, seen.at, Source.POLL, seen.job) if seen.job else None
+                followed.asked = asked
 
     async def catch_up(self, key: Key, job: str, account: str | None) -> None:
         """For a Batch job that an earlier leader followed. One list answers for them all."""
@@ -107,7 +122,8 @@ class Poller:
             await location.has_polled.wait()
         followed, report = location.jobs.get(name.job_id), location.unfollowed.pop(name.job_id, None)
         if followed and report and location.asked and not followed.seen:
-            followed.seen = Observation(job, location.asked, Source.POLL, report)
+            followed.seen = Observation(job, location.asked.at, Source.POLL, report)
+            followed.asked = location.asked.monotonic
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -116,7 +132,7 @@ class Poller:
 
     async def poll(self, parent: str) -> None:
         """Lists the unfinished jobs of one project and region."""
-        location, asked = self._locations[parent], self._clock()
+        location, asked = self._locations[parent], _Asked(self._clock(), self._clock.monotonic())
         # Any of its jobs' accounts can list them all. If one is refused, the next has its turn.
         accounts = sorted({followed.account for followed in location.jobs.values()}, key=str)
         account = accounts[location.account_turn % len(accounts)]
@@ -126,7 +142,7 @@ class Poller:
             log.exception("%s: polling failed", parent)
             listed = None
         if isinstance(listed, list):
-            location.failures, location.listed_at = 0, time.monotonic()
+            location.failures, location.listed_at = 0, self._clock.monotonic()
             self._compare(parent, location, listed, asked)
         else:
             location.failures += 1
@@ -138,21 +154,22 @@ class Poller:
         location = self._locations[parent]
         await asyncio.sleep(0 if location.is_wanted_now else self._interval)
         while location.jobs:
-            began = self._clock()
+            began = self._clock.monotonic()
             await self.poll(parent)
-            await asyncio.sleep(max(self._interval - (self._clock() - began).total_seconds(), self._interval / 10))
+            await asyncio.sleep(max(self._interval - (self._clock.monotonic() - began), self._interval / 10))
         location.has_polled.set()
         del self._locations[parent]
 
-    def _compare(self, parent: str, location: _Location, listed: list[JobReport], asked: datetime) -> None:
+    def _compare(self, parent: str, location: _Location, listed: list[JobReport], asked: _Asked) -> None:
         reports = {report.name.rpartition("/")[2]: report for report in listed}
         for job_id, followed in location.jobs.items():
             before, report = followed.seen, reports.pop(job_id, None)
-            if before and before.at > asked:
+            if before and followed.asked > asked.monotonic:
                 continue
             # A job missing from the list may be finished, deleted or merely missed: its reconcile asks.
             name = before.name if before else f"{parent}/jobs/{job_id}"
-            followed.seen = Observation(name, asked, Source.POLL, report) if report else None
+            followed.seen = Observation(name, asked.at, Source.POLL, report) if report else None
+            followed.asked = asked.monotonic
             if report is None or before is None or (before.job is not report and before.job != report):
                 self._wake(followed.key, report is None)
 

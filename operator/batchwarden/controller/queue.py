@@ -113,6 +113,11 @@ class WorkQueue:
         self._lanes[lane].waiting[key] = None
         self._start_next(lane)
 
+    def add_sleepers(self) -> None:
+        """Adds every key that waits for a timer, or may be about to set one."""
+        for key in [*self._timers, *self._running]:
+            self.add(key)
+
     async def close(self) -> None:
         self._closed = True
         tasks = list(self._running.values())

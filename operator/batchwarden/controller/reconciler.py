@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from batchwarden.api import Body
 from batchwarden.api.status import BatchJobStatus
 from batchwarden.api.vocabulary import DeletionPolicy, Phase, Reason
-from batchwarden.controller import Clock, Key
+from batchwarden.controller import Key
 from batchwarden.controller.classes import ClassCache
+from batchwarden.controller.clock import SystemClock
 from batchwarden.controller.events import EventRecorder
 from batchwarden.controller.jobs import JobCache, key_of, version_of
 from batchwarden.controller.poller import Poller
@@ -18,6 +19,7 @@ from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError, Conflict, Gone
 from batchwarden.policy.actions import Read
 from batchwarden.policy.admission.classes import Obstacle
+from batchwarden.policy.clock_steps import on_current_clock, with_clock_steps
 from batchwarden.policy.decide import Decision, decide
 from batchwarden.policy.diagnosis.observation import Observation
 from batchwarden.policy.diagnosis.reports import JobState
@@ -37,7 +39,7 @@ class Reconciler:
     poller: Poller
     events: EventRecorder
     snapshots: Snapshots
-    clock: Clock
+    clock: SystemClock
 
     async def reconcile(self, key: Key) -> Requeue:
         try:
@@ -97,7 +99,7 @@ class Reconciler:
         stored = job.status
         while True:
             # Nothing is awaited between these three lines, so two jobs are never admitted to the same share.
-            decision = decide(job, self.snapshots.take(job), seen, self.clock())
+            decision = self._decide(job, seen)
             job = replace(job, status=decision.status)
             self.snapshots.note(job)
             if isinstance(decision.action, Read):
@@ -113,6 +115,14 @@ class Reconciler:
             if body is before and version_of(await self._reread(body)) != version_of(body):
                 return Requeue(after=0)
             seen = await self.batch.perform(decision.action, job)
+
+    def _decide(self, job: Job, seen: Observation | None) -> Decision:
+        now, steps = self.clock(), self.clock.steps
+        job = on_current_clock(job, steps, now)
+        if seen and seen.at > now:  # the clock has gone back since the call
+            seen = replace(seen, at=now)
+        decision = decide(job, self.snapshots.take(job), seen, now)
+        return replace(decision, status=with_clock_steps(decision.status, steps))
 
     async def _record(self, body: Body, old: BatchJobStatus, job: Job) -> Body:
         """The finalizer goes on before an attempt is recorded, and comes off after the end is."""

@@ -18,7 +18,7 @@ from batchwarden.policy.cron.ownership import belongs_to
 
 log = logging.getLogger(__name__)
 
-# A timer does not follow the wall clock, and a deletion during a broken watch goes unreported.
+# A timer stops while the machine is suspended, and a deletion during a broken watch goes unreported.
 _LONGEST_SLEEP_SECONDS = 300
 
 
@@ -35,6 +35,9 @@ class Schedules:
 
     async def handle_cron(self, cron: Body) -> None:
         await self._queue.run_or_add(key_of(cron))
+
+    def wake_all(self) -> None:
+        self._queue.add_sleepers()
 
     async def close(self) -> None:
         await self._queue.close()

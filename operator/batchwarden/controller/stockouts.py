@@ -39,7 +39,8 @@ class StockoutCache:
             blocked.discard(key)
 
     def stocked_out(self, project: str, now: datetime) -> set[Stock]:
-        recent = {stock: seen for stock, seen in self._last_seen[project].items() if now - seen < _LIFETIME}
+        # One that lies in the future was dated by another clock.
+        recent = {stock: seen for stock, seen in self._last_seen[project].items() if abs(now - seen) < _LIFETIME}
         self._last_seen[project] = recent
         return {*recent, *(stock for (where, stock), keys in self._still_blocked.items() if keys and where == project)}
 

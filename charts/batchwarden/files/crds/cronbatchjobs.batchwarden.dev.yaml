@@ -1160,7 +1160,8 @@ spec:
               cursor:
                 properties:
                   time:
-                    description: Every time up to this one has been run or skipped. It never moves back.
+                    description: Every time up to this one has been run or skipped. It moves back only if it is
+                      3 hours ahead of the clock.
                     format: date-time
                     type: string
                   schedule:

@@ -30,6 +30,9 @@ from batchwarden.policy.status import conditions
 
 # How long after a schedule is restored its jobs may still be on their way.
 _RESTORE_TIME = timedelta(seconds=30)
+# As in Debian's cron. After a smaller step back, a schedule waits for the clock to catch up, and so repeats no time.
+# A larger one means that the clock was plainly wrong, and the schedule goes on from the new time.
+_LARGEST_CLOCK_CORRECTION = timedelta(hours=3)
 
 
 def decide(
@@ -92,6 +95,8 @@ class _ScheduleState:
 
     def follow(self, spec: CronBatchJobSpec) -> Create | None:
         cursor = self.status.cursor = self.status.cursor or self._first_cursor(spec)
+        if cursor.time > self.now + _LARGEST_CLOCK_CORRECTION:
+            cursor.time = max(self.now, datetime.fromisoformat(self.cron["metadata"]["creationTimestamp"]))
         before = cursor.model_copy()
         schedule = Schedule.parse(spec.schedule, spec.time_zone)
         if (upcoming := schedule.next_after(max(self.now, cursor.time))) is None:

@@ -1,0 +1,86 @@
+"""The promises of CronBatchJobs. Their jobs are held to every other promise too, each scheduled time as one run."""
+
+import math
+from dataclasses import dataclass, field
+
+from batchwarden.api import CANCEL_ANNOTATION, CRON_LABEL
+from tests.simulation.truth import Object, scheduled_time, seconds_at
+
+NO_TIME_TWICE = "No scheduled time runs twice"
+NO_OVERLAP = "Forbid and Replace never overlap"
+DUE_TIMES_FIRE = "A due time fires"
+
+
+@dataclass(eq=False)
+class Cron:
+    """One CronBatchJob. Its schedule is `*/N * * * *`, and only `suspend` is ever edited."""
+
+    body: dict
+    edited_at: float
+    excused_until: float
+    """Times up to this one need not run: they came before it was created or resumed."""
+    jobs: dict[float, Object] = field(default_factory=dict)
+    """Those that were released, by scheduled time."""
+
+    @property
+    def policy(self):
+        return self.body["spec"].get("concurrencyPolicy", "Allow")
+
+    @property
+    def unfinished(self):
+        return [job for job in self.jobs.values() if not (job.is_gone or job.is_final)]
+
+    def newest_time(self, now):
+        period = 60 * int(self.body["spec"]["schedule"].split()[0].removeprefix("*/"))
+        return now // period * period
+
+
+class SchedulePromises:
+    def __init__(self, sim, require, seen):
+        self.crons = {}
+        """By name, those of the present cluster."""
+        self._sim, self._require, self._seen = sim, require, seen
+
+    def note_cron(self, body):
+        now, metadata = self._sim.agenda.now, body["metadata"]
+        cron = self.crons.setdefault(metadata["name"], Cron(body, now, excused_until=now))
+        if metadata["generation"] != cron.body["metadata"]["generation"]:
+            cron.edited_at = now
+        cron.body = body
+        if status := body.get("status"):
+            self._seen[status["reason"]] += 1
+
+    def note_release(self, job):
+        cron = self.crons[job.body["metadata"]["labels"][CRON_LABEL]]
+        time = seconds_at(scheduled_time(job.spec))
+        self._require(NO_TIME_TWICE, time not in cron.jobs, f"{job.name} is released again")
+        others = [other.name for other in cron.unfinished]
+        self._require(NO_OVERLAP, cron.policy == "Allow" or not others, f"{job.name} is released beside {others}")
+        self._seen[f"scheduled under {cron.policy}"] += 1
+        cron.jobs[time] = job
+
+    def check(self, heeded):
+        """Times go by the leader's clock, since it has no other."""
+        sim = self._sim
+        for name, cron in self.crons.items():
+            is_edited = cron.body["metadata"]["generation"] > 1
+            if is_edited and cron.edited_at >= heeded:
+                cron.excused_until = max(cron.excused_until, sim.agenda.now + sim.leaders_skew)
+            elif not cron.body["spec"].get("suspend") and max(cron.edited_at, sim.clock_changed_at) < heeded:
+                due = cron.newest_time(heeded + sim.leaders_skew)
+                has_fired = due <= max(cron.excused_until, max(cron.jobs, default=-math.inf))
+                story = f"{name} has no job for second {due:.0f}"
+                self._require(DUE_TIMES_FIRE, has_fired or _must_wait(cron, heeded), story)
+
+
+def _must_wait(cron, heeded):
+    if cron.policy == "Allow":
+        return False
+    if any(job.changed_at >= heeded for job in cron.jobs.values()):
+        return True
+    return any(cron.policy == "Forbid" or _is_being_stopped(job) for job in cron.unfinished)
+
+
+def _is_being_stopped(job):
+    metadata = job.body["metadata"]
+    return CANCEL_ANNOTATION in metadata.get("annotations", {}) or "deletionTimestamp" in metadata
