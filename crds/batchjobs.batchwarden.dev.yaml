@@ -1060,7 +1060,8 @@ spec:
                 description: The failed call to Batch that the message quotes.
               warning:
                 type: string
-                description: A setting that is being ignored, or that holds up the object's deletion.
+                description: A setting that is being ignored or holds up the object's deletion, or a receipt that
+                  can't be written.
               conditions:
                 description: Ready and Finished always; Reconciling unless Suspended or final; Stalled once Failed
                   or Cancelled.
@@ -1108,7 +1109,100 @@ spec:
                 description: The run's id, which is part of the name and labels of each of its Batch jobs.
               definition:
                 type: string
-                description: 'With `runId` or `rerunOnChange`: the hash of what defines the run.'
+                description: The hash of what defines the run.
+              writtenFor:
+                type: string
+                description: The namespace, name and uid of the object that ran the run. They differ from a restored
+                  object's.
+              claimedBy:
+                type: string
+                description: The uid of the object that Batch's newest record of the run names.
+              isTakenUp:
+                type: boolean
+                description: Set if an earlier object, with no `runId`, began the run.
+              receipt:
+                properties:
+                  job:
+                    description: The Batch job that holds it.
+                    type: string
+                  time:
+                    description: When it was written.
+                    format: date-time
+                    type: string
+                  reason:
+                    description: The final reason that it records. Absent if the run was unfinished.
+                    enum:
+                    - Starting
+                    - Submitting
+                    - BackingOff
+                    - Suspended
+                    - WaitingForDependency
+                    - DependencySettling
+                    - DependencyNotFound
+                    - DependencyCycle
+                    - ClassNotFound
+                    - ClassAmbiguous
+                    - ClassUnusable
+                    - ClassOnHold
+                    - ClassLimitReached
+                    - ClassLimitTooLow
+                    - MachineUnverified
+                    - AccessDenied
+                    - BatchUnavailable
+                    - WaitingForMachines
+                    - FailingOver
+                    - GangIncomplete
+                    - NodeFailed
+                    - Withdrawn
+                    - Superseded
+                    - Running
+                    - StopUnconfirmed
+                    - Succeeded
+                    - RetriesExhausted
+                    - FatalExitCode
+                    - IndexesFailed
+                    - QuotaTooLow
+                    - QuotaDeadlineExceeded
+                    - CapacityDeadlineExceeded
+                    - WaitDeadlineExceeded
+                    - DeadlineExceeded
+                    - NoMachineMatches
+                    - Misconfigured
+                    - InvalidSpec
+                    - NotAllowed
+                    - DependencyFailed
+                    - RunIdReused
+                    - BatchJobLost
+                    - StatusUnreadable
+                    - Cancelled
+                    type: string
+                required:
+                - job
+                - time
+                type: object
+                description: The newest copy of the run's result that is kept in Batch.
+              receiptFailure:
+                properties:
+                  message:
+                    description: What Google said.
+                    type: string
+                  since:
+                    description: When writing first failed.
+                    format: date-time
+                    type: string
+                  retryTime:
+                    description: When it is tried again.
+                    format: date-time
+                    type: string
+                required:
+                - message
+                - since
+                - retryTime
+                type: object
+                description: Set while a receipt is due and can't be written.
+              repaired:
+                type: string
+                description: What was wrong with the status, if it could not be read and was rebuilt.
               class:
                 properties:
                   name:
@@ -1141,11 +1235,14 @@ spec:
                 type: string
                 description: 'For a run that may be older than its object: where its earlier Batch jobs were looked
                   for.'
+              needsSearch:
+                type: boolean
+                description: Set while Batch may have jobs of the run that this status lacks, as after a restore.
               earlierJobs:
                 items:
                   type: string
                 type: array
-                description: Those that were found, and are yet to be taken up.
+                description: Those that were found, and are yet to be adopted.
               hasLostAttempts:
                 type: boolean
                 description: Set if an array's first Batch jobs were gone by then, and with them the results of
@@ -1310,6 +1407,7 @@ spec:
                     - DependencyFailed
                     - RunIdReused
                     - BatchJobLost
+                    - StatusUnreadable
                     - Cancelled
                     type: string
                   message:
@@ -1481,6 +1579,7 @@ spec:
                       - DependencyFailed
                       - RunIdReused
                       - BatchJobLost
+                      - StatusUnreadable
                       - Cancelled
                       type: string
                     candidate:

@@ -59,6 +59,11 @@ rules:
   - apiGroups: [batchwarden.dev]
     resources: [batchjobclasses]
     verbs: [list, watch]
+  - apiGroups: [""]
+    # Its uid tells this cluster from a rebuilt one.
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

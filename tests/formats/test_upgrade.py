@@ -158,7 +158,7 @@ def test_a_run_goes_on_to_its_right_end(name):
         before, after = versions[0]["status"], versions[-1]["status"]
         assert (after["reason"], after["budgetsUsed"]) == (reason, budgets_used), job_name
         for kept in ("run", "startTime", "definition"):
-            assert after.get(kept) == before.get(kept)
+            assert after[kept] == before.get(kept, after[kept])
         closed = [attempt for attempt in before["attempts"] if "endTime" in attempt]
         assert after["attempts"][: len(closed)] == closed
         prefix = f"/jobs/{job_name}-{before['run']}-"
@@ -218,6 +218,10 @@ def test_a_recorded_attempt_is_created_just_as_487730e_created_it():
     expected = create_request(same_attempt)
     script = expected.job.task_groups[0].task_spec.runnables[0].script
     script.text = f"set -e; {script.text}"  # a default that has changed since
+    added = record.request.job.labels.keys() - expected.job.labels.keys()
+    new_labels = ("definition", "candidate", "budgets", "cluster", "object", "work", "class")
+    assert added == {f"batchwarden-{key}" for key in new_labels}
+    expected.job.labels.update({key: record.request.job.labels[key] for key in added})
     assert record.request == expected
 
 

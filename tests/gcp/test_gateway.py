@@ -37,7 +37,7 @@ def owner_and_create(name="job", installation="test"):
 
 def submit(emulator, name="job", installation="test"):
     owner, create = owner_and_create(name, installation)
-    request = create_request(owner.identity, owner.spec, create.attempt, create.settings)
+    request = create_request(owner, create.attempt, create.settings)
     return emulator.cloud.create_job(batch_v1.CreateJobRequest.pb(request)).name
 
 

@@ -10,10 +10,8 @@ def test_the_stored_format_is_fixed():
     assert (
         identity.job_name("acme", "us-east4", 3) == "projects/acme/locations/us-east4/jobs/align-v2-eae5303a8f5f691b-3"
     )
-    assert identity.labels(3) == {
+    assert identity.labels == {
         "batchwarden-installation": "prod-eu",
-        "batchwarden-run": "eae5303a8f5f691b",
-        "batchwarden-attempt": "3",
         "batchwarden-namespace": "ml",
         "batchwarden-name": "align_v2",
     }
@@ -52,7 +50,7 @@ def test_the_stored_formats_of_repeatable_runs_are_fixed():
     assert run_of(runId="2026-12-a", rerunOnChange=True) == "71c659a551011aae"
     identity = identity_of("prod-eu", METADATA | {"uid": "another"}, SPEC | {"runId": "2026-12-a"})
     assert identity.job_name("acme", "us-east4", 3).endswith("/jobs/align-v2-b40fe7e6996d11cb-3")
-    assert identity.labels(3)["batchwarden-definition"] == "2171b0d22e6864aa"
+    assert identity.definition == "2171b0d22e6864aa"
 
 
 @pytest.mark.parametrize(

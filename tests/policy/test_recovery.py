@@ -76,19 +76,18 @@ def test_rebuilds_at_random_moments_change_nothing(seed):
 
 def test_a_waiting_job_keeps_its_place_in_batchs_queue_and_its_clock_restarts():
     world = {"regions": {region: {"stockouts": [{}]} for region in REGIONS}}
-    sim = once(world=world, machines=types("n2-*", regions=["us-east4"]), timeouts={"wait": "20m"})
+    sim = once(world=world, machines=types("n2-*", regions=["us-east4"]), timeouts={"wait": "20m", "candidate": "30m"})
     sim.run(seconds=900)
     sim.rebuild()
     assert sim.run().reason == "CapacityDeadlineExceeded"
-    assert (len(sim.cloud.history()), sim.elapsed) == (1, pytest.approx(900 + 1200, abs=60))
+    assert (len(real_jobs(sim)), sim.elapsed) == (1, pytest.approx(900 + 1200, abs=60))
 
 
-def test_a_run_whose_last_job_was_cancelled_goes_on_with_what_is_left():
+def test_a_run_that_was_cancelled_by_deleting_its_object_goes_on_with_what_is_left():
     sim = once(array={"count": 6, "parallelism": 2})
     sim.run(lambda status: status.tasks.succeeded == 2)
-    sim.edit(cancel=True)
+    sim.metadata["deletionTimestamp"] = "2026-01-01T00:00:00Z"
     assert sim.run().reason == "Cancelled"
-    sim.edit(cancel=False)
     sim.rebuild()
     status = sim.run()
     assert (status.reason, status.last_attempt.array.indexes, status.budgets_used.failures) == ("Succeeded", "2-5", 0)
@@ -151,7 +150,7 @@ def test_a_job_that_the_search_missed_is_adopted_when_its_id_is_probed():
     sim.run()
     first = sim.writes[0]
     sim.rebuild()
-    sim.writes = [first | {"attempts": [], "searchedProject": "acme-ml"}]
+    sim.writes = [first | {"attempts": [], "attempt": None, "searchedProject": "acme-ml"}]
     assert (sim.run().reason, len(sim.cloud.history())) == ("Succeeded", 2)
 
 
@@ -193,7 +192,7 @@ def test_an_array_whose_first_job_has_expired_runs_nothing_again():
     sim.run(poll=600)
     sim.sleep(60 * 86400 - 3600)
     sim.rebuild()
-    assert (sim.run().reason, len(sim.cloud.history())) == ("BatchJobLost", 2)
+    assert (sim.run().reason, len(real_jobs(sim))) == ("BatchJobLost", 2)
 
 
 def test_the_old_run_id_with_a_new_task_is_no_success_however_it_came_about():
@@ -203,7 +202,7 @@ def test_the_old_run_id_with_a_new_task_is_no_success_however_it_came_about():
     assert sim.run(until=lambda status: False, seconds=60).reason == "RunIdReused"
 
 
-def test_without_a_run_id_a_new_object_is_a_new_run():
+def test_a_job_that_is_applied_by_hand_with_no_run_id_is_a_new_run():
     sim = Simulation()
     sim.run()
     sim.rebuild()

@@ -33,7 +33,7 @@ def test_a_running_attempt_goes_on_and_its_retry_is_held():
 
 
 def test_a_waiting_attempt_is_withdrawn_and_the_clock_goes_on_from_where_it_stood():
-    sim = Simulation(OUT_OF_STOCK, REGIONS, timeouts={"wait": "20m"})
+    sim = Simulation(OUT_OF_STOCK, REGIONS, timeouts={"wait": "20m", "candidate": "30m"})
     sim.run(seconds=600)
     sim.edit(suspend=True)
     status = sim.run(seconds=86400, poll=600)

@@ -26,13 +26,13 @@ class ApiServer:
         self.jobs, self.classes, self.crons = {}, {}, {}
         self.watchers = []
         """Each is called with every new version of an object, and whether that is its deletion."""
-        self._clock, self._name = clock, name
+        self._clock, self.name = clock, name
         self._versions = itertools.count(1)
 
     def apply(self, manifest):
         old, manifest = self._shelf(manifest).get(key_of(manifest)), copy(manifest)
         if old is None:
-            uid = f"{self._name}-{next(self._versions)}"
+            uid = f"{self.name}-{next(self._versions)}"
             born = {"uid": uid, "generation": 1, "creationTimestamp": self._timestamp()}
             status = {} if manifest["kind"] == CLASS_KIND else {"status": _INITIAL_STATUS[manifest["kind"]]}
             return self._store(None, _with_metadata(manifest | status, **born))
@@ -130,6 +130,9 @@ class MemoryCluster:
     def __init__(self, server, send):
         self._server = server
         self._send = send
+
+    async def read_id(self):
+        return await self._call("read_id", "", lambda: self._server.name)
 
     async def list_classes(self):
         return await self._call("list_classes", "", lambda: _in_order(self._server.classes))

@@ -1,5 +1,6 @@
 """The operators, the API server and the cloud on one agenda, with the promises checked as they go."""
 
+import itertools
 import logging
 import random
 from contextlib import ExitStack
@@ -33,6 +34,7 @@ class Simulation(ExitStack):
         self.weather = Weather(self.agenda, random.Random(f"weather {seed}"))
         self.cloud = OpenCloud(World.model_validate(world or {}), self.true_time)
         self.promises = Promises(self)
+        self._clusters = itertools.count(1)
         self.api = self._new_api_server()
         self.leader = self.caller = None
         self.on_mishap = lambda name: None
@@ -138,7 +140,7 @@ class Simulation(ExitStack):
             self.agenda.after(seconds / 2, setattr, process, "is_forgotten", True)
 
     def _new_api_server(self):
-        server = ApiServer(self.true_time, name=f"cluster-of-{self.agenda.now}")
+        server = ApiServer(self.true_time, name=f"cluster-{next(self._clusters)}")
         server.watchers.append(lambda *change: server is self.api and self.promises.note_object(*change))
         return server
 

@@ -10,14 +10,15 @@ from pydantic import ValidationError
 from batchwarden.controller.classes import ClassCache
 from batchwarden.controller.clock import SystemClock
 from batchwarden.controller.cloud_cache import CloudCache
+from batchwarden.controller.cluster_id import ClusterId
 from batchwarden.controller.dependants import Dependants
 from batchwarden.controller.jobs import JobCache
+from batchwarden.controller.other_clusters import OtherClusters
 from batchwarden.controller.poller import Poller
 from batchwarden.controller.reconciler import Reconciler
 from batchwarden.controller.snapshots import Snapshots
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.compute import ComputeGateway
-from batchwarden.policy.job import read_job
 
 INSTALLATION = "test"
 
@@ -52,19 +53,33 @@ class Controller:
         self.woken = set()
         """The keys that the poller, a class's queue or a dependency has asked to have reconciled."""
         self.jobs = JobCache()
-        self.classes = GivenClasses(cluster, on_change=lambda: None)
+        self.cluster_id = ClusterId(cluster, on_change=lambda: None)
+        self.classes = GivenClasses(cluster, self.cluster_id, on_change=lambda: None)
         batch = BatchGateway(connect, clock)
         self.poller = SteppedPoller(batch, INSTALLATION, 0, lambda key, is_urgent: self.woken.add(key), clock=clock)
         cloud = CloudCache(ComputeGateway(rest, clock), clock, timedelta(seconds=30))
         dependants = Dependants(self.jobs, cluster, self.woken.add)
-        self.snapshots = Snapshots(cloud, self._read_every_job, dependants, self.woken.add, clock)
+        self.snapshots = Snapshots(
+            cloud, OtherClusters(batch, clock), self._read_every_job, dependants, self.woken.add, clock
+        )
         events = SimpleNamespace(announce=lambda job, event: None)
         self._reconciler = Reconciler(
-            INSTALLATION, cluster, batch, self.jobs, self.classes, self.poller, events, self.snapshots, clock
+            INSTALLATION,
+            cluster,
+            self.cluster_id,
+            batch,
+            self.jobs,
+            self.classes,
+            self.poller,
+            events,
+            self.snapshots,
+            clock,
         )
 
     async def reconcile(self, key):
         self.woken.discard(key)
+        if not self.cluster_id.value:
+            await self.cluster_id.confirm()
         try:
             return await self._reconciler.reconcile(key)
         finally:  # reads in the background take no time here
@@ -74,5 +89,5 @@ class Controller:
         jobs = []
         for body in self.jobs:
             with suppress(ValidationError):
-                jobs.append(read_job(body, INSTALLATION, self.classes.classes))
+                jobs.append(self._reconciler.read(body))
         return jobs

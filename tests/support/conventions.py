@@ -67,5 +67,9 @@ def indexes_of(record):
     return [] if group.require_hosts_file else [int(env.variables["TASK_INDEX"]) for env in group.task_environments]
 
 
+def is_receipt(record):
+    return "batchwarden-receipt" in record.request.job.labels
+
+
 def is_placeholder(record):
     return "batchwarden-placeholder" in record.request.job.labels

@@ -3,6 +3,7 @@ from pathlib import Path
 
 from batchwarden.api import API_VERSION
 
+FLUX = {"kustomize.toolkit.fluxcd.io/name": "jobs", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"}
 SPOT = {"provisioning": "Spot"}
 STANDARD = {"provisioning": "Standard"}
 QUOTA_EVENT = (

@@ -19,7 +19,7 @@ from batchwarden.emulator.world import World
 from batchwarden.gcp.http import RestError
 from tests.simulation.api_server import ApiServer, MemoryCluster, copy
 from tests.support.controller import Controller
-from tests.support.conventions import check_batch_jobs, check_statuses
+from tests.support.conventions import check_batch_jobs, check_statuses, is_receipt
 from tests.support.manifests import class_spec, job_spec
 
 START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
@@ -125,7 +125,7 @@ class Environment:
                 self.controller.snapshots.dependants.pass_on(key)
 
     async def _send(self, method, name, effect):
-        sim = self.simulations.get(("ml", name))
+        sim = next((sim for (_, other), sim in self.simulations.items() if other == name), None)
         if method == "write_status":
             sim.before_write()
         reply = effect()
@@ -260,12 +260,38 @@ class Simulation:
         assert reason in (None, status.reason), status.message
         return status
 
-    def rebuild(self):
-        """The cluster is wiped, and the same manifest applied to a new one."""
+    def apply_again(self):
+        """The object is gone, and the same manifest is applied to the same cluster."""
         self.metadata |= {"uid": f"{self.metadata['uid']}+", "generation": 1}
+        self.metadata["creationTimestamp"] = f"{self.now():%FT%TZ}"
         self.metadata.pop("finalizers", None)
+        self.metadata.pop("deletionTimestamp", None)
         self.writes = []
         self.env.restart()
+
+    def rebuild(self):
+        """The cluster is wiped, and the same manifest applied to a new one."""
+        self.apply_again()
+        self.env.api.name = f"cluster-{len(self.metadata['uid'])}"
+
+    def restore(self, status=None, *, in_new_cluster=True):
+        """As Velero does, with the status that was backed up, if it is asked to."""
+        self.rebuild() if in_new_cluster else self.apply_again()
+        self.metadata["labels"] = self.metadata.get("labels", {}) | {"velero.io/restore-name": self.metadata["uid"]}
+        self.writes = [status] if status else []
+
+    def move(self, **names):
+        """Gives the next object another `namespace` or `name`."""
+        del self.env.simulations[self.key], self.env.api.jobs[self.key]
+        self.metadata |= names
+        self.key = self.metadata["namespace"], self.metadata["name"]
+        self.env.simulations[self.key] = self
+
+    def attempts_in_batch(self):
+        return [record for record in self.cloud.history() if not is_receipt(record)]
+
+    def receipts(self):
+        return [record for record in self.cloud.history() if is_receipt(record)]
 
     def remove(self):
         """The object is deleted at once."""
@@ -283,7 +309,7 @@ class Simulation:
         check_batch_jobs(self.cloud.history())
         if self.status.phase.is_final:
             live = [record.name for record in self.cloud.history() if record.ended_at is None]
-            assert not any(self.status.run in name for name in live)
+            assert not any(self.status.run in r.name and not r.ended_at for r in self.attempts_in_batch())
             assert live or self.cloud.live_vms() == 0
 
 

@@ -266,6 +266,24 @@ class ClockSteps(StatusModel, frozen=True):
     """The sum of the steps since then."""
 
 
+class Receipt(StatusModel, frozen=True):
+    job: str
+    """The Batch job that holds it."""
+    time: datetime
+    """When it was written."""
+    reason: Reason | None = None
+    """The final reason that it records. Absent if the run was unfinished."""
+
+
+class ReceiptFailure(StatusModel, frozen=True):
+    message: str
+    """What Google said."""
+    since: datetime
+    """When writing first failed."""
+    retry_time: datetime
+    """When it is tried again."""
+
+
 class Links(StatusModel):
     console: str
     """The newest Batch job in the Google Cloud console."""
@@ -287,7 +305,7 @@ class BatchJobStatus(StatusModel):
     batch_error: BatchError | None = None
     """The failed call to Batch that the message quotes."""
     warning: str | None = None
-    """A setting that is being ignored, or that holds up the object's deletion."""
+    """A setting that is being ignored or holds up the object's deletion, or a receipt that can't be written."""
     conditions: list[Condition] = Field(
         default_factory=list,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
@@ -298,15 +316,29 @@ class BatchJobStatus(StatusModel):
     run: str | None = None
     """The run's id, which is part of the name and labels of each of its Batch jobs."""
     definition: str | None = None
-    """With `runId` or `rerunOnChange`: the hash of what defines the run."""
+    """The hash of what defines the run."""
+    written_for: str | None = None
+    """The namespace, name and uid of the object that ran the run. They differ from a restored object's."""
+    claimed_by: str | None = None
+    """The uid of the object that Batch's newest record of the run names."""
+    is_taken_up: bool | None = None
+    """Set if an earlier object, with no `runId`, began the run."""
+    receipt: Receipt | None = None
+    """The newest copy of the run's result that is kept in Batch."""
+    receipt_failure: ReceiptFailure | None = None
+    """Set while a receipt is due and can't be written."""
+    repaired: str | None = None
+    """What was wrong with the status, if it could not be read and was rebuilt."""
     job_class: PinnedClass | None = Field(default=None, alias="class")
     """The class, pinned at the first attempt."""
     class_terms: ClassTerms | None = None
     """The class's terms at the newest attempt, for use if the class is deleted."""
     searched_project: str | None = None
     """For a run that may be older than its object: where its earlier Batch jobs were looked for."""
+    needs_search: bool | None = None
+    """Set while Batch may have jobs of the run that this status lacks, as after a restore."""
     earlier_jobs: list[str] | None = None
-    """Those that were found, and are yet to be taken up."""
+    """Those that were found, and are yet to be adopted."""
     has_lost_attempts: bool | None = None
     """Set if an array's first Batch jobs were gone by then, and with them the results of some indexes."""
     queued_for: QueuedFor | None = None
@@ -367,6 +399,10 @@ class BatchJobStatus(StatusModel):
     @property
     def last_attempt(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts else None
+
+    @property
+    def last_number(self) -> int:
+        return self.attempts[-1].number if self.attempts else 0
 
     @property
     def open_attempt(self) -> Attempt | None:

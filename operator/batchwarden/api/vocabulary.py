@@ -133,6 +133,7 @@ class Reason(StrEnum):
     DEPENDENCY_FAILED = "DependencyFailed"
     RUN_ID_REUSED = "RunIdReused"
     BATCH_JOB_LOST = "BatchJobLost"
+    STATUS_UNREADABLE = "StatusUnreadable"
     CANCELLED = "Cancelled"
 
 

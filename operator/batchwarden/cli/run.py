@@ -25,7 +25,7 @@ class LogFormat(StrEnum):
 
 
 def _installation_id(text: str) -> str:
-    from batchwarden.policy.identity import INSTALLATION_ID
+    from batchwarden.policy.labels import INSTALLATION_ID
 
     if not INSTALLATION_ID.fullmatch(text):
         raise typer.BadParameter("write up to 63 lowercase letters, digits, _ and -, such as prod-eu")

@@ -5,19 +5,21 @@ from collections.abc import Callable
 
 from batchwarden.api import Body
 from batchwarden.controller import Key
+from batchwarden.controller.cluster_id import ClusterId
 from batchwarden.kube.cluster import Cluster
 from batchwarden.policy.admission.classes import Classes, read_classes
 
 
 class ClassCache:
-    def __init__(self, cluster: Cluster, on_change: Callable[[], None]) -> None:
+    def __init__(self, cluster: Cluster, cluster_id: ClusterId, on_change: Callable[[], None]) -> None:
         self.classes: Classes = {}
         self._cluster = cluster
+        self._cluster_id = cluster_id
         self._on_change = on_change
         self._lock = asyncio.Lock()
         self._reads_begun = 0
         self._newest_read = 0
-        self._bodies: list[Body] = []
+        self._bodies: list[Body] | None = None
         self._arrivals: dict[Key, int] = {}
 
     def note_arrival(self, key: Key) -> None:
@@ -38,6 +40,8 @@ class ClassCache:
                 return
             self._reads_begun += 1
             bodies = await self._cluster.list_classes()
+            if bodies != self._bodies:  # as they do in a rebuilt cluster, before any of its jobs can start
+                await self._cluster_id.confirm()
             self._newest_read = self._reads_begun
             if bodies == self._bodies:
                 return

@@ -1,7 +1,7 @@
 """The newest known copy of each BatchJob."""
 
 import marshal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from batchwarden.api import Body
@@ -23,8 +23,10 @@ class _Kept(NamedTuple):
 
 
 class JobCache:
-    def __init__(self) -> None:
+    def __init__(self, on_departure: Callable[[Body], None] = lambda _: None) -> None:
+        """`on_departure` gets the last known copy of each object that is gone, however that came to light."""
         self._jobs: dict[Key, _Kept] = {}
+        self._on_departure = on_departure
 
     def __iter__(self) -> Iterator[Body]:
         return (marshal.loads(kept.packed) for kept in list(self._jobs.values()))
@@ -61,8 +63,11 @@ class JobCache:
         known = self._jobs.get(key_of(job))
         if known and known.uid == _uid(job):
             del self._jobs[key_of(job)]
+            self._on_departure(job if version_of(job) >= known.version else marshal.loads(known.packed))
 
     def _store(self, job: Body) -> None:
+        if (known := self._jobs.get(key_of(job))) and known.uid != _uid(job):
+            self._on_departure(marshal.loads(known.packed))
         # These two are most of an object's size, and are never read or written back.
         job["metadata"].pop("managedFields", None)
         job["metadata"].get("annotations", {}).pop(_LAST_APPLIED, None)

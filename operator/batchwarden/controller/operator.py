@@ -13,9 +13,11 @@ from pydantic import ValidationError
 
 from batchwarden.api import Body
 from batchwarden.controller import Key
+from batchwarden.controller.abandoned import AbandonedJobs
 from batchwarden.controller.classes import ClassCache
 from batchwarden.controller.clock import SystemClock
 from batchwarden.controller.cloud_cache import CloudCache
+from batchwarden.controller.cluster_id import ClusterId
 from batchwarden.controller.deletions import MissedDeletions
 from batchwarden.controller.dependants import Dependants
 from batchwarden.controller.events import EventRecorder
@@ -23,6 +25,7 @@ from batchwarden.controller.jobs import JobCache, key_of
 from batchwarden.controller.lanes import Lane, lane_of
 from batchwarden.controller.leadership import Leadership
 from batchwarden.controller.metrics import JobMetrics
+from batchwarden.controller.other_clusters import OtherClusters
 from batchwarden.controller.poller import Poller
 from batchwarden.controller.queue import Requeue, WorkQueue
 from batchwarden.controller.reconciler import Reconciler
@@ -35,10 +38,9 @@ from batchwarden.gcp.connection import Endpoints
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError
 from batchwarden.policy.cron.children import is_held
-from batchwarden.policy.job import Job, read_job
+from batchwarden.policy.job import Job
 from batchwarden.telemetry.gauges import showing
 from batchwarden.telemetry.health import Health
-from batchwarden.telemetry.logs import about
 from batchwarden.telemetry.server import Address
 
 log = logging.getLogger(__name__)
@@ -60,7 +62,7 @@ class Settings:
 
 
 class Operator:
-    """Lasts for one run of kopf. `on_failure` is called if a background task dies."""
+    """Lasts for one run of kopf. `on_failure` is called if a background task dies, or the cluster is rebuilt."""
 
     def __init__(
         self,
@@ -86,13 +88,15 @@ class Operator:
         self._rest = endpoints.rest
         quota_lifetime = max(3 * settings.poll_interval, _SHORTEST_QUOTA_LIFETIME)
         self._cloud = CloudCache(ComputeGateway(endpoints.rest, clock), clock.steady, quota_lifetime)
-        self._jobs = JobCache()
+        cluster_id = ClusterId(cluster, on_change=on_failure)
+        self._abandoned = AbandonedJobs(self._batch, cluster, cluster_id, self._read)
+        self._jobs = JobCache(on_departure=self._abandoned.note_departure)
         self._held = JobCache()
         """Jobs that must not run yet, because their CronBatchJob has not recorded them."""
         self.deletions = MissedDeletions(
             cluster, settings.namespaces, (self._jobs, self._held), partial(self._queue_job, deleted=True)
         )
-        self._classes = ClassCache(cluster, self._wake_unfinished)
+        self._classes = ClassCache(cluster, cluster_id, self._wake_unfinished)
         self._events = EventRecorder(cluster, clock)
         self.schedules = Schedules(cluster, self._events, poll, clock)
         self._queue: WorkQueue = WorkQueue(
@@ -100,18 +104,32 @@ class Operator:
         )
         self._poller = Poller(self._batch, settings.installation, poll, self._queue.add, clock)
         self._sweeper = Sweeper(
-            self._batch, settings.installation, settings.namespaces, self._jobs, lambda: self._classes.classes
+            self._batch,
+            settings.installation,
+            cluster_id,
+            settings.namespaces,
+            self._jobs,
+            lambda: self._classes.classes,
+            self._abandoned,
         )
         dependants = Dependants(self._jobs, cluster, self._queue.add)
         self._reconciler: Reconciler = Reconciler(
             settings.installation,
             cluster,
+            cluster_id,
             self._batch,
             self._jobs,
             self._classes,
             self._poller,
             self._events,
-            Snapshots(self._cloud, self._read_every_job, dependants, self._queue.add, clock),
+            Snapshots(
+                self._cloud,
+                OtherClusters(self._batch, clock.steady),
+                self._read_every_job,
+                dependants,
+                self._queue.add,
+                clock,
+            ),
             clock,
         )
 
@@ -141,9 +159,11 @@ class Operator:
     async def _run_in_background(self) -> None:
         try:
             async with asyncio.TaskGroup() as group:
-                for work in (self._events.run, self._follow_classes, self.deletions.run, self._sweeper.run):
+                for work in (self._events.run, self._follow_classes, self.deletions.run):
                     group.create_task(work())
                 group.create_task(self._clock.watch(self._settings.poll_interval.total_seconds(), self._on_clock_step))
+                for polling in (self._sweeper.run, self._abandoned.run):
+                    group.create_task(polling(self._settings.poll_interval.total_seconds()))
         except Exception:
             log.exception("a background task failed")
             self._on_failure()
@@ -182,7 +202,10 @@ class Operator:
             is_wanted = not (only_pending and status.get("phase") != "Pending") and "completionTime" not in status
             if is_wanted and status.get("installation", installation) == installation:
                 with suppress(ValidationError):  # its own reconcile reports that
-                    yield read_job(job, installation, self._classes.classes)
+                    yield self._read(job)
+
+    def _read(self, job: Body) -> Job:
+        return self._reconciler.read(job)
 
     def _queue_job(self, job: Body, *, deleted: bool) -> None:
         if self._take_in(job, deleted=deleted):
@@ -198,7 +221,6 @@ class Operator:
         self._metrics.observe(job, deleted, is_leading=self._leadership.holds())
         if deleted:
             self._jobs.remove(job)
-            _warn_if_orphaned(job)
         elif not self._jobs.offer(job):
             return False
         self._classes.note_arrival(key_of(job))
@@ -230,10 +252,3 @@ class Operator:
             except ClusterError as error:
                 log.warning("reading the classes failed, and will be tried again: %s", error)
                 await asyncio.sleep(1)
-
-
-def _warn_if_orphaned(deleted: Body) -> None:
-    attempts, key = deleted.get("status", {}).get("attempts"), key_of(deleted)
-    if attempts and "endTime" not in attempts[-1]:
-        warning = "%s/%s was orphaned, or removed without its finalizer; %s is left alone"
-        log.warning(warning, *key, attempts[-1]["job"], extra=about(key))

@@ -44,6 +44,20 @@ async def check_cluster(
         except ClusterError as error:
             raise StartupError(f"Can't read from the API server at {cluster.address}: {error}") from error
         await _check_crds(cluster, crd_timeout)
+        await _check_cluster_id(cluster)
+
+
+async def _check_cluster_id(cluster: Cluster) -> None:
+    try:
+        await cluster.read_id()
+    except Refused as error:
+        raise StartupError(
+            "Can't read the namespace kube-system, whose uid tells this cluster from a rebuilt one: "
+            f"{error.explanation}. Upgrade the chart, or apply deploy/base. "
+            "In a ClusterRole of your own, allow get on that one namespace."
+        ) from error
+    except ClusterError as error:
+        log.warning("the namespace kube-system can't be read yet: %s", error)
 
 
 async def _check_crds(cluster: Schemas, crd_timeout: float) -> None:

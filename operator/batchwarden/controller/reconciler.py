@@ -9,6 +9,7 @@ from batchwarden.api.vocabulary import DeletionPolicy, Phase, Reason
 from batchwarden.controller import Key
 from batchwarden.controller.classes import ClassCache
 from batchwarden.controller.clock import SystemClock
+from batchwarden.controller.cluster_id import ClusterId
 from batchwarden.controller.events import EventRecorder
 from batchwarden.controller.jobs import JobCache, key_of, version_of
 from batchwarden.controller.poller import Poller
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 class Reconciler:
     installation: str
     cluster: Cluster
+    cluster_id: ClusterId
     batch: BatchGateway
     jobs: JobCache
     classes: ClassCache
@@ -49,6 +51,10 @@ class Reconciler:
             return Requeue(failed=True)
         finally:
             self.snapshots.dependants.pass_on(key)
+
+    def read(self, body: Body, *, is_namespace_ending: bool = False) -> Job:
+        classes, cluster = self.classes.classes, self.cluster_id.value
+        return read_job(body, self.installation, classes, cluster, is_namespace_ending=is_namespace_ending)
 
     async def _reconcile(self, key: Key) -> Requeue:
         body, class_reads = self.jobs.get(key), self.classes.reads_before_arrival(key)
@@ -75,12 +81,12 @@ class Reconciler:
 
     async def _read(self, body: Body, class_reads: int | None) -> Job:
         classes = self.classes.classes
-        job = read_job(body, self.installation, classes)
+        job = self.read(body)
         if job.deletion is DeletionPolicy.FINISH and await self.cluster.is_in_terminating_namespace(body, self.clock()):
-            return read_job(body, self.installation, self.classes.classes, is_namespace_ending=True)
+            return self.read(body, is_namespace_ending=True)
         if _needs_fresh_classes(job):
             await self.classes.refresh(class_reads)
-        return job if classes is self.classes.classes else read_job(body, self.installation, self.classes.classes)
+        return job if classes is self.classes.classes else self.read(body)
 
     async def _observe(self, job: Job) -> Observation | None:
         """Brings the caches up to date as far as this job needs them. Returns the poller's news of its Batch job."""
@@ -127,8 +133,9 @@ class Reconciler:
     async def _record(self, body: Body, old: BatchJobStatus, job: Job) -> Body:
         """The finalizer goes on before an attempt is recorded, and comes off after the end is."""
         new = job.status
-        waits_to_finish = job.spec.deletion_policy is DeletionPolicy.FINISH and not new.phase.is_final
-        if (new.open_attempt or waits_to_finish) and not job.is_deleted:
+        may_have_live_job = new.open_attempt or new.earlier_jobs or new.is_taken_up or new.repaired
+        is_needed = may_have_live_job or job.spec.deletion_policy is DeletionPolicy.FINISH
+        if is_needed and not (new.phase.is_final or job.is_deleted):
             body = self._keep(body, await self.cluster.set_finalizer(body, present=True))
         if (written := new.to_json()) != body.get("status") and written != old.to_json():
             body = self._keep(body, await self.cluster.write_status(body, written))

@@ -8,6 +8,7 @@ from batchwarden.controller import Clock, Key
 from batchwarden.controller.class_queues import ClassQueues
 from batchwarden.controller.cloud_cache import CloudCache
 from batchwarden.controller.dependants import Dependants
+from batchwarden.controller.other_clusters import OtherClusters
 from batchwarden.controller.stockouts import StockoutCache
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.job import Job
@@ -18,6 +19,7 @@ class Snapshots:
     def __init__(
         self,
         cloud: CloudCache,
+        other_clusters: OtherClusters,
         read_every_job: Callable[[], Awaitable[Iterable[Job]]],
         dependants: Dependants,
         wake: Callable[[Key], None],
@@ -25,6 +27,7 @@ class Snapshots:
     ) -> None:
         self.dependants = dependants
         self._cloud = cloud
+        self._other_clusters = other_clusters
         self._read_every_job = read_every_job
         self._wake = wake
         self._clock = clock
@@ -42,6 +45,7 @@ class Snapshots:
         if is_limited:
             self.note(job)  # so that a later job, with less to read, doesn't take its place
         await self._cloud.refresh(job)
+        await self._other_clusters.refresh(job)
         if job.spec.gang or is_limited:
             await self._note_every_job()
         await self.dependants.verify(job)
@@ -60,6 +64,7 @@ class Snapshots:
             class_taken=self._queues.taken_before(job),
             class_held=self._queues.held(job),
             dependencies=dependencies,
+            is_new_work=self._other_clusters.is_new_work(job),
         )
 
     def note(self, job: Job) -> None:

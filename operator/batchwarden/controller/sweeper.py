@@ -1,68 +1,88 @@
-"""Finds this installation's live Batch jobs that no BatchJob claims. They are reported, and never touched."""
+"""Finds this installation's live Batch jobs that no BatchJob claims.
+
+Those that this cluster made are cancelled. One of another cluster, or that may have been orphaned, is only reported.
+"""
 
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
+from batchwarden.controller.abandoned import AbandonedJobs
+from batchwarden.controller.cluster_id import ClusterId
 from batchwarden.controller.jobs import JobCache
 from batchwarden.gcp.batch import BatchGateway
+from batchwarden.kube.errors import ClusterError
 from batchwarden.policy.admission.classes import Classes
-from batchwarden.policy.identity import is_from
+from batchwarden.policy.diagnosis.observation import CallFailure
+from batchwarden.policy.diagnosis.reports import JobReport
+from batchwarden.policy.labels import RECEIPT_LABEL, is_from
+from batchwarden.policy.unclaimed import class_of, is_to_be_cancelled
 
 log = logging.getLogger(__name__)
 
-# Time for the watch to bring every object, and for a rebuilt cluster's jobs to adopt their own.
-_FIRST_SWEEP_SECONDS = 120
 _SWEEP_SECONDS = 600
+_POLLS_BEFORE_A_RETRY = 6
 
 
+@dataclass
 class Sweeper:
     """Looks through every region of every class's project, whether or not a job is followed there."""
 
-    def __init__(
-        self,
-        batch: BatchGateway,
-        installation: str,
-        namespaces: Sequence[str],
-        jobs: JobCache,
-        classes: Callable[[], Classes],
-    ) -> None:
-        self._batch = batch
-        self._installation = installation
-        self._namespaces = namespaces
-        self._jobs = jobs
-        self._classes = classes
-        self._unclaimed: dict[str, set[str]] = {}
+    batch: BatchGateway
+    installation: str
+    cluster_id: ClusterId
+    namespaces: Sequence[str]
+    jobs: JobCache
+    classes: Callable[[], Classes]
+    abandoned: AbandonedJobs
+    _unclaimed: dict[str, set[str]] = field(init=False, default_factory=dict)
 
     @property
     def count(self) -> int:
         return sum(map(len, self._unclaimed.copy().values()))
 
-    async def run(self) -> None:
-        await asyncio.sleep(_FIRST_SWEEP_SECONDS)
-        while True:
+    async def run(self, poll_seconds: float) -> None:
+        """A project is swept one poll after the start, or after its class is applied, and then every ten minutes."""
+        clock, due = asyncio.get_running_loop().time, dict[str, float]()
+
+        async def take_turn(project: str, account: str | None) -> None:
             try:
-                await self.sweep()
-            except Exception:
-                log.exception("looking for unclaimed Batch jobs failed")
-            await asyncio.sleep(_SWEEP_SECONDS)
+                has_answered = await self.sweep(project, account)
+            except ClusterError as error:
+                log.warning("looking for unclaimed Batch jobs failed, and will be tried again: %s", error)
+                has_answered = False
+            due[project] = clock() + (_SWEEP_SECONDS if has_answered else _POLLS_BEFORE_A_RETRY * poll_seconds)
 
-    async def sweep(self) -> None:
-        usable = [job_class for job_class in self._classes().values() if not isinstance(job_class, str)]
-        accounts = {job_class.project: job_class.impersonate for job_class in usable}
-        self._unclaimed = {project: names for project, names in self._unclaimed.items() if project in accounts}
-        for project, account in accounts.items():
-            listed = await self._batch.list_unfinished(f"projects/{project}/locations/-", self._installation, account)
-            if not isinstance(listed, list):
-                continue
-            ours = [job for job in listed if is_from(self._namespaces, job.labels)]
-            # An attempt is recorded before its job is created, so a claim read after the list can't be too early.
-            claimed = self._claimed_ids() if ours else set()
-            found = {job.name for job in ours if job.name.rpartition("/")[2] not in claimed}
-            for name in sorted(found - self._unclaimed.get(project, set())):
-                log.warning("%s is live and has no BatchJob; it is left alone", name)
-            self._unclaimed[project] = found
+        while True:
+            await asyncio.sleep(poll_seconds)
+            usable = [job_class for job_class in self.classes().values() if not isinstance(job_class, str)]
+            accounts = {job_class.project: job_class.impersonate for job_class in usable}
+            self._unclaimed = {project: names for project, names in self._unclaimed.items() if project in accounts}
+            await asyncio.gather(*(take_turn(*each) for each in accounts.items() if due.get(each[0], 0) <= clock()))
 
-    def _claimed_ids(self) -> set[str]:
-        attempts = (attempt for job in self._jobs for attempt in job.get("status", {}).get("attempts", ()))
-        return {attempt["job"].rpartition("/")[2] for attempt in attempts}
+    async def sweep(self, project: str, account: str | None) -> bool:
+        """Returns whether Batch answered."""
+        listed = await self.batch.list_unfinished(f"projects/{project}/locations/-", self.installation, account)
+        if isinstance(listed, CallFailure):
+            return False
+        ours = [job for job in listed if is_from(self.namespaces, job.labels) and not job.state.is_stopping]
+        followed = self._open_attempts() if ours else set()
+        doubtful = [job for job in ours if job.name.rpartition("/")[2] not in followed]
+        unclaimed = await self.abandoned.find_unclaimed(doubtful)
+        for job in unclaimed:
+            self._cancel_or_report(project, job, account)
+        self._unclaimed[project] = {job.name for job in unclaimed if RECEIPT_LABEL not in job.labels}
+        return True
+
+    def _cancel_or_report(self, project: str, job: JobReport, account: str | None) -> None:
+        classes = self.classes()
+        if is_to_be_cancelled(job.labels, self.cluster_id.value, classes):
+            job_class = class_of(job.labels, classes)
+            self.abandoned.add(job.name, job_class.impersonate if job_class else account)
+        elif RECEIPT_LABEL not in job.labels and job.name not in self._unclaimed.get(project, ()):
+            log.warning("%s is live and has no BatchJob; it is left alone", job.name)
+
+    def _open_attempts(self) -> set[str]:
+        attempts = (attempt for job in self.jobs for attempt in job.get("status", {}).get("attempts", ()))
+        return {attempt["job"].rpartition("/")[2] for attempt in attempts if "endTime" not in attempt}

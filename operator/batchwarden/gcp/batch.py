@@ -1,8 +1,8 @@
 """Takes the policy's actions on Batch. Google's exceptions end here, as observations."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from datetime import datetime, timedelta
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from typing import Any, assert_never
 
 from google.api_core.exceptions import AlreadyExists, NotFound
@@ -10,15 +10,17 @@ from google.cloud import batch_v1
 
 from batchwarden.gcp.connection import Connector, Endpoints
 from batchwarden.gcp.errors import GOOGLE_ERRORS, classify
-from batchwarden.gcp.messages import RawMessage, ReportMemo, is_array, job_report, job_request, task_report
+from batchwarden.gcp.messages import RawMessage, ReportMemo, is_array, job_record, job_report, job_request, task_report
 from batchwarden.gcp.metering import MeteredClient
-from batchwarden.gcp.requests import create_request, placeholder_request
+from batchwarden.gcp.requests import create_request, placeholder_request, receipt_request
 from batchwarden.pacing import Fence
-from batchwarden.policy.actions import Action, CancelJob, CreateJob, CreatePlaceholder, GetJob, ListJobs
+from batchwarden.policy.actions import Action, CancelJob, CreateJob, CreatePlaceholder, CreateReceipt, GetJob, ListJobs
+from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.diagnosis.observation import CallFailure, FailureKind, Observation, Source
 from batchwarden.policy.diagnosis.reports import JobReport, JobState, TaskReport
-from batchwarden.policy.identity import INSTALLATION_LABEL, RUN_LABEL, JobName
+from batchwarden.policy.identity import JobName
 from batchwarden.policy.job import Job
+from batchwarden.policy.labels import CLUSTER_LABEL, INSTALLATION_LABEL, RECEIPT_LABEL, RUN_LABEL, WORK_LABEL
 
 # Batch refuses a second page unless every request names the same size.
 _PAGE_SIZE = 500
@@ -28,6 +30,15 @@ _SOON_OVER = (FailureKind.TRANSIENT, FailureKind.UNAUTHENTICATED)
 _UNFINISHED = " OR ".join(
     f'status.state="{state}"' for state in JobState if not state.is_finished and state is not JobState.STATE_UNSPECIFIED
 )
+
+
+@dataclass
+class OtherClustersWork:
+    work: set[str] = field(default_factory=set)
+    """The values of the work label."""
+    newest: datetime | None = None
+    """When the newest of those jobs was created."""
+    silent_regions: set[str] = field(default_factory=set)
 
 
 class BatchGateway:
@@ -52,9 +63,11 @@ class BatchGateway:
             case ListJobs(project):
                 return await self._list_run(project, owner)
             case CreateJob(attempt, settings):
-                return await self._create(create_request(owner.identity, owner.spec, attempt, settings), owner)
+                return await self._create(create_request(owner, attempt, settings), owner)
             case CreatePlaceholder(attempt, settings):
-                return await self._create(placeholder_request(owner.identity, attempt, settings), owner)
+                return await self._create(placeholder_request(owner, attempt, settings), owner)
+            case CreateReceipt():
+                return await self._create_receipt(action, owner)
             case CancelJob(job):
                 return await self._cancel(job, owner)
             case _:
@@ -64,7 +77,7 @@ class BatchGateway:
         self, parent: str, installation: str, account: str | None = None, memo: ReportMemo | None = None
     ) -> list[JobReport] | CallFailure:
         """Finished jobs are left out, so the cost doesn't grow with the 60 days that Batch keeps them."""
-        query = f'labels.{INSTALLATION_LABEL}="{installation}" AND ({_UNFINISHED})'
+        query = f"{_has(INSTALLATION_LABEL, installation)} AND ({_UNFINISHED})"
         request = batch_v1.ListJobsRequest(parent=parent, filter=query, page_size=_PAGE_SIZE)
         memo = memo or ReportMemo()
         try:
@@ -75,17 +88,59 @@ class BatchGateway:
         finally:
             memo.end_of_list()
 
+    async def list_other_clusters_work(
+        self, project: str, installation: str, cluster: str, account: str | None, since: datetime | None
+    ) -> OtherClustersWork | CallFailure:
+        """Of the jobs created since that time. In a cluster that has had no predecessor, the list is empty."""
+        parent = f"projects/{project}/locations/-"
+        query = (
+            f"{_has(INSTALLATION_LABEL, installation)} AND labels.{WORK_LABEL}:* AND NOT {_has(CLUSTER_LABEL, cluster)}"
+        )
+        query += f' AND createTime>="{timestamp(since)}"' if since else ""
+        request = batch_v1.ListJobsRequest(parent=parent, filter=query, page_size=_PAGE_SIZE)
+        found = OtherClustersWork()
+        try:
+            pager = await self._client.call("ListJobs", account, parent, request=request)
+            async for page in pager.pages:
+                found.silent_regions.update(_silent_regions(page))
+                for job in _raw(page).jobs:
+                    created = job.create_time.ToDatetime(UTC)
+                    found.work.add(job.labels[WORK_LABEL])
+                    found.newest = max(found.newest or created, created)
+        except GOOGLE_ERRORS as error:
+            return classify(error)
+        return found
+
+    async def read(self, name: str, account: str | None) -> JobReport | CallFailure | None:
+        """Without its tasks. None if there is no such job."""
+        try:
+            return job_report(_raw(await self._client.call("GetJob", account, JobName.parse(name).parent, name=name)))
+        except NotFound:
+            return None
+        except GOOGLE_ERRORS as error:
+            return classify(error)
+
+    async def cancel(self, name: str, account: str | None) -> CallFailure | None:
+        try:
+            await self._client.call("CancelJob", account, JobName.parse(name).parent, name=name)
+        except NotFound:
+            pass
+        except GOOGLE_ERRORS as error:
+            return classify(error)
+        return None
+
     async def _list_run(self, project: str, owner: Job) -> Observation:
         identity, parent = owner.identity, f"projects/{project}/locations/-"
-        query = f'labels.{INSTALLATION_LABEL}="{identity.installation}" AND labels.{RUN_LABEL}="{identity.run}"'
+        marks = {RUN_LABEL: identity.run, RECEIPT_LABEL: identity.run, WORK_LABEL: owner.origin.work}
+        any_mark = " OR ".join(_has(label, value) for label, value in marks.items() if value)
+        query = f"{_has(INSTALLATION_LABEL, identity.installation)} AND ({any_mark})"
         request = batch_v1.ListJobsRequest(parent=parent, filter=query, page_size=_PAGE_SIZE)
         seen = Observation(project, self._clock(), Source.LIST)
         try:
             pager = await self._client.call("ListJobs", owner.caller, parent, request=request)
             async for page in pager.pages:
-                listed = seen.listed + tuple(map(job_report, _raw(page).jobs))
-                silent = seen.unreachable + tuple(place.rpartition("/")[2] for place in page.unreachable)
-                seen = replace(seen, listed=listed, unreachable=silent)
+                listed = seen.listed + tuple(map(job_record, _raw(page).jobs))
+                seen = replace(seen, listed=listed, unreachable=seen.unreachable + _silent_regions(page))
         except GOOGLE_ERRORS as error:
             return replace(seen, failure=classify(error))
         return seen
@@ -133,14 +188,15 @@ class BatchGateway:
         except GOOGLE_ERRORS as error:
             return replace(nothing, failure=classify(error))
 
+    async def _create_receipt(self, receipt: CreateReceipt, owner: Job) -> Observation:
+        """It is cancelled before it gets a VM. If that fails, it ends by itself or the sweeper cancels it."""
+        seen = await self._create(receipt_request(owner, receipt), owner)
+        if seen.job and not (seen.job.state.is_finished or seen.job.state.is_stopping):
+            await self.cancel(receipt.job, owner.caller)
+        return seen
+
     async def _cancel(self, name: str, owner: Job) -> Observation:
-        failure = None
-        try:
-            await self._client.call("CancelJob", owner.caller, JobName.parse(name).parent, name=name)
-        except NotFound:
-            pass
-        except GOOGLE_ERRORS as error:
-            failure = classify(error)
+        failure = await self.cancel(name, owner.caller)
         # Which error means "already stopping" is undocumented. The job's own state settles it.
         seen = await self._get(name, owner)
         return replace(seen, source=Source.CANCEL, failure=failure if seen.job else seen.failure)
@@ -157,6 +213,14 @@ def _tasks_that_matter(raw: RawMessage, job: JobReport) -> str | None:
     if is_array(raw) and (job.counts.get("RUNNING") or job.state.is_stopping):
         return "State=FAILED" if has_failures and not job.state.is_stopping else None
     return _EVERY_TASK if has_failures or (job.state is JobState.RUNNING and job.counts.get("PENDING")) else None
+
+
+def _has(label: str, value: str) -> str:
+    return f'labels.{label}="{value}"'
+
+
+def _silent_regions(page: batch_v1.ListJobsResponse) -> tuple[str, ...]:
+    return tuple(place.rpartition("/")[2] for place in page.unreachable)
 
 
 def _raw(message: Any) -> RawMessage:

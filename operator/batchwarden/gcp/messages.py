@@ -13,7 +13,9 @@ from google.cloud import batch_v1
 from batchwarden.api.ranges import format_ranges
 from batchwarden.api.status import ArrayPart
 from batchwarden.api.vocabulary import Provisioning
-from batchwarden.policy.diagnosis.reports import JobReport, JobRequest, JobState, StatusEvent, TaskReport
+from batchwarden.gcp.receipts import read_receipt
+from batchwarden.policy.diagnosis.reports import JobReport, JobRequest, JobState, Record, StatusEvent, TaskReport
+from batchwarden.policy.labels import RECEIPT_LABEL
 
 RawMessage = Any
 
@@ -40,6 +42,17 @@ def job_report(job: RawMessage, tasks: Iterable[RawMessage] = ()) -> JobReport:
         machine_type=machine_type,
         task_timeout=next((group.task_spec.max_run_duration.ToTimedelta() for group in job.task_groups), None) or None,
         tasks=tuple(map(task_report, tasks)),
+    )
+
+
+def job_record(job: RawMessage) -> Record:
+    is_receipt = RECEIPT_LABEL in job.labels
+    return Record(
+        job.name,
+        dict(job.labels),
+        _JOB_STATES.get(job.status.state, JobState.STATE_UNSPECIFIED),
+        job.create_time.ToDatetime(UTC),
+        recorded=read_receipt(job.task_groups[0].task_spec.environment.variables) if is_receipt else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Renders the CreateJob request of an attempt. Pure."""
+"""Renders the CreateJob request of an attempt, a placeholder or a receipt. Pure."""
 
 from datetime import timedelta
 from typing import Any
@@ -10,19 +10,33 @@ from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.status import Attempt, ClassSettings
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.gcp.array_group import spread
+from batchwarden.gcp.receipts import write_receipt
 from batchwarden.gcp.task_spec import task_group
 from batchwarden.gcp.volumes import device_name
 from batchwarden.machines import series
 from batchwarden.machines.constraints import attaches_gpus
-from batchwarden.policy.identity import BUDGETS_LABEL, CANDIDATE_LABEL, PLACEHOLDER_LABEL, JobName, RunIdentity
+from batchwarden.policy.actions import CreateReceipt
+from batchwarden.policy.identity import JobName
+from batchwarden.policy.job import Job
+from batchwarden.policy.labels import (
+    ATTEMPT_LABEL,
+    BUDGETS_LABEL,
+    CANDIDATE_LABEL,
+    CLASS_LABEL,
+    DEFINITION_LABEL,
+    ON_SOME_JOBS_ONLY,
+    PLACEHOLDER_LABEL,
+    RECEIPT_LABEL,
+    RUN_LABEL,
+    label_value,
+)
 
 _SKIP_QUOTA_CHECK = "goog-batch-skip-quota-check"
+_NO_TASK: dict[str, Any] = {"runnables": [{"script": {"text": "true"}}], "max_run_duration": timedelta(minutes=1)}
 
 
-def create_request(
-    identity: RunIdentity, spec: BatchJobSpec, attempt: Attempt, settings: ClassSettings
-) -> batch_v1.CreateJobRequest:
-    candidate = attempt.candidate
+def create_request(owner: Job, attempt: Attempt, settings: ClassSettings) -> batch_v1.CreateJobRequest:
+    spec, candidate = owner.spec, attempt.candidate
     group = task_group(spec, candidate, attempt.number)
     group["task_spec"]["compute_resource"] = {
         "cpu_milli": parse_cpu_milli(attempt.cpu),
@@ -36,36 +50,49 @@ def create_request(
         "instances": [{"policy": _instance(candidate, spec), "install_gpu_drivers": bool(candidate.gpus)}],
         "placement": {"collocation": "COLLOCATED"} if spec.gang and spec.gang.compact else None,
     }
-    request = _request(identity, attempt, settings, group, allocation, spec.labels)
+    request = _request(owner, attempt.job, settings, group, allocation, _attempt_labels(owner, attempt), spec.labels)
     request.job.priority = spec.priority
-    if identity.definition:
-        request.job.labels[CANDIDATE_LABEL] = candidate.digest
-        request.job.labels[BUDGETS_LABEL] = f"{spec.retry.preemptions}-{spec.retry.host_errors}-{spec.retry.failures}"
+    request.job.labels[CANDIDATE_LABEL] = candidate.digest
+    request.job.labels[BUDGETS_LABEL] = f"{spec.retry.preemptions}-{spec.retry.host_errors}-{spec.retry.failures}"
     if candidate.is_reserved:
         # Batch's own check doesn't know that a reservation holds its quota already, and would wait for more.
         request.job.labels[_SKIP_QUOTA_CHECK] = "true"
     return request
 
 
-def placeholder_request(identity: RunIdentity, attempt: Attempt, settings: ClassSettings) -> batch_v1.CreateJobRequest:
+def placeholder_request(owner: Job, attempt: Attempt, settings: ClassSettings) -> batch_v1.CreateJobRequest:
     """A job that only takes the attempt's id. If it starts before it is cancelled, it runs nothing of the user's."""
-    task = {"runnables": [{"script": {"text": "true"}}], "max_run_duration": timedelta(minutes=1)}
-    request = _request(identity, attempt, settings, {"task_spec": task}, {}, {})
+    request = _request(owner, attempt.job, settings, {"task_spec": _NO_TASK}, {}, _attempt_labels(owner, attempt), {})
     request.job.labels[PLACEHOLDER_LABEL] = "true"
     return request
 
 
+def receipt_request(owner: Job, receipt: CreateReceipt) -> batch_v1.CreateJobRequest:
+    """A placeholder that takes no attempt's id."""
+    task = _NO_TASK | {"environment": {"variables": write_receipt(receipt.recorded)}}
+    labels = {RECEIPT_LABEL: owner.identity.run, PLACEHOLDER_LABEL: "true"}
+    return _request(owner, receipt.job, receipt.settings, {"task_spec": task}, {}, labels, {})
+
+
+def _attempt_labels(owner: Job, attempt: Attempt) -> dict[str, str]:
+    return {RUN_LABEL: owner.identity.run, ATTEMPT_LABEL: str(attempt.number)}
+
+
 def _request(
-    identity: RunIdentity,
-    attempt: Attempt,
+    owner: Job,
+    job_name: str,
     settings: ClassSettings,
     group: dict[str, Any],
     allocation: dict[str, Any],
-    own_labels: dict[str, str],
+    our_labels: dict[str, str],
+    users_labels: dict[str, str],
 ) -> batch_v1.CreateJobRequest:
-    name = JobName.parse(attempt.job)
-    labels = own_labels | settings.labels | identity.labels(attempt.number)
-    labels.pop(PLACEHOLDER_LABEL, None)
+    name, identity, pinned = JobName.parse(job_name), owner.identity, owner.status.job_class
+    chosen = {key: value for key, value in (users_labels | settings.labels).items() if key not in ON_SOME_JOBS_ONLY}
+    labels = chosen | identity.labels | our_labels
+    # A VM has room for fewer labels than a job, and these mean nothing on a bill.
+    job_labels = labels | owner.origin.labels | {DEFINITION_LABEL: identity.definition}
+    job_labels[CLASS_LABEL] = label_value(pinned.name) if pinned else ""
     interface = {
         "network": settings.network,
         "subnetwork": settings.subnetwork,
@@ -79,7 +106,7 @@ def _request(
     job = {
         "task_groups": [group],
         "allocation_policy": allocation | from_the_class,
-        "labels": labels,
+        "labels": job_labels,
         "logs_policy": {"destination": "CLOUD_LOGGING"},
     }
     # No request id: what a repeat returns is undocumented, and the job id already makes it safe.

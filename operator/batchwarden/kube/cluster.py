@@ -56,6 +56,11 @@ class Cluster:
         finally:
             await client.close()
 
+    async def read_id(self) -> str:
+        """Kubernetes has no id for a cluster, and this namespace lasts exactly as long as one."""
+        namespace = await self._call("get", Target("namespaces", "/api/v1/namespaces/kube-system"))
+        return str(namespace["metadata"]["uid"])
+
     async def list_classes(self) -> list[Body]:
         return list((await self._call("list", Target.of(CLASS_PLURAL)))["items"])
 

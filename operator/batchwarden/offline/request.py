@@ -11,6 +11,6 @@ from batchwarden.policy.job import Job
 
 
 def request_for(job: Job, create: CreateJob) -> dict[str, Any]:
-    request = create_request(job.identity, job.spec, create.attempt, create.settings)
+    request = create_request(job, create.attempt, create.settings)
     # Protobuf's maps come out in another order each time, which would spoil a diff.
     return dict(json.loads(json_format.MessageToJson(type(request).pb(request), sort_keys=True)))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from batchwarden.api import Body
 from batchwarden.api.vocabulary import FINAL_PHASES, NOT_OBSERVED, Phase, Reason
-from batchwarden.policy.identity import identity_of
+from batchwarden.policy.identity import described_run, identity_of
 
 STALE = "StaleStatus"
 
@@ -99,8 +99,10 @@ class JobView:
     @cached_property
     def run(self) -> str | None:
         """The run that the spec describes, which is ahead of `status.run` until the run before it has stopped."""
-        installation = self.status.get("installation")
-        return identity_of(installation, self.body["metadata"], self.body["spec"]).run if installation else None
+        if not (installation := self.status.get("installation")):
+            return None
+        computed = identity_of(installation, self.body["metadata"], self.body["spec"])
+        return described_run(computed, self.status.get("run"), self.status.get("definition")).run
 
     @property
     def shows_its_run(self) -> bool:

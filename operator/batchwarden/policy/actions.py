@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from batchwarden.api.status import Attempt, ClassSettings
+from batchwarden.api.status import Attempt, BatchJobStatus, ClassSettings
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class GetJob:
 
 @dataclass(frozen=True)
 class ListJobs:
-    """List the run's Batch jobs, in every region."""
+    """List the run's Batch jobs and receipts, and those of other runs of the same work, in every region."""
 
     project: str
 
@@ -34,6 +34,16 @@ class CreatePlaceholder:
 
 
 @dataclass(frozen=True)
+class CreateReceipt:
+    """Leave a record of the run in Batch, as a job that does nothing and is cancelled at once."""
+
+    job: str
+    settings: ClassSettings
+    recorded: BatchJobStatus | None
+    """The run's progress and verdict. Without them, the receipt says only which object has the run."""
+
+
+@dataclass(frozen=True)
 class CancelJob:
     """Cancel the job, then read it."""
 
@@ -42,4 +52,4 @@ class CancelJob:
 
 Read = GetJob | ListJobs
 """The actions with no effect."""
-Action = Read | CreateJob | CreatePlaceholder | CancelJob
+Action = Read | CreateJob | CreatePlaceholder | CreateReceipt | CancelJob

@@ -3,13 +3,15 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from batchwarden.api.status import BatchJobStatus
+from batchwarden.api.status import BatchJobStatus, Verdict
 from batchwarden.api.vocabulary import DeletionPolicy, Phase, Reason
 from batchwarden.policy.actions import Action
 from batchwarden.policy.admission.settling import last_look_at_dependencies
 from batchwarden.policy.attempt.adopt import adopt_earlier_jobs
 from batchwarden.policy.attempt.close import schedule_retry
 from batchwarden.policy.attempt.follow import follow
+from batchwarden.policy.attempt.receipt import claim_run, keep_result, next_receipt_time, save_progress, save_verdict
+from batchwarden.policy.attempt.search import search
 from batchwarden.policy.attempt.submit import submit_next
 from batchwarden.policy.diagnosis.observation import Answer, Observation, read_answer
 from batchwarden.policy.job import Job
@@ -34,13 +36,23 @@ def decide(job: Job, snapshot: Snapshot, seen: Observation | None, now: datetime
     if job.is_orphaned:
         return Decision(job.status)
     run = RunState(job, snapshot, now)
-    result = Result() if job.status.phase.is_final else _advance(run, _diagnose(job, seen))
+    if job.status.reason == Reason.STATUS_UNREADABLE and not job.status.written_for and job.status.needs_search:
+        return _show_repair(run)
+    answer = _diagnose(job, seen)
+    result = Result() if job.status.phase.is_final else _advance(run, answer)
     if run.is_superseded and not run.status.open_attempt:
         return _start_new_run(job, snapshot, now)
+    if run.ending:
+        result = save_verdict(run, run.ending, answer) or _conclude(run, run.ending)
+    if run.status.phase.is_final:
+        result = keep_result(run, answer) or result
 
     status, deadline = with_derived_fields(run.status, job, now), run.deadline
+    if status.run not in (None, job.identity.run):  # it has taken up another run, and must be read again as that
+        return Decision(status, wake_at=now)
     expiry = job.expiry_time(status.completion_time)
-    times = (result.wake_at, deadline.at if deadline else None, status.settle_time, expiry)
+    receipt_time = next_receipt_time(job, status, now)
+    times = (result.wake_at, deadline.at if deadline else None, status.settle_time, expiry, receipt_time)
     # A deletion stops waiting for the run once its namespace terminates, and no event tells of that.
     deletion_waits = job.deletion is DeletionPolicy.FINISH and not status.phase.is_final
     return Decision(
@@ -63,6 +75,8 @@ def _diagnose(job: Job, seen: Observation | None) -> Answer | None:
 def _advance(run: RunState, answer: Answer | None) -> Result:
     """Follows the open attempt. Once that has closed, adopts the run's next Batch job if it has one, or submits one."""
     run.begin()
+    if unfinished := claim_run(run, answer) or search(run, answer):
+        return unfinished
     while True:
         if attempt := run.status.open_attempt:
             result = follow(run, attempt, answer)
@@ -75,14 +89,27 @@ def _advance(run: RunState, answer: Answer | None) -> Result:
         if unfinished := adopt_earlier_jobs(run, answer):
             return unfinished
         if not run.status.open_attempt:
-            return submit_next(run, answer)
+            return save_progress(run, answer, submit_next(run, answer))
+
+
+def _conclude(run: RunState, verdict: Verdict) -> Result:
+    run.conclude(verdict)
+    run.ending = None
+    return Result()
+
+
+def _show_repair(run: RunState) -> Decision:
+    """The status that replaces an unreadable one is stored at once, whether or not Batch can be reached."""
+    run.begin()
+    run.start_wait_clock()
+    return Decision(with_derived_fields(run.status, run.job, run.now), wake_at=run.now)
 
 
 def _start_new_run(job: Job, snapshot: Snapshot, now: datetime) -> Decision:
     """The old run's end is never shown, or a tool that waits would take it for the new one's."""
     last_look = last_look_at_dependencies(job.status, now) if job.spec.depends_on else None
     status = BatchJobStatus(previous_run_dependency_time=last_look)
-    job = replace(job, identity=job.next_identity or job.identity, status=status)
+    job = replace(job, identity=job.next_identity or job.identity, status=status, next_identity=None)
     run = RunState(job, snapshot, now)
     run.begin()
     run.start_wait_clock()

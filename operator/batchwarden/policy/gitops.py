@@ -11,6 +11,7 @@ _TOOL_OF_DOMAIN = {
 }
 # Argo CD's default until version 3. Others set it too, but to delete a tracked job is to pay for it again.
 _INSTANCE_LABEL = "app.kubernetes.io/instance"
+_HOOK_ANNOTATIONS = ("helm.sh/hook", "argocd.argoproj.io/hook")
 
 
 def tool_behind(key: str, value: str) -> str | None:
@@ -25,3 +26,8 @@ def tracking_mark(metadata: Mapping[str, Any]) -> tuple[str, str] | None:
     marks = {**(metadata.get("labels") or {}), **(metadata.get("annotations") or {})}
     surest_first = sorted(marks, key=lambda key: (key == _INSTANCE_LABEL, key))
     return next(((tool, key) for key in surest_first if (tool := tool_behind(key, marks[key]))), None)
+
+
+def is_hook(metadata: Mapping[str, Any]) -> bool:
+    """A hook is meant to run at each release or sync."""
+    return any(key in (metadata.get("annotations") or ()) for key in _HOOK_ANNOTATIONS)

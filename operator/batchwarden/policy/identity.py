@@ -1,25 +1,27 @@
-"""Run ids, Batch job names and labels. All three are stored formats: a change would orphan jobs in flight."""
+"""Run ids and Batch job names. Both are stored formats: a change would orphan jobs in flight."""
 
-import hashlib
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from batchwarden.api.definition import definition_hash
+from batchwarden.policy.labels import (
+    DEFINITION_LABEL,
+    INSTALLATION_LABEL,
+    NAME_LABEL,
+    NAMESPACE_LABEL,
+    PLACEHOLDER_LABEL,
+    RECEIPT_LABEL,
+    RUN_LABEL,
+    Labels,
+    digest,
+    label_value,
+    run_of,
+)
 
-INSTALLATION_LABEL = "batchwarden-installation"
-RUN_LABEL = "batchwarden-run"
-PLACEHOLDER_LABEL = "batchwarden-placeholder"
-DEFINITION_LABEL = "batchwarden-definition"
-CANDIDATE_LABEL = "batchwarden-candidate"
-BUDGETS_LABEL = "batchwarden-budgets"
-NAMESPACE_LABEL = "batchwarden-namespace"
-
-INSTALLATION_ID = re.compile("[a-z0-9][a-z0-9_-]{0,62}")
-
-# With the run id and a seven-digit attempt number, this fills Batch's 63 characters.
+# With the run id and a suffix of seven characters, this fills Batch's 63.
 _MAX_PREFIX = 38
 
 
@@ -35,44 +37,62 @@ class RunIdentity:
     name: str
     uid: str
     run_id: str | None = None
-    definition: str | None = None
-    """The hash of what defines the run. Set if the run can be met again: with `runId` or `rerunOnChange`."""
+    definition: str = ""
+    """The hash of what defines the run."""
     reruns_on_change: bool = False
     known_run: str | None = None
-    """The stored id of a run that the spec no longer describes, and so can't be computed from it."""
+    """The stored id, if it can't be computed: another object began the run, or the spec now describes a newer one."""
 
     @cached_property
     def run(self) -> str:
+        return self.known_run or self.computed_run
+
+    @cached_property
+    def computed_run(self) -> str:
         parts = [self.installation, self.namespace, self.name]
         parts.append(f"runId={self.run_id}" if self.run_id else f"uid={self.uid}")
         if self.reruns_on_change:
             parts.append(f"definition={self.definition}")
-        return self.known_run or hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+        return digest(*parts)
 
-    def job_name(self, project: str, region: str, attempt: int) -> str:
+    @property
+    def object(self) -> str:
+        """For `status.writtenFor`."""
+        return f"{self.namespace}/{self.name}/{self.uid}"
+
+    def job_name(self, project: str, region: str, suffix: int | str) -> str:
+        """The suffix is an attempt's number, or a receipt's tag."""
         words = re.sub("[^a-z0-9]+", "-", self.name)
         prefix = (words if words[0].isalpha() else f"j-{words}")[:_MAX_PREFIX].rstrip("-")
-        return f"projects/{project}/locations/{region}/jobs/{prefix}-{self.run}-{attempt}"
+        return f"projects/{project}/locations/{region}/jobs/{prefix}-{self.run}-{suffix}"
 
-    def labels(self, attempt: int) -> dict[str, str]:
+    @property
+    def labels(self) -> dict[str, str]:
+        """Those that name the object. Every Batch job has them, and so do its VMs."""
         return {
             INSTALLATION_LABEL: self.installation,
-            RUN_LABEL: self.run,
-            "batchwarden-attempt": str(attempt),
-            # These two are for people and billing reports. No job is adopted or stopped by them.
             NAMESPACE_LABEL: self.namespace,
-            "batchwarden-name": self.name.replace(".", "_")[:63],
-        } | ({DEFINITION_LABEL: self.definition} if self.definition else {})
+            NAME_LABEL: label_value(self.name),
+        }
 
-    def owns(self, labels: Mapping[str, str]) -> bool:
-        return labels.get(INSTALLATION_LABEL) == self.installation and labels.get(RUN_LABEL) == self.run
+    def is_named_by(self, labels: Labels) -> bool:
+        return all(labels.get(key) == value for key, value in self.labels.items())
 
-    def is_same_work(self, labels: Mapping[str, str]) -> bool:
-        """Whether a Batch job that this run owns has its definition. A `runId` may have been used for another."""
-        return PLACEHOLDER_LABEL in labels or labels.get(DEFINITION_LABEL) == self.definition
+    def owns(self, labels: Labels) -> bool:
+        """Whether the Batch job is one of this run's attempts."""
+        return labels.get(RUN_LABEL) == self.run and self.is_named_by(labels)
 
-    def place_of(self, job: str, labels: Mapping[str, str]) -> Place | None:
-        """None unless the Batch job is one of this run's, by its labels and by its id."""
+    def has_record(self, labels: Labels) -> bool:
+        """Whether it is one of this run's attempts or receipts."""
+        return run_of(labels) == self.run and self.is_named_by(labels)
+
+    def has_same_definition(self, labels: Labels) -> bool:
+        """For a record of this run. A `runId` or a scheduled time may have been used for another task."""
+        says_nothing = DEFINITION_LABEL not in labels or (PLACEHOLDER_LABEL in labels and RECEIPT_LABEL not in labels)
+        return says_nothing or labels[DEFINITION_LABEL] == self.definition
+
+    def place_of(self, job: str, labels: Labels) -> Place | None:
+        """None unless the Batch job is one of this run's attempts, by its labels and by its id."""
         name = JobName.parse(job)
         number = name.job_id.rpartition("-")[2]
         is_ours = (
@@ -81,17 +101,23 @@ class RunIdentity:
         return Place(int(number), name.region) if is_ours else None
 
 
-def is_from(namespaces: Collection[str], labels: Mapping[str, str]) -> bool:
-    """Whether a Batch job is for one of the watched namespaces. With none named, all are."""
-    return not namespaces or labels.get(NAMESPACE_LABEL) in namespaces
-
-
 def identity_of(installation: str, metadata: Mapping[str, Any], spec: Mapping[str, Any]) -> RunIdentity:
-    run_id, reruns = spec.get("runId"), bool(spec.get("rerunOnChange"))
-    definition = definition_hash(spec) if run_id or reruns else None
+    """The run that a new object with this spec would begin."""
     return RunIdentity(
-        installation, metadata["namespace"], metadata["name"], metadata["uid"], run_id, definition, reruns
+        installation,
+        metadata["namespace"],
+        metadata["name"],
+        metadata["uid"],
+        spec.get("runId"),
+        definition_hash(spec),
+        bool(spec.get("rerunOnChange")),
     )
+
+
+def described_run(computed: RunIdentity, stored_run: str | None, stored_definition: str | None) -> RunIdentity:
+    """The run that the spec describes, given the status. With no `runId`, a run keeps its id under another uid."""
+    is_same_run = not computed.run_id and stored_definition in (None, computed.definition)
+    return replace(computed, known_run=stored_run) if is_same_run and stored_run != computed.run else computed
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,19 +16,27 @@ from batchwarden.policy.admission.classes import Classes, JobClass, Obstacle, fi
 from batchwarden.policy.admission.defaults import apply_class, with_defaults
 from batchwarden.policy.admission.terms import check_terms
 from batchwarden.policy.gitops import tracking_mark
-from batchwarden.policy.identity import RunIdentity, identity_of
+from batchwarden.policy.identity import RunIdentity, described_run, identity_of
+from batchwarden.policy.origin import Origin, origin_of
+from batchwarden.policy.stored_status import read_status
+
+_SUPERSEDED = Verdict(reason=Reason.SUPERSEDED, message="The spec describes a new run, so this one is being stopped.")
+_DELETED = Verdict(reason=Reason.CANCELLED, message="Cancelled because the BatchJob was deleted.")
 
 
 @dataclass(frozen=True)
 class Job:
     identity: RunIdentity
     """That of the run which the status describes."""
+    origin: Origin
     generation: int
     spec: BatchJobSpec
     """With the class's defaults."""
     status: BatchJobStatus
     admission: JobClass | Obstacle
     stop_request: Verdict | None
+    is_cancelled: bool = False
+    """By `spec.cancel` or the annotation, as opposed to a deletion."""
     tracking_mark: tuple[str, str] | None = None
     """With `ttlAfterFinished`: the GitOps tool that tracks the object, and the label or annotation that says so."""
     created: str = ""
@@ -56,6 +64,23 @@ class Job:
         return self.deletion is DeletionPolicy.ORPHAN and not (self.stop_request or self.status.verdict or is_creating)
 
     @property
+    def is_declared(self) -> bool:
+        """Whether the same run is likely to be asked for again, by a `runId`, a GitOps tool or a schedule."""
+        return bool(self.identity.run_id or self.origin.is_tracked or self.origin.is_scheduled)
+
+    @property
+    def may_have_earlier_jobs(self) -> bool:
+        """Whether Batch may have jobs of this run, or of one to take up, before its first attempt is recorded."""
+        return bool(self.is_declared or self.identity.reruns_on_change or self.origin.restore)
+
+    @property
+    def has_earlier_jobs_only_from_other_clusters(self) -> bool:
+        """If it has any. One list of the other clusters' work then spares most such jobs a search of their own."""
+        identity, origin = self.identity, self.origin
+        is_special = identity.run_id or identity.reruns_on_change or origin.is_scheduled or origin.restore
+        return origin.is_tracked and not (is_special or self.status.needs_search or self.status.attempts)
+
+    @property
     def awaits_dependencies(self) -> bool:
         return bool(self.spec.depends_on) and not (self.status.attempts or self.status.phase.is_final)
 
@@ -77,11 +102,17 @@ class Job:
         return completion_time + ttl if completion_time and ttl is not None and not self.tracking_mark else None
 
 
-def read_job(body: Body, installation: str, classes: Classes, *, is_namespace_ending: bool = False) -> Job:
-    metadata, status = body["metadata"], BatchJobStatus.model_validate(body.get("status") or {})
-    identity = newest = identity_of(installation, metadata, body["spec"])
+def read_job(
+    body: Body, installation: str, classes: Classes, cluster: str = "", *, is_namespace_ending: bool = False
+) -> Job:
+    metadata = body["metadata"]
+    computed = identity_of(installation, metadata, body["spec"])
+    origin = origin_of(computed, metadata, cluster)
+    status = read_status(body, computed, origin)
+    identity = newest = described_run(computed, status.run, status.definition)
     # Two quick edits can bring back the old runId with a new task.
-    if status.run not in (None, newest.run) or status.definition not in (None, newest.definition):
+    is_superseded = status.run not in (None, newest.run) or status.definition not in (None, newest.definition)
+    if is_superseded:
         identity = replace(newest, known_run=status.run)
     spec, job_class, admission = _read_spec(body["spec"], identity.namespace, status, classes)
     deletion = None
@@ -92,17 +123,20 @@ def read_job(body: Body, installation: str, classes: Classes, *, is_namespace_en
         can_orphan = bool(terms and terms.allow_orphan and status.open_attempt)
         is_possible = can_finish if spec.deletion_policy is DeletionPolicy.FINISH else can_orphan
         deletion = spec.deletion_policy if is_possible else DeletionPolicy.CANCEL
+    cancel = _cancel_request(metadata, spec, identity)
     return Job(
         identity,
+        origin,
         metadata["generation"],
         spec,
         status,
         admission,
-        _stop_request(metadata, spec, identity, deletion),
+        _SUPERSEDED if is_superseded else cancel or (_DELETED if deletion is DeletionPolicy.CANCEL else None),
+        is_cancelled=cancel is not None,
         tracking_mark=tracking_mark(metadata) if spec.ttl_after_finished is not None else None,
         created=metadata.get("creationTimestamp", ""),
         job_class=job_class,
-        next_identity=newest if identity.known_run else None,
+        next_identity=newest if is_superseded else None,
         deletion=deletion,
         own_timeouts=frozenset(body["spec"].get("timeouts", ())),
     )
@@ -133,17 +167,10 @@ def _readable_part(spec: Mapping[str, Any], error: ValidationError) -> BatchJobS
     return BatchJobSpec.model_validate(sound | {"task": {"script": "false"}})
 
 
-def _stop_request(
-    metadata: Mapping[str, Any], spec: BatchJobSpec, identity: RunIdentity, deletion: DeletionPolicy | None
-) -> Verdict | None:
-    if identity.known_run:
-        return Verdict(reason=Reason.SUPERSEDED, message="The spec describes a new run, so this one is being stopped.")
+def _cancel_request(metadata: Mapping[str, Any], spec: BatchJobSpec, identity: RunIdentity) -> Verdict | None:
     if spec.cancel:
-        message = "Cancelled by spec.cancel."
-    elif (metadata.get("annotations") or {}).get(CANCEL_ANNOTATION) == identity.run:
-        message = f"Cancelled by the annotation {CANCEL_ANNOTATION}."
-    elif deletion is DeletionPolicy.CANCEL:
-        message = "Cancelled because the BatchJob was deleted."
-    else:
-        return None
-    return Verdict(reason=Reason.CANCELLED, message=message)
+        return Verdict(reason=Reason.CANCELLED, message="Cancelled by spec.cancel.")
+    # The status shows the computed id until an earlier run has been taken up.
+    if (metadata.get("annotations") or {}).get(CANCEL_ANNOTATION) in (identity.run, identity.computed_run):
+        return Verdict(reason=Reason.CANCELLED, message=f"Cancelled by the annotation {CANCEL_ANNOTATION}.")
+    return None

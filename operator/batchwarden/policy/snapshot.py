@@ -50,6 +50,8 @@ class Snapshot:
     """The part of that which they hold."""
     dependencies: Dependencies = field(default_factory=dict)
     """The jobs that this one waits for, and those that they wait for in turn."""
+    is_new_work: bool = False
+    """True if no other cluster has run this job's manifest. False if one has, or if that isn't known."""
 
     def catalogue(self, region: str) -> Catalogue:
         return self.catalogues.get(region) or bundled_catalogue()

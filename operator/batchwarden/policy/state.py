@@ -14,6 +14,7 @@ from batchwarden.policy.job import Job
 from batchwarden.policy.snapshot import Snapshot
 
 _PHASE_OF_VERDICT = {Reason.SUCCEEDED: Phase.SUCCEEDED, Reason.CANCELLED: Phase.CANCELLED}
+_TAKEN_UP = "This run was taken up from an earlier cluster or object."
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,8 @@ class RunState:
         self.now = now
         # Several times faster than a deep copy.
         self.status = BatchJobStatus.model_validate(job.status.model_dump())
+        self.ending: Verdict | None = None
+        """Set once the run is over. `conclude` shows that, after any receipt has been written."""
         self._batch_error: BatchError | None = None
 
     @property
@@ -54,8 +57,8 @@ class RunState:
     def begin(self) -> None:
         """Stamps a new run with its identity, and drops the refusals that an edit of the spec may have mended."""
         status, identity = self.status, self.job.identity
-        status.installation, status.run = identity.installation, identity.run
-        status.definition = status.definition or (None if identity.known_run else identity.definition)
+        status.installation, status.run, status.written_for = identity.installation, identity.run, identity.object
+        status.definition = status.definition or (None if self.job.next_identity else identity.definition)
         status.start_time = status.start_time or self.now
         status.refusals = [r for r in status.refusals if r.generation in (None, self.job.generation)]
 
@@ -71,6 +74,8 @@ class RunState:
         return self.status.verdict or self.job.stop_request or deadlines.verdict_if_due(total, self.status, self.now)
 
     def show(self, phase: Phase, reason: str, message: str) -> None:
+        if self.status.is_taken_up and not message.endswith(_TAKEN_UP):
+            message = f"{message} {_TAKEN_UP}"
         self.status.phase, self.status.reason, self.status.message = phase, str(reason), message
         self.status.batch_error = self._batch_error
 
@@ -148,6 +153,10 @@ class RunState:
         return Result(wake_at=status.retry_time)
 
     def finish(self, verdict: Verdict) -> Result:
+        self.ending = verdict
+        return Result()
+
+    def conclude(self, verdict: Verdict) -> None:
         status = self.status
         self.show(_PHASE_OF_VERDICT.get(verdict.reason, Phase.FAILED), verdict.reason, verdict.message)
         status.reason_field = verdict.field
@@ -157,7 +166,6 @@ class RunState:
             status.blocked_by = None
         if verdict.reason in (Reason.RETRIES_EXHAUSTED, Reason.FATAL_EXIT_CODE) and not self.spec.array:
             status.failed_indexes = self.job.every_node
-        return Result()
 
 
 def _pause_stopwatch(watch: Stopwatch, at: datetime) -> None:

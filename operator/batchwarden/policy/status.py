@@ -47,6 +47,10 @@ def _warning(status: BatchJobStatus, job: Job) -> str | None:
         )
     if job.deletion is DeletionPolicy.FINISH and not status.phase.is_final:
         return "The deletion waits for the run to finish, by deletionPolicy. To end it now, set spec.cancel."
+    if failure := status.receipt_failure:
+        return f"A receipt can't be written to Batch, so a rebuilt cluster might run this job again: {failure.message}"
+    if status.repaired:
+        return f"The status could not be read, and was repaired: {status.repaired}."
     return None
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from batchwarden.files.problems import FieldPath
 from batchwarden.offline.importing.fields import Field
-from batchwarden.policy.identity import RUN_LABEL
+from batchwarden.policy.labels import RUN_LABEL
 
 Json = dict[str, Any]
 

@@ -1,22 +1,22 @@
-"""A run that may be older than its object adopts the Batch jobs that it finds, one by one, as if it had made them."""
+"""A run adopts the Batch jobs that its search has found, one by one, as if it had made them."""
 
 from dataclasses import replace
 
 from batchwarden.api.candidate import Candidate
-from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.ranges import parse_ranges
 from batchwarden.api.status import Attempt, Verdict
 from batchwarden.api.units import format_cpu, format_memory
 from batchwarden.api.vocabulary import AttemptState, Reason
 from batchwarden.machines.constraints import Needs
-from batchwarden.policy.actions import GetJob, ListJobs
-from batchwarden.policy.admission.classes import JobClass, Obstacle
-from batchwarden.policy.attempt.record import open_attempt, pin_class, set_failure
+from batchwarden.policy.actions import GetJob
+from batchwarden.policy.attempt.record import open_attempt, set_failure
 from batchwarden.policy.attempt.stop import stop
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
-from batchwarden.policy.diagnosis.observation import Answer, CallFailure, FailureKind, Source
+from batchwarden.policy.diagnosis.observation import Answer, Source
 from batchwarden.policy.diagnosis.reports import JobRequest, JobState
-from batchwarden.policy.identity import CANDIDATE_LABEL, PLACEHOLDER_LABEL
+from batchwarden.policy.identity import JobName
+from batchwarden.policy.job import Job
+from batchwarden.policy.labels import CANDIDATE_LABEL, CLUSTER_LABEL, PLACEHOLDER_LABEL, Labels
 from batchwarden.policy.placement.situation import selector_for
 from batchwarden.policy.retry.demand import next_cohort
 from batchwarden.policy.retry.indexes import Indexes
@@ -25,76 +25,32 @@ from batchwarden.policy.state import Result, RunState
 
 def adopt_earlier_jobs(run: RunState, answer: Answer | None) -> Result | None:
     """For a run with no open attempt. None if it has opened one, or if there is nothing more to adopt."""
-    status, job_class = run.status, run.job.job_class
-    if run.job.identity.definition and not (status.attempts or status.earlier_jobs):
-        result = _search(run, job_class, answer) if job_class else _wait_for_class(run)
-        if result:
-            return result
+    status = run.status
     while status.earlier_jobs:
         # A later Batch job exists, so the run went on, even if replaying the last one gave a verdict or a backoff.
         status.verdict = status.retry_time = None
         name = status.earlier_jobs[0]
         if answer is None or answer.name != name or answer.source is not Source.GET:
             return Result(GetJob(name))
-        if answer.failure:
-            return _wait_for_batch(run, answer.failure)
+        if answer.failure:  # the job may be running, so the run can't end
+            run.start_wait_clock()
+            obstacle = run.note_failed_call(answer.failure)
+            story = f"Nothing is submitted until the run's earlier Batch jobs can be read. {obstacle.message}"
+            return run.hold(replace(obstacle, message=story), retry=True)
         status.earlier_jobs = status.earlier_jobs[1:] or None
         if answer.job and adopt(run, name, answer.job):
             break
     return None
 
 
-def _search(run: RunState, job_class: JobClass, answer: Answer | None) -> Result | None:
-    identity, project = run.job.identity, job_class.spec.project
-    if run.status.searched_project == project:
-        return None
-    if answer is None or answer.source is not Source.LIST or answer.name != project:
-        return Result(ListJobs(project))
-    if answer.failure:
-        return _wait_for_batch(run, answer.failure)
-    if silent := [region for region in job_class.regions if region in answer.unreachable]:
-        failure = CallFailure(FailureKind.TRANSIENT, "UNAVAILABLE", f"no answer from {', '.join(silent)}")
-        return _wait_for_batch(run, failure)
-
-    earlier = {place: found for found in answer.listed if (place := identity.place_of(found.name, found.labels))}
-    names = {place: identity.job_name(project, place.region, place.attempt) for place in sorted(earlier)}
-    for place, found in earlier.items():
-        if not identity.is_same_work(found.labels):
-            is_live = not all(other.finished for other in answer.listed)
-            return run.finish(run_id_reused(run.spec, names[place], is_live=is_live))
-    run.status.searched_project, run.status.earlier_jobs = project, list(names.values()) or None
-    if names:
-        pin_class(run.status, job_class)
-    return None
-
-
-def _wait_for_class(run: RunState) -> Result | None:
-    """After a rebuild the class may come last. A cancel must wait for it, to reach any job that is still running."""
-    job, obstacle = run.job, run.job.admission
-    if not job.stop_request or job.is_deleted or not isinstance(obstacle, Obstacle) or obstacle.is_final:
-        return None
-    story = f"The cancel waits until the run's earlier Batch jobs can be looked for. {obstacle.message}"
-    return run.wait_for(replace(obstacle, message=story))
-
-
-def _wait_for_batch(run: RunState, failure: CallFailure) -> Result:
-    run.start_wait_clock()
-    # A cancel must reach any job that is found, so it waits too. A deletion doesn't, or it could hang for good.
-    verdict = run.job.stop_request if run.job.is_deleted else run.overdue()
-    if verdict and not run.status.earlier_jobs:  # one that has been found may be running
-        return run.finish(verdict)
-    obstacle = run.note_failed_call(failure)
-    story = f"Nothing is submitted until the run's earlier Batch jobs can be looked for. {obstacle.message}"
-    return run.hold(replace(obstacle, message=story), retry=True)
-
-
-def run_id_reused(spec: BatchJobSpec, job: str, *, is_live: bool) -> Verdict:
+def run_id_reused(job: Job, batch_job: str, *, is_live: bool) -> Verdict:
+    what = f"runId {job.spec.run_id}" if job.spec.run_id else "This scheduled time"
     message = (
-        f"runId {spec.run_id} was already used under this name, with another task, class or size: see {job}. "
+        f"{what} was already used under this name, with another task, class or size: see {batch_job}. "
         "Write a new runId to run this one."
     )
     if is_live:
-        message += " That run is still going, and is left alone: cancel it with gcloud, or adopt it with its own task."
+        message += " That run is still going: cancel it with gcloud, or adopt it with its own task."
     return Verdict(reason=Reason.RUN_ID_REUSED, message=message)
 
 
@@ -102,7 +58,7 @@ def adopt(run: RunState, name: str, found: Diagnosis) -> bool:
     """Opens an attempt for a Batch job that the status doesn't know, if it is this run's."""
     status, job_class, request = run.status, run.job.job_class, found.request
     place = run.job.identity.place_of(name, found.labels)
-    if not (place and request and run.job.identity.is_same_work(found.labels)):
+    if not (place and request and run.job.identity.has_same_definition(found.labels)):
         return False
     candidate = _candidate(run, request, place.region, found.labels.get(CANDIDATE_LABEL))
     attempt = Attempt(
@@ -129,21 +85,34 @@ def adopt(run: RunState, name: str, found: Diagnosis) -> bool:
     open_attempt(run.status, attempt)
     status.start_time = min(status.start_time or run.now, attempt.start_time)
     status.waiting = status.blocked_by = None
-    was_cancelled = found.state in (JobState.CANCELLED, JobState.CANCELLATION_IN_PROGRESS)
-    if was_cancelled or PLACEHOLDER_LABEL in found.labels:
-        _take_as_withdrawn(run, attempt, found)
+    if explain_cancel(run, attempt, found.state, found.labels):
+        attempt.stop_time = stopped = found.cancel_time or run.now
+        failure = found.task_failure if run.spec.gang else None
+        if failure and failure.exit_code and failure.since and failure.since <= stopped:
+            set_failure(attempt, failure)
+            stop(run, attempt, Reason.NODE_FAILED)
     return True
 
 
-def _take_as_withdrawn(run: RunState, attempt: Attempt, found: Diagnosis) -> None:
-    """Batch doesn't say who cancelled a job, or why. The run goes on, and only a gang's failed node is charged."""
-    attempt.stop_time = stopped = found.cancel_time or run.now
-    failure = found.task_failure if run.spec.gang else None
-    if failure and failure.exit_code and failure.since and failure.since <= stopped:
-        set_failure(attempt, failure)
-        stop(run, attempt, Reason.NODE_FAILED)
+def explain_cancel(run: RunState, attempt: Attempt, state: JobState, labels: Labels) -> bool:
+    """Stops an adopted attempt whose job was cancelled before, and returns whether it was.
+
+    Batch doesn't say why. A declared run that had ended would have left a receipt, so it goes on. Any other run
+    leaves none: it goes on only if it is known to have, or if a suspension or a deletion explains the cancel.
+    """
+    if state not in (JobState.CANCELLED, JobState.CANCELLATION_IN_PROGRESS) and PLACEHOLDER_LABEL not in labels:
+        return False
+    job = run.job
+    is_from_lost_cluster = labels.get(CLUSTER_LABEL) not in (None, job.origin.cluster)
+    if is_from_lost_cluster and not (job.is_declared or run.status.earlier_jobs or run.spec.suspend):
+        message = (
+            f"Batch job {JobName.parse(attempt.job).job_id} was cancelled in an earlier cluster, by a person or at a "
+            "deadline, so the run stays ended."
+        )
+        stop(run, attempt, Verdict(reason=Reason.CANCELLED, message=message))
     else:
         stop(run, attempt, Reason.WITHDRAWN)
+    return True
 
 
 def _candidate(run: RunState, request: JobRequest, region: str, digest: str | None) -> Candidate:

@@ -18,7 +18,7 @@ from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
 from batchwarden.policy.diagnosis.observation import Answer, Source
 from batchwarden.policy.diagnosis.reports import JobState
-from batchwarden.policy.identity import PLACEHOLDER_LABEL
+from batchwarden.policy.labels import PLACEHOLDER_LABEL
 from batchwarden.policy.retry.indexes import Indexes, describe_failed
 from batchwarden.policy.state import Result, RunState
 from batchwarden.policy.time_limits import describe_task_limit

@@ -9,7 +9,7 @@ from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.api.vocabulary import AttemptState, Provisioning, Reason
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis, Finding
-from batchwarden.policy.identity import BUDGETS_LABEL
+from batchwarden.policy.labels import BUDGETS_LABEL
 from batchwarden.policy.placement.choice import most_memory
 from batchwarden.policy.placement.refusals import refusal_in
 from batchwarden.policy.placement.situation import Previous, Situation
@@ -84,8 +84,9 @@ def retry_terms(run: RunState, attempt: Attempt, found: Diagnosis) -> RetryTerms
 
 
 def _with_original_budgets(retry: Retry, found: Diagnosis) -> Retry:
-    """A finished job that is adopted is judged by the budgets in its labels, so raising one revives no run."""
+    """A finished job that is adopted gets no more than the budgets in its labels, so raising one revives no run."""
     match = _BUDGETS.fullmatch(found.labels.get(BUDGETS_LABEL, ""))
     if not (match and found.request and found.finished):
         return retry
-    return retry.model_copy(update={name: int(count) for name, count in match.groupdict().items()})
+    original = match.groupdict()
+    return retry.model_copy(update={name: min(int(original[name]), getattr(retry, name)) for name in original})

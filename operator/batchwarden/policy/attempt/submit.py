@@ -70,8 +70,7 @@ def _admit(run: RunState, answer: Answer | None) -> Result:
 def _verdict_on_the_work(spec: BatchJobSpec, status: BatchJobStatus) -> Verdict | None:
     """None while there is more to run."""
     if spec.array:
-        attempts = status.last_attempt.number if status.last_attempt else 0
-        return array_verdict(Indexes.of(status), spec, attempts, status.verdict)
+        return array_verdict(Indexes.of(status), spec, status.last_number, status.verdict)
     if not status.succeeded_indexes:
         return None
     message = f"The {'gang' if spec.gang else 'task'} succeeded in attempt {status.attempts[-1].number}."
@@ -155,8 +154,7 @@ def _wait_in_class_queue(run: RunState, job_class: JobClass, attempt: Attempt) -
 
 
 def _plan(run: RunState, situation: Situation, candidate: Candidate) -> Attempt:
-    last, job_class = run.status.last_attempt, situation.job_class.spec
-    number = last.number + 1 if last else 1
+    number, job_class = run.status.last_number + 1, situation.job_class.spec
     catalogue, part = run.snapshot.catalogue(candidate.region), None
     if run.spec.array:
         indexes = Indexes.of(run.status)
@@ -191,12 +189,12 @@ def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attemp
         return _on_unreachable(run, choice, attempt.region, answer.failure)
     pin_class(run.status, situation.job_class)
 
-    # The search for earlier jobs can miss one that was created moments before.
+    # A search can miss a job that was created moments before, and a status can be older than it seems.
     found, identity = answer.job, run.job.identity
-    if found and identity.definition and identity.owns(found.labels):
+    if found and identity.owns(found.labels):
         if adopt(run, attempt.job, found):
             return Result(GetJob(attempt.job))
-        return run.finish(run_id_reused(run.spec, attempt.job, is_live=not found.finished))
+        return run.finish(run_id_reused(run.job, attempt.job, is_live=not found.finished))
 
     last, candidate = run.status.last_attempt, attempt.candidate
     if not refusal_against(situation, candidate):
@@ -206,6 +204,7 @@ def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attemp
         run.unblock()
     attempt.class_settings = situation.job_class.settings_in(attempt.region)
     open_attempt(run.status, attempt)
+    run.status.claimed_by = identity.uid
     run.waiting.tried = list(choice.tried)
     message = f"Submitting attempt {attempt.number}, for {candidate.describe(run.spec.nodes)}."
     run.show_with_deadline(Phase.PENDING, Reason.SUBMITTING, message)

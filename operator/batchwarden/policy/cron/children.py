@@ -21,6 +21,7 @@ from batchwarden.api import (
 from batchwarden.api.vocabulary import FINAL_PHASES, NOT_OBSERVED, Phase, Reason
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.gitops import tool_behind
+from batchwarden.policy.origin import scheduled_time
 
 
 def short_name(cron: Body) -> str:
@@ -112,14 +113,7 @@ class Child:
 
     @property
     def scheduled_time(self) -> datetime | None:
-        suffix = self.name.rpartition("-")[2]
-        try:
-            time = datetime.fromisoformat(self._annotation(SCHEDULED_TIME_ANNOTATION))
-            if time.tzinfo and suffix == str(int(time.timestamp()) // 60):
-                return time
-        except ValueError:
-            pass
-        return None
+        return scheduled_time(self.body["metadata"])
 
     @property
     def is_finished(self) -> bool:

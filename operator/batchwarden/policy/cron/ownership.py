@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 from batchwarden.api import CRON_LABEL, Body
 from batchwarden.policy.cron.children import Child, child_name, parent_of, short_name
+from batchwarden.policy.origin import restore_name
 
-_RESTORE_LABEL = "velero.io/restore-name"
 # The operator's clock may be behind the API server's.
 _CLOCK_ERROR = timedelta(seconds=5)
 
@@ -28,7 +28,7 @@ def lost_its_owner(job: Body, cron: Body) -> bool:
 
 
 def is_restored(body: Body) -> bool:
-    return _RESTORE_LABEL in body["metadata"].get("labels", {})
+    return restore_name(body["metadata"]) is not None
 
 
 def _is_younger_than_its_run(job: Body) -> bool:

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from batchwarden.api.status import ArrayPart
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis, diagnose, diagnose_array
-from batchwarden.policy.diagnosis.reports import JobReport
+from batchwarden.policy.diagnosis.reports import JobReport, Record
 
 
 class Source(Enum):
@@ -53,21 +53,21 @@ class Observation:
     source: Source
     job: JobReport | None = None
     failure: CallFailure | None = None
-    listed: tuple[JobReport, ...] = ()
+    listed: tuple[Record, ...] = ()
     unreachable: tuple[str, ...] = ()
     """The regions that ListJobs got no reply from."""
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """An `Observation` whose jobs have been diagnosed."""
+    """An `Observation` whose job has been diagnosed."""
 
     name: str
     at: datetime
     source: Source
     job: Diagnosis | None = None
     failure: CallFailure | None = None
-    listed: tuple[Diagnosis, ...] = ()
+    listed: tuple[Record, ...] = ()
     unreachable: tuple[str, ...] = ()
 
     @property
@@ -82,5 +82,4 @@ def read_answer(seen: Observation, nodes: int, part: ArrayPart | None) -> Answer
     if seen.job:
         part = part or (seen.job.request.array if seen.job.request else None)
         job = diagnose_array(seen.job, part) if part else diagnose(seen.job, nodes)
-    listed = tuple(diagnose(report, nodes) for report in seen.listed)
-    return Answer(seen.name, seen.at, seen.source, job, seen.failure, listed, seen.unreachable)
+    return Answer(seen.name, seen.at, seen.source, job, seen.failure, seen.listed, seen.unreachable)

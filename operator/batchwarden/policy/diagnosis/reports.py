@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from batchwarden.api.status import ArrayPart
+from batchwarden.api.status import ArrayPart, BatchJobStatus
 from batchwarden.api.vocabulary import Provisioning
 
 
@@ -74,3 +74,15 @@ class JobReport:
     """Some, all or none of the job's tasks."""
     request: JobRequest | None = field(default=None, compare=False)
     """Read only for a job that may have to be adopted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """An attempt's job or a receipt, as a search finds it."""
+
+    name: str
+    labels: Mapping[str, str]
+    state: JobState
+    created: datetime
+    recorded: BatchJobStatus | None = None
+    """What a receipt holds."""

@@ -1,0 +1,153 @@
+"""A run that may be older than its status asks Batch what has become of it, before anything else is done."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from batchwarden.api.status import Attempt, Verdict
+from batchwarden.api.vocabulary import AttemptState, Phase, Reason
+from batchwarden.policy.actions import GetJob, ListJobs
+from batchwarden.policy.admission.classes import Obstacle
+from batchwarden.policy.attempt.adopt import explain_cancel, run_id_reused
+from batchwarden.policy.attempt.receipt import resume_from_receipt
+from batchwarden.policy.attempt.record import end_attempt, pin_class
+from batchwarden.policy.attempt.stop import wait_until_readable
+from batchwarden.policy.diagnosis.observation import Answer, CallFailure, FailureKind, Source
+from batchwarden.policy.diagnosis.reports import Record
+from batchwarden.policy.identity import Place
+from batchwarden.policy.job import Job
+from batchwarden.policy.labels import CLUSTER_LABEL, WORK_LABEL, run_of
+from batchwarden.policy.state import Result, RunState
+
+# Velero restores an object first, and its status in a second write.
+_STATUS_MAY_FOLLOW = timedelta(seconds=15)
+
+
+def search(run: RunState, answer: Answer | None) -> Result | None:
+    """None once the status has all of the run's Batch jobs, as attempts or in `earlierJobs`."""
+    status, job = run.status, run.job
+    is_new = not (status.attempts or status.earlier_jobs)
+    if run.is_superseded or not (status.needs_search or (is_new and job.may_have_earlier_jobs)):
+        return None
+    if status.job_class:
+        project = status.job_class.project
+    elif job.job_class:
+        project = job.job_class.spec.project
+    else:
+        return _wait_for_class(run)
+
+    if run.snapshot.is_new_work:
+        status.searched_project = project
+    if status.searched_project == project and not status.needs_search:
+        return None
+    if answer is None or answer.source is not Source.LIST or answer.name != project:
+        attempt = status.open_attempt
+        return _check_open_attempt(run, attempt, answer, project) if attempt else Result(ListJobs(project))
+    if failure := answer.failure or _silent_regions(job, answer):
+        return _wait_for_batch(run, failure)
+    return _take_in(run, project, answer.listed)
+
+
+def _check_open_attempt(run: RunState, attempt: Attempt, answer: Answer | None, project: str) -> Result | None:
+    """If a restored attempt's job still goes on, nothing can have followed it, and there is no need to search."""
+    if answer is None or answer.name != attempt.job or answer.may_be_stale:
+        return Result(GetJob(attempt.job))
+    if answer.failure:
+        return wait_until_readable(run, attempt, answer.failure)
+    if answer.job is None or answer.job.finished or answer.job.state.is_stopping:
+        return Result(ListJobs(project))
+    run.status.needs_search = None
+    return None
+
+
+def _silent_regions(job: Job, answer: Answer) -> CallFailure | None:
+    silent = [region for region in answer.unreachable if not job.job_class or region in job.job_class.regions]
+    return CallFailure(FailureKind.TRANSIENT, "UNAVAILABLE", f"no answer from {', '.join(silent)}") if silent else None
+
+
+def _take_in(run: RunState, project: str, listed: Sequence[Record]) -> Result | None:
+    status, identity = run.status, run.job.identity
+    own = [record for record in listed if identity.has_record(record.labels)]
+    if not (own or status.attempts) and (result := _start_without_records(run, listed)):
+        return result
+    for record in own:
+        if not identity.has_same_definition(record.labels):
+            is_live = not all(other.state.is_finished for other in own if identity.owns(other.labels))
+            return run.finish(run_id_reused(run.job, record.name, is_live=is_live))
+
+    status.searched_project, status.needs_search = project, None
+    if own and run.job.job_class:
+        pin_class(status, run.job.job_class)
+    jobs = {place: record for record in own if (place := identity.place_of(record.name, record.labels))}
+    if verdict := resume_from_receipt(status, own, last_job=max((place.attempt for place in jobs), default=0)):
+        return run.finish(verdict)
+    later = [place for place in sorted(jobs) if place.attempt > status.last_number]
+    status.earlier_jobs = [identity.job_name(project, place.region, place.attempt) for place in later] or None
+    if attempt := status.open_attempt:
+        _catch_up(run, attempt, jobs.get(Place(attempt.number, attempt.region)))
+    return None
+
+
+def _start_without_records(run: RunState, listed: Sequence[Record]) -> Result | None:
+    """Batch has nothing of this run. None if it is to go ahead as a new one."""
+    status, job = run.status, run.job
+    if earlier := _run_to_take_up(job, listed):
+        status.run, status.is_taken_up, status.needs_search = earlier, True, True
+        if job.origin.is_scheduled:  # every later object takes it up too, so Batch need not be told which has it
+            status.claimed_by = job.identity.uid
+        run.start_wait_clock()
+        run.show_with_deadline(Phase.PENDING, Reason.STARTING, "The run's Batch jobs are being read.")
+        return Result()
+    if status.repaired and status.job_class:
+        message = (
+            "The status was unreadable, and Batch has no record of the attempts that it had. "
+            "Nothing is run, since the work may have been done."
+        )
+        return run.finish(Verdict(reason=Reason.STATUS_UNREADABLE, message=message))
+    settled_at = (status.start_time or run.now) + _STATUS_MAY_FOLLOW
+    if job.origin.restore and job.generation == 1 and run.now < settled_at and not job.stop_request:
+        run.start_wait_clock()
+        run.show_with_deadline(Phase.PENDING, Reason.STARTING, "The job was just restored, and its status may follow.")
+        return Result(wake_at=settled_at)
+    return None
+
+
+def _run_to_take_up(job: Job, listed: Sequence[Record]) -> str | None:
+    identity, origin = job.identity, job.origin
+    if identity.known_run or not origin.work:
+        return None
+    same_work = [r for r in listed if r.labels.get(WORK_LABEL) == origin.work and identity.is_named_by(r.labels)]
+    newest = max(same_work, key=lambda r: (r.created, r.labels.get(CLUSTER_LABEL) == origin.cluster), default=None)
+    return run_of(newest.labels) if newest and origin.continues(newest.labels) else None
+
+
+def _catch_up(run: RunState, attempt: Attempt, record: Record | None) -> None:
+    """The attempt was open at the time of the backup, and its job has since ended, or was never created."""
+    if record is None:
+        if run.status.earlier_jobs:
+            end_attempt(run, attempt, AttemptState.REJECTED)
+    elif not attempt.stop_reason:
+        attempt.adopted = True
+        explain_cancel(run, attempt, record.state, record.labels)
+
+
+def _wait_for_class(run: RunState) -> Result | None:
+    """After a rebuild the class may come last. A cancel must wait for it, to reach any job that is still running."""
+    job, obstacle = run.job, run.job.admission
+    if not job.stop_request or job.is_deleted or not isinstance(obstacle, Obstacle) or obstacle.is_final:
+        return None
+    story = f"The cancel waits until the run's earlier Batch jobs can be looked for. {obstacle.message}"
+    return run.wait_for(replace(obstacle, message=story))
+
+
+def _wait_for_batch(run: RunState, failure: CallFailure) -> Result:
+    if attempt := run.status.open_attempt:
+        return wait_until_readable(run, attempt, failure)
+    run.start_wait_clock()
+    # A cancel must reach any job that is found, so it waits too. A deletion doesn't, or it could hang for good.
+    verdict = run.job.stop_request if run.job.is_deleted else run.overdue()
+    if verdict and not (run.status.job_class or run.status.is_taken_up):  # a job that is known of may be running
+        return run.finish(verdict)
+    obstacle = run.note_failed_call(failure)
+    story = f"Nothing is submitted until the run's earlier Batch jobs can be looked for. {obstacle.message}"
+    return run.hold(replace(obstacle, message=story), retry=True)

@@ -1,0 +1,52 @@
+"""The labels that the operator puts on Batch jobs. They are a stored format."""
+
+import hashlib
+import re
+from collections.abc import Collection, Mapping
+
+Labels = Mapping[str, str]
+
+INSTALLATION_LABEL = "batchwarden-installation"
+RUN_LABEL = "batchwarden-run"
+NAMESPACE_LABEL = "batchwarden-namespace"
+NAME_LABEL = "batchwarden-name"
+ATTEMPT_LABEL = "batchwarden-attempt"
+PLACEHOLDER_LABEL = "batchwarden-placeholder"
+RECEIPT_LABEL = "batchwarden-receipt"
+"""A receipt is no attempt, so it has the run's id under this key, and lacks `RUN_LABEL`."""
+
+# What it takes to adopt a job.
+DEFINITION_LABEL = "batchwarden-definition"
+CANDIDATE_LABEL = "batchwarden-candidate"
+BUDGETS_LABEL = "batchwarden-budgets"
+
+# Where a job came from.
+WORK_LABEL = "batchwarden-work"
+CLUSTER_LABEL = "batchwarden-cluster"
+OBJECT_LABEL = "batchwarden-object"
+RESTORE_LABEL = "batchwarden-restore"
+CLASS_LABEL = "batchwarden-class"
+
+ON_SOME_JOBS_ONLY = frozenset({RUN_LABEL, PLACEHOLDER_LABEL, RECEIPT_LABEL, WORK_LABEL, RESTORE_LABEL})
+"""Their absence means something, so a job or class must not be able to add them."""
+
+INSTALLATION_ID = re.compile("[a-z0-9][a-z0-9_-]{0,62}")
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+
+
+def label_value(name: str) -> str:
+    """A Kubernetes name, as far as it fits in a label."""
+    return name.replace(".", "_")[:63]
+
+
+def run_of(labels: Labels) -> str | None:
+    """The run that an attempt's job or a receipt belongs to."""
+    return labels.get(RUN_LABEL) or labels.get(RECEIPT_LABEL)
+
+
+def is_from(namespaces: Collection[str], labels: Labels) -> bool:
+    """Whether a Batch job is for one of the watched namespaces. With none named, all are."""
+    return not namespaces or labels.get(NAMESPACE_LABEL) in namespaces

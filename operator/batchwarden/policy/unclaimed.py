@@ -1,0 +1,46 @@
+"""Which live Batch jobs have no object, and which of those are to be cancelled."""
+
+from batchwarden.api.job_class import BatchJobClassSpec
+from batchwarden.api.vocabulary import AttemptState, DeletionPolicy
+from batchwarden.policy.admission.classes import Classes
+from batchwarden.policy.diagnosis.reports import JobReport
+from batchwarden.policy.identity import JobName
+from batchwarden.policy.job import Job
+from batchwarden.policy.labels import CLASS_LABEL, CLUSTER_LABEL, RECEIPT_LABEL, WORK_LABEL, Labels, label_value
+
+
+def claims(job: Job, batch_job: JobReport) -> bool:
+    """Whether the object looks after the Batch job, or is about to."""
+    status, labels, job_id = job.status, batch_job.labels, JobName.parse(batch_job.name).job_id
+    if not job.identity.is_named_by(labels):
+        return False
+    if any(JobName.parse(a.job).job_id == job_id and a.state is not AttemptState.LOST for a in status.attempts):
+        return True
+    if job.next_identity and job.next_identity.owns(labels):
+        return True
+    if status.phase.is_final:
+        return False
+    is_same_work = job.origin.work is not None and labels.get(WORK_LABEL) == job.origin.work
+    may_take_it_up = is_same_work and not (status.searched_project or status.attempts) and job.origin.continues(labels)
+    return job.identity.owns(labels) or may_take_it_up
+
+
+def class_of(labels: Labels, classes: Classes) -> BatchJobClassSpec | None:
+    named = (spec for name, spec in classes.items() if label_value(name) == labels.get(CLASS_LABEL))
+    return next((spec for spec in named if not isinstance(spec, str)), None)
+
+
+def is_to_be_cancelled(labels: Labels, cluster: str, classes: Classes) -> bool:
+    """For a Batch job that no object claims. It may be another cluster's, or have been orphaned on purpose."""
+    job_class = class_of(labels, classes)
+    is_never_orphaned = RECEIPT_LABEL in labels or (job_class is not None and not job_class.allow_orphan)
+    return labels.get(CLUSTER_LABEL) == cluster and is_never_orphaned
+
+
+def left_running(departed: Job) -> list[str]:
+    """The Batch jobs that an object should have stopped before it went."""
+    status = departed.status
+    is_stopping = departed.stop_request or status.verdict
+    if departed.deletion is DeletionPolicy.ORPHAN and not is_stopping:
+        return []
+    return [*([status.open_attempt.job] if status.open_attempt else ()), *(status.earlier_jobs or ())]

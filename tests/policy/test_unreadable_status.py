@@ -1,0 +1,109 @@
+"""A status that was edited into nonsense is rebuilt from Batch. Nothing runs twice, and nothing is left running."""
+
+import asyncio
+from copy import deepcopy
+
+import pytest
+
+from tests.support.arrays import by_index, successes
+from tests.support.manifests import exits
+from tests.support.simulation import Simulation
+
+REGIONS = ("us-central1", "us-east4")
+FAILS_OVER = {"regions": {"us-central1": {"stockouts": [{}]}, "us-east4": {}}}
+
+# The API server takes all of these but the last two, which a CRD that is newer than the operator lets through.
+EDITS = {
+    "job name": lambda status: status["attempts"][-1].update(job="nonsense"),
+    "another's job": lambda status: status["attempts"][-1].update(job="projects/p/locations/r/jobs/other-1"),
+    "cpu": lambda status: status["attempts"][-1].update(cpu="lots"),
+    "memory": lambda status: status["attempts"][-1].update(memory=""),
+    "number": lambda status: status["attempts"][-1].update(number=-3),
+    "stop reason": lambda status: status["attempts"][-1].update(stopReason="Because"),
+    "ended": lambda status: status["attempts"][-1].update(endTime="2026-01-01T00:00:00Z"),
+    "two open": lambda status: status["attempts"][0].pop("endTime"),
+    "run": lambda status: status.update(run="0123456789abcdef"),
+    "no run": lambda status: status.pop("run"),
+    "phase": lambda status: status.update(phase="Succeeded"),
+    "finished": lambda status: status.update(phase="Succeeded", completionTime="2026-01-01T00:00:00Z"),
+    "indexes": lambda status: status.update(succeededIndexes="one,two"),
+    "too many indexes": lambda status: status.update(failedIndexes="0-99999999999"),
+    "ledger": lambda status: status.update(indexLedger="AAAA"),
+    "grown memory": lambda status: status.update(grownMemory="more"),
+    "earlier jobs": lambda status: status.update(earlierJobs=["x"]),
+    "state": lambda status: status["attempts"][-1].update(state="Dancing"),
+    "no candidate": lambda status: status["attempts"][-1].pop("candidate"),
+}
+
+
+def running(**spec):
+    sim = Simulation({"jobs": [exits(0, "1h")]} | FAILS_OVER, REGIONS, timeouts={"candidate": "1m"}, **spec)
+    sim.run_to("Running")
+    return sim
+
+
+def spoil(sim, edit):
+    status = deepcopy(sim.writes[-1])
+    edit(status)
+    sim.writes = [status]
+    asyncio.run(sim.reconcile())
+    del sim.writes[0]
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_the_reason_shows_and_the_run_goes_on(edit):
+    sim = running()
+    spoil(sim, EDITS[edit])
+    assert (sim.writes[0]["phase"], sim.writes[0]["reason"]) == ("Pending", "StatusUnreadable")
+    assert (sim.status.phase, "could not be read" in sim.status.warning) == ("Running", True)
+    assert (sim.run(poll=600).reason, len(sim.cloud.history())) == ("Succeeded", 2)
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_it_can_be_deleted_without_a_leak(edit):
+    sim = running(runId="a")
+    sim.metadata["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    spoil(sim, EDITS[edit])
+    assert sim.metadata["finalizers"]
+    assert (sim.run().reason, sim.cloud.live_vms(), sim.metadata["finalizers"]) == ("Cancelled", 0, [])
+
+
+@pytest.mark.parametrize("edit", [dict.clear, lambda status: status.update(attempts=[])])
+def test_attempts_that_were_erased_are_found_again(edit):
+    sim = running()
+    spoil(sim, edit)
+    assert (sim.run(poll=600).reason, len(sim.cloud.history())) == ("Succeeded", 2)
+
+
+def test_the_deletion_waits_while_batch_cannot_be_read():
+    sim = running()
+    sim.fail("*")
+    sim.metadata["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    spoil(sim, EDITS["cpu"])
+    status = sim.run(seconds=2 * 86400, poll=3600)
+    assert (status.phase, "attempts[1]" in status.warning, len(sim.metadata["finalizers"])) == ("Pending", True, 1)
+
+
+def test_an_array_runs_no_index_twice():
+    sim = Simulation({"jobs": [by_index("2", 1, 0)]}, array={"count": 4}, retry={"failures": 1})
+    sim.run_to(reason="BackingOff")
+    spoil(sim, EDITS["ledger"])
+    assert (sim.run().reason, successes(sim.cloud)) == ("Succeeded", {0, 1, 2, 3})
+
+
+@pytest.mark.parametrize("edit", ["job name", "indexes", "run", "state"])
+def test_a_finished_job_stays_finished(edit):
+    sim = running()
+    sim.run(poll=600)
+    spoil(sim, EDITS[edit])
+    assert (sim.status.phase, "could not be read" in sim.status.warning) == ("Succeeded", True)
+    writes = len(sim.writes)
+    sim.run()
+    assert (len(sim.writes), len(sim.cloud.history())) == (writes, 2)
+
+
+def test_nothing_is_run_if_batch_has_forgotten_the_attempts():
+    sim = running()
+    sim.sleep(70 * 86400)
+    spoil(sim, EDITS["cpu"])
+    assert (sim.status.phase, sim.status.reason, len(sim.cloud.history())) == ("Failed", "StatusUnreadable", 2)
