@@ -1895,6 +1895,10 @@ spec:
                       format: date-time
                       type: string
                       description: Its first blocking event, from which `timeouts.candidate` counts.
+                    assemblyTime:
+                      format: date-time
+                      type: string
+                      description: When a gang was seen to hold VMs, if Google dated that in the operator's future.
                     taskStartTime:
                       format: date-time
                       type: string

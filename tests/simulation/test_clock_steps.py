@@ -76,6 +76,21 @@ def test_a_blocked_job_moves_on_in_time(sim, step):
     assert sim.agenda.now == pytest.approx(due, abs=3)
 
 
+@either_way
+def test_a_partial_gang_is_released_in_time_though_googles_clock_differs(sim, step):
+    sim.cloud.set_outages([{"api": "all"}])
+    sim.cloud.set_quota("us-central1", "N2_CPUS", 8)
+    sim.apply("neighbour", machines=[{"types": ["n2-standard-4"]}])
+    sim.cloud.add_rule(exits(0, "2h"))
+    sim.run_to("neighbour", "Running")
+    sim.step_clock(step)
+    sim.apply("job", machines=[{"types": ["n2-standard-4"]}], gang={"nodes": 2, "assembleWithin": "5m"})
+    applied = sim.agenda.now
+
+    assert sim.run(2 * HOUR, lambda: sim.status("job")["reason"] == "GangIncomplete")
+    assert 300 <= sim.agenda.now - applied < 310 + sim.poll
+
+
 def test_a_new_leader_whose_clock_is_behind_does_not_wait_for_it_to_catch_up(sim):
     sim.cloud.add_rule(exits(1, attempt=1))
     sim.apply("retried", retry={"failures": 1, "backoff": {"initial": "5m"}})

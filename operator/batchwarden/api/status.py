@@ -209,6 +209,8 @@ class Attempt(StatusModel):
     """When the operator recorded it."""
     blocked_time: datetime | None = None
     """Its first blocking event, from which `timeouts.candidate` counts."""
+    assembly_time: datetime | None = None
+    """When a gang was seen to hold VMs, if Google dated that in the operator's future."""
     task_start_time: datetime | None = None
     """When its task started, if it did; in a gang, when every node had."""
     task_timeout_seconds: int | None = None

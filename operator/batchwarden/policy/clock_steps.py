@@ -9,7 +9,7 @@ from batchwarden.policy.job import Job
 
 SMALLEST_STEP = timedelta(seconds=1)
 
-_ATTEMPT_TIMES = ("start_time", "blocked_time", "stop_time", "end_time")
+_ATTEMPT_TIMES = ("start_time", "blocked_time", "assembly_time", "stop_time", "end_time")
 
 
 def on_current_clock(job: Job, steps: ClockSteps, now: datetime) -> Job:
@@ -42,7 +42,8 @@ def _past_times(status: BatchJobStatus) -> Iterator[datetime | None]:
     if status.waiting:
         yield from (status.waiting.wait.since, status.waiting.quota.since)
     if last := status.last_attempt:
-        yield from (last.start_time, last.blocked_time, last.end_time, None if last.adopted else last.stop_time)
+        yield from (last.start_time, last.blocked_time, last.assembly_time, last.end_time)
+        yield None if last.adopted else last.stop_time
 
 
 def _moved(original: BatchJobStatus, shift: timedelta, *, is_gang: bool) -> BatchJobStatus:

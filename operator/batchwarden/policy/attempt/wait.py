@@ -1,7 +1,8 @@
 """An attempt whose Batch job is alive with no task running: show what it waits for, and stop it when that is due."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from batchwarden.api.job import Gang
 from batchwarden.api.status import Attempt, Blocker, Verdict
 from batchwarden.api.vocabulary import AttemptState, CatalogueSource, Cause, Phase, Reason
 from batchwarden.policy.actions import GetJob
@@ -16,6 +17,7 @@ from batchwarden.policy.diagnosis.observation import Answer
 from batchwarden.policy.placement.failover import PlannedStop, leave_candidate, release_gang, until_deadline
 from batchwarden.policy.state import Result, RunState
 
+_HARMLESS_SKEW = timedelta(seconds=10)
 _PLANS = {
     Reason.FAILING_OVER: "The next candidate is tried at {}.",
     Reason.GANG_INCOMPLETE: "Unless every node is up by {}, all are released.",
@@ -123,6 +125,16 @@ def _wait_or_stop(run: RunState, attempt: Attempt, answer: Answer, found: Diagno
     return Result(wake_at=min((planned.at for planned in stops), default=None))
 
 
+def _plan_release(run: RunState, gang: Gang, attempt: Attempt, found: Diagnosis) -> PlannedStop | None:
+    """By Google's events, unless our clock is so far behind that the gang would hold its VMs until it caught up."""
+    planned = release_gang(gang, attempt.candidate, attempt.start_time, found)
+    if planned and planned.at > run.now + gang.assemble_within + _HARMLESS_SKEW:
+        attempt.assembly_time = attempt.assembly_time or run.now
+    if planned and attempt.assembly_time:
+        return planned._replace(at=min(planned.at, attempt.assembly_time + gang.assemble_within))
+    return planned
+
+
 def _planned_stops(run: RunState, attempt: Attempt, found: Diagnosis, at_once: datetime) -> list[PlannedStop]:
     leaving, releasing = None, None
     if found.cause is Cause.MISCONFIGURED and not found.blames_candidate:
@@ -131,7 +143,7 @@ def _planned_stops(run: RunState, attempt: Attempt, found: Diagnosis, at_once: d
         blocked_since = attempt.blocked_time if found.cause else None
         leaving = leave_candidate(situation_of(run, job_class, attempt), attempt.candidate, blocked_since, at_once)
     if run.spec.gang:
-        releasing = release_gang(run.spec.gang, attempt.candidate, attempt.start_time, found)
+        releasing = _plan_release(run, run.spec.gang, attempt, found)
 
     stops, deadline = [planned for planned in (leaving, releasing) if planned], run.deadline
     if deadline is None:
