@@ -83,6 +83,18 @@ async def exercise(cluster, apply, annotate, delete):
     steps.append(("count", await cluster.count_jobs(NAMESPACE)))
     delete(again)
     await read("with no finalizer it goes at once")
+
+    marks = {"labels": {"of": "cron"}, "annotations": {"held": "1", "kept": "1"}}
+    child = manifest(JOB_KIND, "job", job_spec(), namespace=NAMESPACE, **marks)
+    await cluster.create_job(child, dry_run=True)
+    await read("a dry run stores nothing")
+    held = await attempt("create it as a schedule does", cluster.create_job(child))
+    await attempt("create it twice", cluster.create_job(child))
+    job = await attempt("take an annotation off", cluster.annotate_job(held, "held", None))
+    await attempt("annotate an old copy", cluster.annotate_job(held, "a", "b"))
+    for selector in ("of=cron", "of=another"):
+        steps.append((selector, [essence(each) async for each in cluster.list_jobs(NAMESPACE, selector=selector)]))
+    delete(job)
     return steps
 
 
