@@ -92,6 +92,9 @@ async def exercise(cluster, apply, annotate, delete):
     await attempt("create it twice", cluster.create_job(child))
     job = await attempt("take an annotation off", cluster.annotate_job(held, "held", None))
     await attempt("annotate an old copy", cluster.annotate_job(held, "a", "b"))
+    owners = [{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": "1"}]
+    await attempt("adopt an old copy", cluster.adopt_job(held, owners))
+    job = await attempt("adopt it", cluster.adopt_job(job, owners))
     for selector in ("of=cron", "of=another"):
         steps.append((selector, [essence(each) async for each in cluster.list_jobs(NAMESPACE, selector=selector)]))
     delete(job)

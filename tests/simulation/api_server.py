@@ -4,7 +4,7 @@ import itertools
 import marshal
 from datetime import UTC, datetime
 
-from batchwarden.api import CLASS_KIND, CRON_KIND, FINALIZER, JOB_KIND
+from batchwarden.api import CLASS_KIND, CRON_KIND, FINALIZER, HELD_ANNOTATION, JOB_KIND
 from batchwarden.api.crd import RESOURCES
 from batchwarden.kube.errors import Conflict, Gone, Refused
 
@@ -57,6 +57,11 @@ class ApiServer:
         if value is None:
             del annotations[key]
         return self._store(old, _with_metadata(old, annotations=annotations))
+
+    def adopt(self, job, owners):
+        old = self.as_read(job)
+        kept = {key: value for key, value in old["metadata"].get("annotations", {}).items() if key != HELD_ANNOTATION}
+        return self._store(old, _with_metadata(old, ownerReferences=copy(owners), annotations=kept))
 
     def delete(self, body):
         old = self._shelf(body)[key_of(body)]
@@ -162,6 +167,9 @@ class MemoryCluster:
         return await self._call(
             "annotate_job", key_of(job)[1], lambda: server.annotate(server.as_read(job), key, value)
         )
+
+    async def adopt_job(self, job, owners):
+        return await self._call("adopt_job", key_of(job)[1], lambda: self._server.adopt(job, owners))
 
     async def write_status(self, job, status):
         return await self._call("write_status", key_of(job)[1], lambda: self._server.write_status(job, status))

@@ -8,7 +8,7 @@ from batchwarden.api import CANCEL_ANNOTATION, CLASS_KIND, CRON_KIND, SCHEDULED_
 from batchwarden.api.ranges import parse_ranges
 from batchwarden.api.units import parse_memory_mib
 from tests.simulation.schedule_promises import SchedulePromises
-from tests.simulation.truth import BatchJob, Object, Order, Run, is_held, scheduled_time, seconds_at, size_of, timeout
+from tests.simulation.truth import BatchJob, Object, Order, Run, is_held, scheduled_time, size_of, timeout
 from tests.support.conventions import FINAL, PAUSES, check_statuses
 
 NO_SILENT_WAIT = "No silent wait"
@@ -327,7 +327,7 @@ class Promises:
             return
 
         if "deadline" in status:
-            deadline = seconds_at(status["deadline"]) - watched.status_skew
+            deadline = watched.deadline
             error = watched.timing_error + _SLACK
             if watched.waited and watched.is_current:
                 left = timeout(watched.spec, "wait") - watched.waited + error

@@ -100,6 +100,15 @@ class Object:
         return self.status["observedGeneration"] == self.body["metadata"]["generation"]
 
     @property
+    def deadline(self):
+        """The one that is shown, on Google's clock. A task's time limit is given on that already."""
+        shown, attempts = seconds_at(self.status["deadline"]), self.status["attempts"][-1:]
+        is_the_tasks = any(
+            int(seconds_at(each["taskDeadline"])) == shown for each in attempts if "taskDeadline" in each
+        )
+        return shown if is_the_tasks else shown - self.status_skew
+
+    @property
     def timing_error(self):
         """What wrong clocks make unavoidable. Only Google's clock dates the tries that Batch retries in place."""
         has_such_tries = any(job.request.task_groups[0].task_spec.max_retry_count for job in self.shown.jobs)

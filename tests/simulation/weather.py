@@ -5,7 +5,7 @@ from enum import Enum
 
 from tests.simulation.loop import START
 
-WRITES = ("write_status", "set_finalizer", "annotate_job", "delete_job", "create_job", "cancel_job")
+WRITES = ("write_status", "set_finalizer", "annotate_job", "adopt_job", "delete_job", "create_job", "cancel_job")
 # How long a new job may be missing from Batch's lists without their saying that they are partial.
 LIST_LAG = 20
 
