@@ -190,3 +190,15 @@ def test_a_refusal_lapses_when_the_spec_is_edited():
     sim.edit(task={"script": "echo hello", "cpu": 2})
     status = sim.run()
     assert (status.reason, status.attempts[-1].region) == ("Succeeded", "us-central1")
+
+
+def test_a_task_that_starts_during_a_failover_is_not_timed_out_on_an_old_poll():
+    world = {"regions": {"us-central1": {"stockouts": [{}]}, "us-east4": {}}, "jobs": [exits(0, "1h")]}
+    sim = Simulation(world, regions=("us-central1", "us-east4"), timeouts={"wait": "30m", "candidate": "1m"})
+    sim.fail("cancel_job")
+    sim.run_to(reason="StopUnconfirmed")
+    sim.cloud.set_stockouts("us-central1", [])
+    sim.time += 1800
+    assert sim.cloud.history()[0].task_starts
+
+    assert sim.run(seconds=0).phase == "Running"

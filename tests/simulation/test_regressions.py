@@ -177,18 +177,3 @@ def test_an_arrays_later_try_between_two_polls_resets_the_waiting_clock(sim, cod
     sim.cloud.set_stockouts("us-central1", [])
 
     assert sim.finish("job")["phase"] == "Succeeded"
-
-
-def test_a_task_that_starts_during_a_failover_is_not_timed_out_on_an_old_poll(sim):
-    sim.set_class("us-central1", "us-east4")
-    sim.cloud.add_rule(exits(0, "10m"))
-    sim.cloud.set_stockouts("us-central1", [{}])
-    sim.weather.traps += [("cancel_job", "", Fate.FAILS)] * 100
-    sim.apply("job", timeouts={"wait": "1h", "candidate": "1m"})
-    sim.run_to("job", "StopUnconfirmed")
-    sim.cloud.set_stockouts("us-central1", [])
-    assert sim.run(600, lambda: sim.promises.jobs[0].is_running)
-    sim.apply("job", timeouts={"wait": "1m", "candidate": "1m"})
-    sim.run(5)
-
-    assert sim.status("job")["phase"] == "Running"
