@@ -200,7 +200,7 @@ def test_a_dependencys_run_id_and_a_schedules_template_are_named():
         return str(next_steps(read_case({"metadata": metadata, "spec": {"task": {}} | spec, "status": status}, {})))
 
     needs = {"dependsOn": [{"name": "up", "runId": "b"}]}
-    assert "Check that up has spec.runId b" in steps(needs, "Pending", "WaitingForDependency")
+    assert "See what holds up up" in steps(needs, "Pending", "WaitingForDependency")
     owners = [{"apiVersion": "batchwarden.dev/v1alpha1", "kind": "CronBatchJob", "name": "nightly", "controller": True}]
     assert "jobTemplate of CronBatchJob nightly" in steps({}, "Failed", "QuotaTooLow", ownerReferences=owners)
     assert "edit CronBatchJob nightly" in steps({}, "Pending", "ClassNotFound", ownerReferences=owners)

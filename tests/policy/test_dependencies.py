@@ -67,10 +67,24 @@ def test_a_job_that_487730e_kept_waiting_gets_its_whole_time():
     assert since_start(glance(sim).deadline) == 86400 + 3600
 
 
-def test_a_dependency_at_another_run_id_says_so():
+@pytest.mark.parametrize(("edit", "has"), [({}, "no runId"), ({"runId": "1"}, "runId 1")])
+def test_a_run_that_is_never_applied_is_waited_for_until_the_deadline(edit, has):
+    sims = jobs(prepare=[], train=[{"name": "prepare", "runId": "2"}])
+    sims["prepare"].edit(**edit)
+    assert glance(sims["train"]).reason == "DependencyNotFound"
+    status = sims["train"].run(poll=600)
+    assert (status.reason, sims["train"].elapsed) == ("WaitDeadlineExceeded", 3600)
+    assert f"Waiting for prepare (at runId 2) to be applied. prepare has {has} now." in status.message
+
+
+def test_a_run_that_is_applied_later_is_waited_for_with_no_deadline():
     sims = jobs(prepare=[], train=[{"name": "prepare", "runId": "2"}])
     sims["prepare"].edit(runId="1")
-    assert glance(sims["train"]).message == "Waiting for prepare (at runId 2) to succeed. prepare has runId 1 now."
+    sims["train"].run(seconds=1800, poll=600)
+    sims["prepare"].edit(runId="2")
+    status = sims["train"].run(seconds=7200, poll=600)
+    assert (status.reason, status.deadline) == ("WaitingForDependency", None)
+    assert [sim.run().reason for sim in sims.values()] == ["Succeeded"] * 2
 
 
 @pytest.mark.parametrize(("edit", "ending"), [({}, "RetriesExhausted"), ({"cancel": True}, "Cancelled")])

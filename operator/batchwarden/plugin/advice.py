@@ -198,13 +198,7 @@ def _unmet(case: Case) -> list[str]:
 
 
 def _ask_dependencies(case: Case) -> list[Step]:
-    run_ids = {wanted["name"]: wanted.get("runId") for wanted in case.spec.get("dependsOn", ())}
-    steps = []
-    for name in _unmet(case)[:_MOST_NAMED]:
-        text = f"See what holds up {name}."
-        if run_id := run_ids[name]:
-            text = f"Check that {name} has spec.runId {run_id}, as no other run counts, and see what holds it up."
-        steps.append(Step(text, _plugin(case, "why", name=name)))
+    steps = [Step(f"See what holds up {name}.", _plugin(case, "why", name=name)) for name in _unmet(case)[:_MOST_NAMED]]
     return steps or [Step("Nothing: it goes on once the jobs in spec.dependsOn have succeeded.")]
 
 
@@ -352,7 +346,7 @@ ADVISERS: dict[str, Adviser] = {
     Reason.SUSPENDED: lambda case: [Step("Resume it.", _plugin(case, "resume"))],
     Reason.WAITING_FOR_DEPENDENCY: _ask_dependencies,
     Reason.DEPENDENCY_SETTLING: _saying("Nothing: it goes on at the deadline, or waits for a dependency's new run."),
-    Reason.DEPENDENCY_NOT_FOUND: _saying("Create the missing BatchJob, or correct its name in spec.dependsOn."),
+    Reason.DEPENDENCY_NOT_FOUND: _saying("Apply the job or run that is missing, or correct spec.dependsOn."),
     Reason.DEPENDENCY_CYCLE: _saying("Remove an entry from spec.dependsOn in one of the jobs of the cycle."),
     Reason.CLASS_NOT_FOUND: _saying(
         "Set spec.className to a class that exists, or have one created with this namespace in its spec.namespaces.",

@@ -72,6 +72,12 @@ def _time(text: str | None) -> datetime | None:
         return None
 
 
+def run_of(wanted: Dependency, others: Dependencies) -> DependencyStatus | None:
+    """None if there is no such job, or it has another `runId` than the entry names."""
+    other = others.get(wanted.name)
+    return other if other and wanted.run_id in (None, other.run_id) else None
+
+
 def dependency_field(name: str) -> str:
     """For `status.reasonField`."""
     return f"spec.dependsOn[name={name}]"
@@ -84,8 +90,8 @@ def met_dependencies(
     earlier = {met.name: met for met in remembered}
     found = []
     for wanted in depends_on:
-        other, memory = others.get(wanted.name), earlier.get(wanted.name)
-        if other and other.has_succeeded and wanted.run_id in (None, other.run_id):
+        other, memory = run_of(wanted, others), earlier.get(wanted.name)
+        if other and other.has_succeeded:
             found.append(MetDependency(name=wanted.name, run_id=other.run_id))
         elif memory and wanted.run_id in (None, memory.run_id) and (other is None or wanted.run_id):
             found.append(memory)
@@ -95,8 +101,7 @@ def met_dependencies(
 def check_dependencies(name: str, unmet: Sequence[Dependency], others: Dependencies, *, is_deleted: bool) -> Obstacle:
     """Why the job called `name` can't start yet, or ever."""
     for wanted in unmet:
-        other = others.get(wanted.name)
-        if other and other.ending and wanted.run_id in (None, other.run_id):
+        if (other := run_of(wanted, others)) and other.ending:
             story = f"BatchJob {wanted.name}, which this one depends on, ended as {other.ending}."
             return Obstacle(
                 Reason.DEPENDENCY_FAILED, f"{story} Mend it, then rerun both.", dependency_field(wanted.name)
@@ -109,14 +114,25 @@ def check_dependencies(name: str, unmet: Sequence[Dependency], others: Dependenc
         story = f"These BatchJobs depend on each other: {' -> '.join(cycle)}. Remove one of the dependsOn entries."
         return Obstacle(Reason.DEPENDENCY_CYCLE, story)
 
-    missing = [wanted for wanted in unmet if others.get(wanted.name) is None]
+    missing = [wanted for wanted in unmet if not run_of(wanted, others)]
     if not missing:
-        return _settling(unmet, others) or _waiting(unmet, others)
+        waiting = Obstacle(Reason.WAITING_FOR_DEPENDENCY, f"Waiting for {_listed(unmet)} to succeed.")
+        return _settling(unmet, others) or waiting
     if is_deleted:
         story = f"Cancelled because the BatchJob was deleted, and can't finish without {_listed(missing)}."
         return Obstacle(Reason.CANCELLED, story)
-    story = f"There is no BatchJob named {_listed(missing, runs=False)} in this namespace."
-    return Obstacle(Reason.DEPENDENCY_NOT_FOUND, f"{story} Create it, or correct spec.dependsOn.")
+    return Obstacle(Reason.DEPENDENCY_NOT_FOUND, _describe_missing(missing, others))
+
+
+def _describe_missing(missing: Sequence[Dependency], others: Dependencies) -> str:
+    if absent := [wanted for wanted in missing if others.get(wanted.name) is None]:
+        story = f"There is no BatchJob named {_listed(absent, runs=False)} in this namespace."
+        return f"{story} Create it, or correct spec.dependsOn."
+    story = f"Waiting for {_listed(missing)} to be applied."
+    for wanted in missing[:_MOST_NAMED]:
+        if other := others[wanted.name]:
+            story += f" {wanted.name} has {f'runId {other.run_id}' if other.run_id else 'no runId'} now."
+    return f"{story} Apply that run, or correct spec.dependsOn."
 
 
 def _settling(unmet: Sequence[Dependency], others: Dependencies) -> Obstacle | None:
@@ -128,14 +144,6 @@ def _settling(unmet: Sequence[Dependency], others: Dependencies) -> Obstacle | N
         f"If none is, the old result counts from {timestamp(max(times.values()))}."
     )
     return Obstacle(Reason.DEPENDENCY_SETTLING, story)
-
-
-def _waiting(unmet: Sequence[Dependency], others: Dependencies) -> Obstacle:
-    story = f"Waiting for {_listed(unmet)} to succeed."
-    for wanted in unmet[:_MOST_NAMED]:
-        if (other := others[wanted.name]) and wanted.run_id not in (None, other.run_id):
-            story += f" {wanted.name} has {f'runId {other.run_id}' if other.run_id else 'no runId'} now."
-    return Obstacle(Reason.WAITING_FOR_DEPENDENCY, story)
 
 
 def _listed(dependencies: Sequence[Dependency], *, runs: bool = True) -> str:

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from batchwarden.api.job import Dependency
 from batchwarden.api.status import BatchJobStatus
-from batchwarden.policy.admission.dependencies import Dependencies, DependencyStatus
+from batchwarden.policy.admission.dependencies import Dependencies, DependencyStatus, run_of
 
 SETTLING_TIME = timedelta(seconds=30)
 _RECENT = timedelta(minutes=10)
@@ -28,12 +28,12 @@ def last_look_at_dependencies(status: BatchJobStatus, now: datetime) -> datetime
 def old_results(depends_on: Sequence[Dependency], others: Dependencies, status: BatchJobStatus) -> list[str]:
     """The names of the dependencies whose results must settle."""
     return [
-        wanted.name for wanted in depends_on if (other := others.get(wanted.name)) and _is_old(other, wanted, status)
+        wanted.name for wanted in depends_on if (other := run_of(wanted, others)) and _is_old(other, wanted, status)
     ]
 
 
 def _is_old(other: DependencyStatus, wanted: Dependency, status: BatchJobStatus) -> bool:
-    if not other.ending or wanted.run_id not in (None, other.run_id):
+    if not other.ending:
         return False
     if wanted.run_id and not other.reruns_on_change:  # the entry names this very run
         return False
