@@ -4,6 +4,7 @@ from itertools import permutations
 
 import pytest
 
+from batchwarden.api import SCHEDULED_TIME_ANNOTATION
 from tests.support.manifests import exits
 from tests.support.simulation import Simulation
 
@@ -119,6 +120,14 @@ def test_a_stage_that_is_added_doubts_a_result_unless_it_is_recent(age, reason):
     (first,) = finished(stages=1, runId="1")
     first.sleep(age)
     assert Simulation(name="added", beside=first, dependsOn=[{"name": "stage0"}]).run(seconds=0).reason == reason
+
+
+def test_a_schedules_job_uses_an_old_result_at_once():
+    (first,) = finished(stages=1, runId="1")
+    first.sleep(86400)
+    nightly = Simulation(name="nightly-29453760", beside=first, dependsOn=[{"name": "stage0"}])
+    nightly.metadata["annotations"] = {SCHEDULED_TIME_ANNOTATION: "2026-01-01T00:00:00Z"}
+    assert nightly.run(seconds=0).attempts
 
 
 def test_a_clock_that_is_set_back_does_not_stretch_the_wait():

@@ -25,6 +25,8 @@ def follow_dependencies(run: RunState) -> Obstacle | None:
 
 def _hold_back_old_results(run: RunState) -> Dependencies:
     status, others = run.status, run.snapshot.dependencies
+    if run.job.origin.is_scheduled:  # the clock made it, so no rerun is being applied along with it
+        return others
     names = old_results(run.spec.depends_on, others, status)
     until = status.settle_time or (status.start_time or run.now) + SETTLING_TIME
     if not names or until <= run.now:
