@@ -82,6 +82,23 @@ def test_the_first_matching_exit_code_rule_decides(rules, reason, budgets):
     assert (status.reason, used(status)) == (reason, budgets)
 
 
+@pytest.mark.parametrize(
+    ("code", "task", "spec", "is_said"),
+    [
+        (32, {}, {}, True),
+        (32, {}, {"array": {"count": 2}}, True),
+        (32, {}, {"gang": {"nodes": 2}}, True),
+        (1, {}, {}, False),
+        (32, {"image": "debian"}, {}, False),
+        (32, {"volumes": []}, {}, False),
+    ],
+)
+def test_the_exit_code_of_a_failed_bind_is_explained(code, task, spec, is_said):
+    task = {"script": "true", "volumes": [{"gcs": {"bucket": "acme"}, "mountPath": "/in"}]} | task
+    status = Simulation({"jobs": [exits(code)]}, task=task, **spec).run()
+    assert (status.phase, "a volume may not have been bound" in status.message) == ("Failed", is_said)
+
+
 def test_backoff_doubles_up_to_its_maximum():
     retry = {"failures": 6, "backoff": {"initial": "1m", "max": "10m"}}
     status = Simulation({"jobs": [exits(1)]}, retry=retry).run()

@@ -80,7 +80,8 @@ def retry_terms(run: RunState, attempt: Attempt, found: Diagnosis) -> RetryTerms
         situation = situation_of(run, admission, attempt)
         most, most_off_spot = most_memory(situation, may_use_spot=True), most_memory(situation, may_use_spot=False)
     retry = _with_original_budgets(spec.retry, found)
-    return RetryTerms(retry, attempt.number, parse_memory_mib(attempt.memory), can_leave_spot, most, most_off_spot)
+    memory_mib, binds_volumes = parse_memory_mib(attempt.memory), bool(spec.task.volumes) and spec.task.uses_the_vm
+    return RetryTerms(retry, attempt.number, memory_mib, can_leave_spot, most, most_off_spot, binds_volumes)
 
 
 def _with_original_budgets(retry: Retry, found: Diagnosis) -> Retry:

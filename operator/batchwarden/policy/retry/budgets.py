@@ -23,6 +23,8 @@ _REMEDIES = {
     Cause.TIMEOUT: "Raise timeouts.task, or the step's timeout, if it needs longer.",
 }
 _SEE_LOGS = "Its logs are at status.links.logs."
+_MOUNT_FAILURE = 32
+_MAY_BE_A_BIND = "That is mount's code for a failure, so a volume may not have been bound to its mountPath."
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,8 @@ class RetryTerms:
     most_memory_mib: int | None = None
     """The most that a usable machine has, if `growMemory` is set and that is known."""
     most_memory_off_spot_mib: int | None = None
+    binds_volumes: bool = False
+    """Whether a script binds the volumes on the VM. Batch doesn't say if that is the script that failed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +60,11 @@ class IndexResult:
 def charge(failure: Finding, usage: Usage, terms: RetryTerms) -> IndexResult:
     """Applies the user's rule for the exit code, then grows the memory or spends a budget, or both."""
     result = IndexResult(failure.cause or Cause.UNKNOWN, failure.exit_code, failure.message, usage)
+    if terms.binds_volumes and failure.exit_code == _MOUNT_FAILURE:
+        result = replace(result, message=f"{result.message} {_MAY_BE_A_BIND}")
     if rule := matching_rule(terms.retry, failure.exit_code):
         position, treatment = rule
-        said = f"{failure.message} retry.exitCodes[{position}]"
+        said = f"{result.message} retry.exitCodes[{position}]"
         if treatment is Treatment.FATAL:
             verdict = Verdict(reason=Reason.FATAL_EXIT_CODE, message=f"{said} makes that fatal. {_SEE_LOGS}")
             return replace(result, verdict=verdict)
