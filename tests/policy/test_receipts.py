@@ -6,7 +6,7 @@ import pytest
 
 from batchwarden.api import CANCEL_ANNOTATION
 from tests.support.arrays import by_index
-from tests.support.manifests import FLUX, exits, quota_event, stuck
+from tests.support.manifests import FLUX, SPOT, STANDARD, exits, quota_event, stuck
 from tests.support.simulation import Simulation
 
 DAY = 86400
@@ -136,6 +136,15 @@ def test_a_result_that_batch_shows_needs_no_receipt(how, code):
 def test_cancelling_a_job_that_was_applied_by_hand_needs_no_receipt():
     sim = cancelled("by hand")
     assert (sim.run().reason, sim.receipts()) == ("Cancelled", [])
+
+
+def test_a_fallback_that_is_added_after_the_end_revives_nothing():
+    sim = declared("Flux", exits(50001, provisioning="SPOT"), machines=[SPOT], retry={"preemptions": 0})
+    assert sim.run().reason == "RetriesExhausted"
+    sim.edit(machines=[SPOT, STANDARD])
+    sim.run()
+    sim.rebuild()
+    assert (sim.run().reason, len(sim.attempts_in_batch())) == ("RetriesExhausted", 1)
 
 
 def test_a_budget_that_was_lowered_to_end_a_run_keeps_it_ended():

@@ -25,7 +25,8 @@ class Agenda:
         self.at(self.now + seconds, action, *args)
 
     def step(self):
-        self.now, _, action, args = heapq.heappop(self._due)
+        due, _, action, args = heapq.heappop(self._due)
+        self.now = max(self.now, due)  # later, after a leap
         action(*args)
 
 

@@ -7,9 +7,10 @@ from fnmatch import fnmatchcase
 from batchwarden.api import CANCEL_ANNOTATION, CLASS_KIND, CRON_KIND, SCHEDULED_TIME_VARIABLE
 from batchwarden.api.ranges import parse_ranges
 from batchwarden.api.units import parse_memory_mib
+from tests.simulation.identity_promises import IdentityPromises
 from tests.simulation.schedule_promises import SchedulePromises
-from tests.simulation.truth import BatchJob, Object, Order, Run, is_held, scheduled_time, size_of, timeout
-from tests.support.conventions import FINAL, PAUSES, check_statuses
+from tests.simulation.truth import BatchJob, Object, Order, is_held, scheduled_time, size_of, timeout
+from tests.support.conventions import FINAL, PAUSES, check_statuses, is_receipt
 
 NO_SILENT_WAIT = "No silent wait"
 NO_DOUBLE_RUN = "No double run"
@@ -27,6 +28,8 @@ NO_EXCEPTION = "No exception"
 _WAIT_VERDICTS = ("QuotaDeadlineExceeded", "CapacityDeadlineExceeded", "WaitDeadlineExceeded")
 # Deadlines are shown in whole seconds, and each write takes a moment.
 _SLACK = 3
+_RECEIPT_WAIT = 120
+_SWEEP = 600 + 60
 
 
 class Promises:
@@ -35,11 +38,13 @@ class Promises:
         """The first breach of each promise."""
         self.seen = Counter()
         """What the run came across, to show that the checks had something to look at."""
-        self.objects, self.runs, self.jobs = {}, {}, []
+        self.objects, self.jobs = {}, []
+        self.identities = IdentityPromises(sim, self.require, self.seen)
         self.schedules = SchedulePromises(sim, self.require, self.seen)
         self._sim = sim
         self._leader = None
         self._orders = {}
+        self._noted_jobs = set()
         self._classes = defaultdict(list)
         self._class_edited_at = self._checked_at = 0.0
         self._heeded = -1.0
@@ -68,9 +73,10 @@ class Promises:
 
     def note_call(self, api, method, subject, is_late):
         """A cancel that was overtaken can't be told from someone else's, and ends the run."""
-        if method == "cancel_job" and is_late:
-            for job in self.jobs:
-                job.order.run.may_be_cancelled |= job.id == subject
+        for job in self.jobs if method == "cancel_job" else ():
+            if job.id == subject:
+                job.order.run.may_be_cancelled |= is_late
+                self.identities.note_cancel(job)
 
     def note_object(self, body, deleted):
         now, metadata = self._sim.agenda.now, body["metadata"]
@@ -84,11 +90,10 @@ class Promises:
         if is_held(body):  # nothing may be done for it, or its Batch job will be found to have no attempt stored
             return
         self._advance_clocks()
-        script, time = body["spec"]["task"]["script"], scheduled_time(body["spec"])
-        run, is_new = self.runs.setdefault((script, time), Run(script)), metadata["uid"] not in self.objects
-        watched = self.objects.setdefault(metadata["uid"], Object(body, run, run, now, now))
+        run, is_new = self.identities.wanted_run(body), metadata["uid"] not in self.objects
+        watched = self.objects.setdefault(metadata["uid"], Object(body, run, run, now, now, self._sim.api.name))
         before, watched.body, watched.wanted, watched.changed_at = watched.body, body, run, now
-        if is_new and time:
+        if is_new and scheduled_time(watched.spec) and not watched.is_restored:
             self.schedules.note_release(watched)
         if before is body or metadata["generation"] != before["metadata"]["generation"]:
             watched.edited_at = now
@@ -99,8 +104,26 @@ class Promises:
             watched.is_gone = True
             may_orphan = any(terms.get("allowOrphan") for terms in self._terms(watched, since=-1))
             watched.is_excused = watched.spec.get("deletionPolicy") == "Orphan" and may_orphan
+            if "deletionTimestamp" not in metadata:
+                self._note_lost_finalizer(watched)
+        elif body["status"] != before["status"] and self._sim.caller is None:
+            watched.shown = self.identities.note_restored_status(watched)
+            watched.note_restored_status(now, self.objects[watched.status["writtenFor"].split("/")[2]])
+            self._note_keeper(watched)
         elif body["status"] != before["status"]:
             self._note_status(watched, before["status"])
+
+    def _note_lost_finalizer(self, watched):
+        now, sim = self._sim.agenda.now, self._sim
+        watched.may_leak_until = now + 2 * sim.poll
+        self.seen["deleted without its finalizer"] += any(job.is_live for job in watched.shown.jobs)
+
+    def _note_keeper(self, watched):
+        status = watched.status
+        names = {attempt["job"] for attempt in status.get("attempts", ())}.union(status.get("earlierJobs", ()))
+        for job in self.jobs:
+            if str(job.state.name) in names:
+                job.keeper = watched
 
     def _note_status(self, watched, before):
         status, sim = watched.status, self._sim
@@ -113,20 +136,27 @@ class Promises:
             watched.clock_error += abs(self._leader.first_skew - skew)
         if status["run"] != before.get("run") or status["reason"] == "Starting":
             watched.shown, watched.waited = watched.wanted, 0
+        self.identities.note_status(watched)
+        self._note_keeper(watched)
+        if watched.is_final or "verdict" in status:
+            watched.shown.verdicts.setdefault(status.get("verdict", status)["reason"], watched)
+        watched.has_class = self._class_edited_at < self._heeded and bool(self._terms(watched, self._heeded))
         known = {attempt["job"] for attempt in before.get("attempts", ())}
         for attempt in status["attempts"]:
             if attempt["job"] not in known and attempt.get("adopted"):
                 self.seen["adopted"] += 1
                 watched.waited = 0  # by design, a run that is recovered restarts its waiting clocks
-            elif attempt["job"] not in known:
+            elif attempt["job"] not in known and "uid" not in attempt:  # else it comes from a receipt
                 self._orders[attempt["job"]] = Order(watched, watched.shown, watched.spec, self._heeded)
         self._check_new_status(watched, before)
 
     def check(self):
         sim, now = self._sim, self._sim.agenda.now
         self._advance_clocks()
-        for state in sim.cloud.states()[len(self.jobs) :]:
-            self._note_batch_job(state)
+        for state in sim.cloud.states():
+            if state.name not in self._noted_jobs:
+                self._noted_jobs.add(state.name)
+                self._note_receipt(state) if is_receipt(state.record) else self._note_batch_job(state)
         for job in self.jobs:
             record, run = job.state.record, job.order.run
             seen = (job.state.phase, job.state.counts["RUNNING"], record.task_starts, record.task_successes)
@@ -137,19 +167,33 @@ class Promises:
                 job.seen, run.changed_at = seen, now
             if job.is_live:
                 run.ran_at = now if seen[1] else run.ran_at
-                owner = job.order.owner
-                self.require(
-                    NO_LEAK, not owner.is_gone or owner.is_excused, f"{job.id} is live, and its object is gone"
-                )
+                self.require(NO_LEAK, not self._is_leaked(job), f"{job.id} is live, and its object is gone")
         for watched in self.objects.values():
             if not watched.is_gone:
                 self._check_object(watched)
         self.schedules.check(self._heeded)
 
+    def _is_leaked(self, job):
+        keeper, sim = job.keeper, self._sim
+        if not keeper.is_gone or keeper.is_excused:
+            return False
+        if keeper.may_leak_until < 0:
+            return True
+        is_stopping = job.state.phase == "CANCELLATION_IN_PROGRESS"
+        is_wanted = any(other.wanted is job.order.run and not other.is_gone for other in self.objects.values())
+        if is_stopping or is_wanted:
+            return False
+        if sim.weather.troubled_until < keeper.changed_at - 6 * sim.poll or not sim.weather.troubled_until:
+            return sim.agenda.now > keeper.may_leak_until
+        # A sweep leaves the jobs that may have been orphaned, and those that another cluster made.
+        may_orphan = any(terms.get("allowOrphan") for terms in self._terms(keeper, since=-1))
+        keeper.is_excused = may_orphan or job.order.owner.cluster != keeper.cluster
+        return not keeper.is_excused and max(sim.weather.troubled_until, self._class_edited_at) + _SWEEP < self._heeded
+
     def unfinished(self):
         objects = [o.name for o in self.objects.values() if not o.is_gone and not (o.is_final and o.is_current)]
         objects += [o.name for o in self.objects.values() if not o.is_gone and "finalizers" in o.body["metadata"]]
-        return objects + [job.id for job in self.jobs if job.is_live and not job.order.owner.is_excused]
+        return objects + [job.id for job in self.jobs if job.is_live and not job.keeper.is_excused]
 
     # Time
 
@@ -173,22 +217,40 @@ class Promises:
 
     # A new Batch job
 
+    def _note_receipt(self, state):
+        self.seen["receipt"] += 1
+        request = state.record.request.job
+        scripts = [each.script.text for each in request.task_groups[0].task_spec.runnables]
+        self.require(NO_DOUBLE_RUN, scripts == ["true"], f"the receipt {state.name.id} runs {scripts}")
+        given = [terms for _, terms in self._classes[request.labels["team"]] if terms]
+        is_own = any(
+            (terms["project"], terms["serviceAccount"], terms["namespaces"])
+            == (
+                state.name.project,
+                request.allocation_policy.service_account.email,
+                [request.labels["batchwarden-namespace"]],
+            )
+            for terms in given
+        )
+        self.require(NO_ESCALATION, is_own, f"the receipt {state.name.id} doesn't have its class's project and account")
+
     def _note_batch_job(self, state):
         task = state.record.request.job.task_groups[0].task_spec
         time = task.environment.variables.get(SCHEDULED_TIME_VARIABLE)
         scripts = [each.script.text.removeprefix("set -e; ") for each in task.runnables]
-        run = next((self.runs[script, time] for script in scripts if (script, time) in self.runs), None)
+        runs = [run for (script, when, _), run in self.identities.runs.items() if script in scripts and when == time]
         order = self._orders.get(str(state.name))
-        if order is None or run not in (None, order.run):
+        if order is None or (runs and order.run not in runs):
             self.require(STORED_FIRST, False, f"{state.name.id} was created with no attempt stored for its run")
             owner = next(
                 watched for watched in reversed(self.objects.values()) if state.name.id.startswith(watched.name)
             )
-            order = Order(owner, run or owner.shown, owner.spec, self._heeded)
+            order = Order(owner, owner.shown, owner.spec, self._heeded)
         job = BatchJob(state, order)
-        self.require(NO_SILENT_SUBSTITUTE, run or job.is_placeholder, f"{job.id} runs a script that nobody wrote")
+        self.require(NO_SILENT_SUBSTITUTE, runs or job.is_placeholder, f"{job.id} runs a script that nobody wrote")
         self.seen["placeholder" if job.is_placeholder else "job"] += 1
         self._check_single_run(job)
+        self.identities.note_batch_job(job)
         self._check_escalation(job)
         if not job.is_placeholder:
             self._check_machine(job)
@@ -238,9 +300,9 @@ class Promises:
         self.require(NO_SILENT_SUBSTITUTE, is_listed and fits, f"{job.id} is on {shape}, for {spec}")
 
     def _check_limits(self, job):
-        """Jobs that were orphaned or lost with a cluster escape the limits."""
+        """Jobs that were orphaned, or whose object was lost, escape the limits."""
         owner, project = job.order.owner, job.state.name.project
-        if owner.is_excused:
+        if owner.is_gone:
             return
         terms = self._terms(owner, job.order.known_since)
         self.require(CLASS_LIMITS, not all(t.get("hold") for t in terms), f"{job.id} was submitted during a hold")
@@ -248,7 +310,7 @@ class Promises:
             other
             for other in self.jobs
             if other.is_live and other.state.name.project == project
-            if not (other.is_placeholder or other.order.owner.is_excused)
+            if not (other.is_placeholder or other.order.owner.is_gone)
         ]
         # An attempt that was stored before a limit was lowered may still go ahead, and so may come after this one.
         terms = self._terms(owner, min(other.order.known_since for other in (job, *peers)))
@@ -260,7 +322,7 @@ class Promises:
 
     def _check_dependencies(self, job):
         for wanted in () if job.order.run.jobs else job.order.spec.get("dependsOn", ()):
-            runs = [run for run in self.runs.values() if run.script.split()[1] == wanted["name"]]
+            runs = [run for run in self.identities.runs.values() if run.script.split()[1] == wanted["name"]]
             is_met = any(len(run.succeeded) == size_of(run.specs[0]) for run in runs)
             self.require(DEPENDENCIES, is_met, f"{job.id} was created before {wanted['name']} had succeeded")
 
@@ -291,6 +353,7 @@ class Promises:
         self.require(NO_FALSE_HEALTH, status["phase"] != "Running" or has_started, f"{name} is Running, and never ran")
         if watched.is_final and before["phase"] not in FINAL:
             self._check_ending(watched, really, claimed)
+            self.identities.note_ending(watched)
 
         used = status["budgetsUsed"]
         starts = sum(job.state.record.task_starts for job in run.jobs)
@@ -310,7 +373,8 @@ class Promises:
         self.require(NO_FALSE_HEALTH, is_true, f"{story} with {claimed}, and {really} have succeeded")
         if status["phase"] == "Cancelled":
             self.require(NO_FALSE_HEALTH, run.may_be_cancelled, f"{story}, and nobody cancelled it")
-        if status["reason"] in _WAIT_VERDICTS:
+        is_met_again = run.verdicts.get(status["reason"], watched) is not watched
+        if status["reason"] in _WAIT_VERDICTS and not is_met_again:
             least = min(timeout(spec, name) for spec in run.specs for name in ("wait", "quota"))
             is_due = watched.longest_idle + watched.timing_error + _SLACK >= least
             self.require(NO_FALSE_HEALTH, is_due, f"{story} after {watched.longest_idle:.0f} s of {least:.0f}")
@@ -360,6 +424,7 @@ class Promises:
             }.get(reason, True)
             if phase == "Stopping":
                 is_true = any(job.state.phase == "CANCELLATION_IN_PROGRESS" for job in run.jobs)
+                is_true |= "receipt" in status and watched.written_at + _RECEIPT_WAIT > self._heeded
             self.require(NO_SILENT_WAIT, is_true, f"{name} is {phase}, {reason}, for no cause")
 
 

@@ -9,10 +9,11 @@ from google.cloud import batch_v1
 from batchwarden.api import CANCEL_ANNOTATION, CLASS_KIND, CRON_KIND, JOB_KIND
 from batchwarden.emulator.errors import ApiError
 from tests.simulation.promises import EVERY_RUN_ENDS
+from tests.simulation.rebuilds import Rebuilds
 from tests.simulation.simulation import Simulation
 from tests.simulation.truth import is_held
 from tests.simulation.weather import Fate, Storm
-from tests.support.manifests import class_spec, exits, manifest, quota_event, stuck
+from tests.support.manifests import FLUX, class_spec, exits, manifest, quota_event, stuck
 
 REGIONS = ("us-central1", "us-east4")
 TENANTS = ("ml", "web")
@@ -35,14 +36,21 @@ def play(seed, show=None, until=None):
         def is_broken():
             return until in promises.broken if until else bool(promises.broken)
 
+        def run_to_the_end():
+            give_up = sim.agenda.now + PATIENCE
+            while not is_broken() and (promises.unfinished() or sim.agenda.now <= scenario.busy_until):
+                scenario.lift_waits()
+                sim.run(60, is_broken)
+                if sim.agenda.now > give_up:
+                    promises.require(EVERY_RUN_ENDS, False, f"{promises.unfinished()} never ended")
+                    break
+
         sim.run(FAULTS_LAST, is_broken)
         sim.trace("world", "no new fault begins")
-        while not is_broken() and (promises.unfinished() or sim.agenda.now <= sim.weather.troubled_until):
-            scenario.lift_waits()
-            sim.run(60, is_broken)
-            if sim.agenda.now > PATIENCE:
-                promises.require(EVERY_RUN_ENDS, False, f"{promises.unfinished()} never ended")
-                break
+        run_to_the_end()
+        if rng.random() < 0.1 and not (promises.broken or any(job.is_live for job in promises.jobs)):
+            scenario.outlive_batchs_records()
+            run_to_the_end()
     return promises
 
 
@@ -87,7 +95,7 @@ def _world(rng, seed):
     }
 
 
-class Scenario:
+class Scenario(Rebuilds):
     def __init__(self, sim, rng):
         self.sim, self.rng = sim, rng
         self.classes = {name: self._new_class(name) for name in TENANTS}
@@ -95,7 +103,10 @@ class Scenario:
         """By namespace and name, the specs that people want to exist."""
         self.cron = None
         """The spec of the CronBatchJob, in the seeds that have one."""
+        self.tracked = set()
+        """The keys of those that Flux applies. The others are applied by hand."""
         self._serials = itertools.count(1)
+        self._last_planned = 0
         self._up_at = 0
         self._focus = None
         sim.on_mishap = self._pile_on
@@ -114,6 +125,10 @@ class Scenario:
         for _ in range(rng.choice([0, 1, 1, 2, 3])):
             sim.agenda.at(rng.choice([0, rng.uniform(0, FAULTS_LAST - 60)]), self._act, self.storm)
 
+    @property
+    def busy_until(self):
+        return max(self._last_planned, self.sim.weather.troubled_until)
+
     def _act(self, event):
         if self.sim.agenda.now < self._up_at:
             self.sim.weather.trouble_for(*[self._up_at - self.sim.agenda.now + 1] * 2)
@@ -130,7 +145,9 @@ class Scenario:
             self.sim.agenda.after(self.rng.choice([0.01, 0.5, 10]), self._act, event)
 
     def _soon(self, event):
-        self.sim.agenda.after(self.rng.choice([0.05, 1, 20, 90]), self._act, event)
+        time = self.sim.agenda.now + self.rng.choice([0.05, 1, 20, 90])
+        self._last_planned = max(self._last_planned, time)
+        self.sim.agenda.at(time, self._act, event)
 
     def _some(self, chance, **fields):
         return _some(self.rng, chance, **fields)
@@ -191,10 +208,11 @@ class Scenario:
 
     def _apply(self, key, **changes):
         spec = self.git[key] = self.git[key] | changes
-        if key not in self.sim.api.jobs and "runId" not in spec:
-            spec["task"] = spec["task"] | {"script": f"echo {key[1]} object-{next(self._serials)} version-0 ."}
         self.sim.trace("user", f"applies {'/'.join(key)}: {changes if key in self.sim.api.jobs else spec}")
-        self.sim.api.apply(manifest(JOB_KIND, key[1], spec, namespace=key[0]))
+        body = manifest(JOB_KIND, key[1], spec, namespace=key[0])
+        if key in self.tracked and key not in self.sim.api.jobs:
+            body["metadata"]["labels"] = FLUX
+        self.sim.api.apply(body)
 
     def _pick(self):
         """A BatchJob from git that exists, preferably an unfinished one."""
@@ -212,7 +230,10 @@ class Scenario:
     def add_job(self, name):
         key = (TENANTS[self.rng.random() < 0.1], name)
         spec = self._new_spec(key)
-        spec["task"]["script"] = f"echo {name} run-1 version-0 ."
+        spec["task"]["script"] = f"echo {name} run-{spec.get('runId', 'none')} version-0 ."
+        if self.rng.random() < 0.5:
+            self.sim.trace("user", f"has Flux track {name}")
+            self.tracked.add(key)
         self.git[key] = spec
         self._apply(key)
 
@@ -251,7 +272,8 @@ class Scenario:
     # Events
 
     EVENTS = (
-        *("edit", "cancel", "suspend", "rerun", "delete", "delete", "edit_class", "hold", "delete_class", "wipe"),
+        *("edit", "cancel", "suspend", "rerun", "delete", "delete", "edit_class", "hold", "delete_class"),
+        *("wipe", "wipe", "back_up", "back_up", "strip_and_delete", "strip_and_delete"),
         *("end_task", "end_task", "cancel_from_outside", "change_quota", "change_stock", "break_compute"),
         *("crash", "freeze", "ambush", "ambush", "step_clock", "step_clock", "elect_a_wrong_clock"),
     )
@@ -319,14 +341,6 @@ class Scenario:
             self.sim.trace("user", "deletes class ml")
             self.sim.api.delete(body)
             self._soon(lambda: self._apply_class("ml"))
-
-    def wipe(self):
-        keys, seconds = [key for key in self.sim.api.jobs if key in self.git], self.rng.uniform(45, 120)
-        self.sim.wipe(seconds)
-        self._up_at = self.sim.agenda.now + seconds
-        applies = [lambda name=name: self._apply_class(name) for name in TENANTS] + [self._apply_cron]
-        for apply in applies + [lambda key=key: self._apply(key) for key in keys]:
-            self.sim.agenda.after(self.sim.weather.trouble_for(seconds, seconds + 3), self._act, apply)
 
     def end_task(self):
         running = [(job, task) for job in self.sim.cloud.states() for task in job.tasks if task.vm]

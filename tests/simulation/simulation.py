@@ -139,6 +139,13 @@ class Simulation(ExitStack):
         for process in self._processes:
             self.agenda.after(seconds / 2, setattr, process, "is_forgotten", True)
 
+    def leap(self, seconds):
+        """Time passes with no operator running."""
+        self.trace("world", f"{seconds / 86400:.0f} DAYS PASS")
+        self._kill_all()
+        self.agenda.now += seconds
+        self._replace_leader(self.weather.trouble_for(1, 1))
+
     def _new_api_server(self):
         server = ApiServer(self.true_time, name=f"cluster-{next(self._clusters)}")
         server.watchers.append(lambda *change: server is self.api and self.promises.note_object(*change))

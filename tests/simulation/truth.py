@@ -8,6 +8,9 @@ from batchwarden.api import HELD_ANNOTATION, SCHEDULED_TIME_VARIABLE
 from batchwarden.api.units import parse_duration
 from tests.simulation.loop import START
 from tests.support.conventions import FINAL, indexes_of, is_placeholder
+from tests.support.manifests import FLUX
+
+RESTORE_LABEL = "velero.io/restore-name"
 
 
 def seconds_at(timestamp):
@@ -43,6 +46,12 @@ class Run:
     ran_at: float = -1
     """When a task last ran."""
     may_be_cancelled: bool = False
+    claims: dict["Object", float] = field(default_factory=dict)
+    """The objects that Batch knows to have had the run, and since when."""
+    verdicts: dict[str, "Object"] = field(default_factory=dict)
+    """The object that first came to each."""
+    ended: tuple[str, float] | None = None
+    """How and when it ended for good."""
 
     @property
     def live(self):
@@ -64,6 +73,11 @@ class Object:
     """The run that the spec is about."""
     edited_at: float
     written_at: float
+    cluster: str
+    has_class: bool = False
+    """Whether its class was there, and had been for a while, when the status was written."""
+    may_leak_until: float = -1
+    """It was deleted without its finalizer, and its Batch job must be stopping by then."""
     changed_at: float = 0
     """When anything in it last changed, or it went."""
     is_gone: bool = False
@@ -83,9 +97,32 @@ class Object:
     worst_skew: float = 0
     """The furthest that clock has been from Google's."""
 
+    def note_restored_status(self, now, original):
+        """Its waiting clocks may have been running since before the backup, by the clock of an earlier leader."""
+        self.edited_at = self.written_at = now
+        self.waited, self.idle, self.longest_idle = 0, now, now
+        self.status_skew = original.status_skew
+        self.clock_error += original.clock_error + original.worst_skew + self.worst_skew
+
     @property
     def name(self):
         return self.body["metadata"]["name"]
+
+    @property
+    def uid(self):
+        return self.body["metadata"]["uid"]
+
+    @property
+    def is_tracked(self):
+        return FLUX.items() <= self.body["metadata"].get("labels", {}).items()
+
+    @property
+    def is_restored(self):
+        return RESTORE_LABEL in self.body["metadata"].get("labels", {})
+
+    @property
+    def is_declared(self):
+        return bool(self.is_tracked or "runId" in self.spec or scheduled_time(self.spec))
 
     @property
     def spec(self):
@@ -154,6 +191,8 @@ class BatchJob:
         self.indexes = [] if self.is_placeholder else indexes_of(state.record) or list(range(state.plan.task_count))
         self.attempt = self.request.labels["batchwarden-attempt"]
         self.seen = None
+        self.keeper = order.owner
+        """The object whose status had it last."""
 
     @property
     def is_live(self):

@@ -48,6 +48,8 @@ class Weather:
         self._agenda = agenda
         self._storm, self._storm_end = CALM, 0.0
         self._old_pages = {}
+        self.spoilt_searches = []
+        """When a list of every region has left out its newest jobs."""
 
     @property
     def storm(self):
@@ -112,6 +114,7 @@ class Weather:
     def _spoil_search(self, page):
         regions = sorted({job.name.split("/")[3] for job in page.jobs})
         page.unreachable.extend(region for region in regions if self.rng.random() < 0.5)
+        self.spoilt_searches.append(self._agenda.now)
         newest = START + self._agenda.now - LIST_LAG
         self._drop(
             page.jobs, lambda job: job.name.split("/")[3] in page.unreachable or job.create_time.seconds > newest

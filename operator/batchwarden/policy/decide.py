@@ -3,14 +3,21 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from batchwarden.api.status import BatchJobStatus, Verdict
+from batchwarden.api.status import BatchJobStatus
 from batchwarden.api.vocabulary import DeletionPolicy, Phase, Reason
 from batchwarden.policy.actions import Action
 from batchwarden.policy.admission.settling import last_look_at_dependencies
 from batchwarden.policy.attempt.adopt import adopt_earlier_jobs
 from batchwarden.policy.attempt.close import schedule_retry
 from batchwarden.policy.attempt.follow import follow
-from batchwarden.policy.attempt.receipt import claim_run, keep_result, next_receipt_time, save_progress, save_verdict
+from batchwarden.policy.attempt.receipt import (
+    claim_run,
+    is_about_a_receipt,
+    keep_result,
+    next_receipt_time,
+    save_progress,
+    save_verdict,
+)
 from batchwarden.policy.attempt.search import search
 from batchwarden.policy.attempt.submit import submit_next
 from batchwarden.policy.diagnosis.observation import Answer, Observation, read_answer
@@ -42,14 +49,11 @@ def decide(job: Job, snapshot: Snapshot, seen: Observation | None, now: datetime
     result = Result() if job.status.phase.is_final else _advance(run, answer)
     if run.is_superseded and not run.status.open_attempt:
         return _start_new_run(job, snapshot, now)
-    if run.ending:
-        result = save_verdict(run, run.ending, answer) or _conclude(run, run.ending)
-    if run.status.phase.is_final:
-        result = keep_result(run, answer) or result
+    if run.status.run not in (None, job.identity.run):  # it has taken up another run, and must be read again as that
+        return Decision(with_derived_fields(run.status, job, now), wake_at=now)
+    result = _write_receipts(run, answer, result)
 
     status, deadline = with_derived_fields(run.status, job, now), run.deadline
-    if status.run not in (None, job.identity.run):  # it has taken up another run, and must be read again as that
-        return Decision(status, wake_at=now)
     expiry = job.expiry_time(status.completion_time)
     receipt_time = next_receipt_time(job, status, now)
     times = (result.wake_at, deadline.at if deadline else None, status.settle_time, expiry, receipt_time)
@@ -75,7 +79,10 @@ def _diagnose(job: Job, seen: Observation | None) -> Answer | None:
 def _advance(run: RunState, answer: Answer | None) -> Result:
     """Follows the open attempt. Once that has closed, adopts the run's next Batch job if it has one, or submits one."""
     run.begin()
-    if unfinished := claim_run(run, answer) or search(run, answer):
+    # A run that has just been taken up may turn out to be finished, and its object may then be deleted at once.
+    if run.status.is_taken_up and not run.status.attempts and (unfinished := claim_run(run, answer)):
+        return unfinished
+    if unfinished := search(run, answer):
         return unfinished
     while True:
         if attempt := run.status.open_attempt:
@@ -92,10 +99,17 @@ def _advance(run: RunState, answer: Answer | None) -> Result:
             return save_progress(run, answer, submit_next(run, answer))
 
 
-def _conclude(run: RunState, verdict: Verdict) -> Result:
-    run.conclude(verdict)
-    run.ending = None
-    return Result()
+def _write_receipts(run: RunState, answer: Answer | None, next_step: Result) -> Result:
+    """A run is shown as finished only once its receipt has been tried. Other receipts wait for a quiet moment."""
+    if run.ending:
+        if unfinished := save_verdict(run, run.ending, answer):
+            return unfinished
+        run.conclude(run.ending)
+    if run.status.phase.is_final:
+        return keep_result(run, answer) or next_step
+    if next_step.action and not is_about_a_receipt(run, answer):
+        return next_step
+    return claim_run(run, answer) or next_step
 
 
 def _show_repair(run: RunState) -> Decision:

@@ -157,7 +157,7 @@ class RunState:
         return Result()
 
     def conclude(self, verdict: Verdict) -> None:
-        status = self.status
+        status, self.ending = self.status, None
         self.show(_PHASE_OF_VERDICT.get(verdict.reason, Phase.FAILED), verdict.reason, verdict.message)
         status.reason_field = verdict.field
         status.completion_time = self.now.replace(microsecond=0)

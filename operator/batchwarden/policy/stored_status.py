@@ -39,6 +39,8 @@ def read_status(body: Body, identity: RunIdentity, origin: Origin) -> BatchJobSt
         status.needs_search = True
         if not status.open_attempt:  # nothing has been waiting in Batch since the backup
             status.waiting, status.blocked_by = Waiting(), None
+        if not status.attempts:  # if one was made after the backup, its time is found with it
+            status.start_time = None
     elif status.run is None and FINALIZER in body["metadata"].get("finalizers", ()):  # the status may have been erased
         status.needs_search = True
     return status

@@ -85,9 +85,8 @@ def retry_terms(run: RunState, attempt: Attempt, found: Diagnosis) -> RetryTerms
 
 
 def _with_original_budgets(retry: Retry, found: Diagnosis) -> Retry:
-    """A finished job that is adopted gets no more than the budgets in its labels, so raising one revives no run."""
+    """A finished job that is adopted is judged by the budgets in its labels, so raising one revives no run."""
     match = _BUDGETS.fullmatch(found.labels.get(BUDGETS_LABEL, ""))
     if not (match and found.request and found.finished):
         return retry
-    original = match.groupdict()
-    return retry.model_copy(update={name: min(int(original[name]), getattr(retry, name)) for name in original})
+    return retry.model_copy(update={name: int(count) for name, count in match.groupdict().items()})

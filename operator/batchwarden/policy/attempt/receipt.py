@@ -23,6 +23,8 @@ _SHORTEST_PAUSE = timedelta(seconds=10)
 _LONGEST_PAUSE = timedelta(days=1)
 _STOP_TIME = timedelta(minutes=2)
 _REGIONS_TRIED = 2
+# With six hex digits, it stands in a receipt's id where an attempt has its number.
+_TAG = "r"
 _CUT_SHORT = (
     Reason.CANCELLED,
     Reason.DEADLINE_EXCEEDED,
@@ -30,7 +32,7 @@ _CUT_SHORT = (
     Reason.CAPACITY_DEADLINE_EXCEEDED,
     Reason.WAIT_DEADLINE_EXCEEDED,
 )
-_SHOWN_BY_BATCH = (Reason.SUCCEEDED, Reason.RETRIES_EXHAUSTED, Reason.FATAL_EXIT_CODE, Reason.INDEXES_FAILED)
+_TASK_FAILURES = (Reason.RETRIES_EXHAUSTED, Reason.FATAL_EXIT_CODE, Reason.INDEXES_FAILED)
 # What a receipt holds of the status, beside the verdict. This is a stored format.
 _PROGRESS = (
     "start_time",
@@ -51,6 +53,10 @@ _PROGRESS = (
 def claim_run(run: RunState, answer: Answer | None) -> Result | None:
     """Tells Batch that an unfinished run is now this object's. To delete and apply it again then starts a new one."""
     return _write(run, answer, None) if _is_unclaimed(run.job, run.status) and not run.is_superseded else None
+
+
+def is_about_a_receipt(run: RunState, answer: Answer | None) -> bool:
+    return answer is not None and f"-{run.job.identity.run}-{_TAG}" in answer.name
 
 
 def save_progress(run: RunState, answer: Answer | None, next_step: Result) -> Result:
@@ -144,9 +150,12 @@ def _is_result_unrecorded(job: Job, status: BatchJobStatus, verdict: Verdict) ->
     # A run that ended before it could search knows nothing of the work that may have been done.
     if status.needs_search or not (status.searched_project or status.attempts):
         return False
-    if verdict.reason in _SHOWN_BY_BATCH:
-        # An index that has no exit code was given up for lack of a machine.
-        return any(kind.exit_code is None for kind in status.index_failures or ())
+    if verdict.reason is Reason.SUCCEEDED:
+        return False
+    if verdict.reason in _TASK_FAILURES:
+        # Batch shows these, but they are judged again by the spec. An index with no exit code never got a machine.
+        was_edited = job.generation > 1
+        return was_edited or any(kind.exit_code is None for kind in status.index_failures or ())
     return verdict.reason in _CUT_SHORT or _has_reached_batch(status)
 
 
@@ -199,7 +208,7 @@ def _regions_by_job_name(run: RunState, job_class: JobClass, recorded: BatchJobS
     """Where to try. The names follow from the status, so a receipt that is written twice is one job."""
     status, identity, last = run.status, run.job.identity, run.status.last_attempt
     about = f"{recorded.last_number} {recorded.verdict and recorded.verdict.reason}" if recorded else "claim"
-    tag = f"r{digest(identity.uid, about, status.receipt.job if status.receipt else '')[:6]}"
+    tag = f"{_TAG}{digest(identity.uid, about, status.receipt.job if status.receipt else '')[:6]}"
     regions = sorted(job_class.regions, key=lambda region: not last or region != last.region)[:_REGIONS_TRIED]
     return {identity.job_name(job_class.spec.project, region, tag): region for region in regions}
 

@@ -132,12 +132,15 @@ def _catch_up(run: RunState, attempt: Attempt, record: Record | None) -> None:
 
 
 def _wait_for_class(run: RunState) -> Result | None:
-    """After a rebuild the class may come last. A cancel must wait for it, to reach any job that is still running."""
+    """After a rebuild the class may come last. A run that would end must wait for it, as a job of its may be live."""
     job, obstacle = run.job, run.job.admission
-    if not job.stop_request or job.is_deleted or not isinstance(obstacle, Obstacle) or obstacle.is_final:
+    if job.is_deleted or not isinstance(obstacle, Obstacle) or obstacle.is_final:
         return None
-    story = f"The cancel waits until the run's earlier Batch jobs can be looked for. {obstacle.message}"
-    return run.wait_for(replace(obstacle, message=story))
+    if job.stop_request:
+        story = f"The cancel waits until the run's earlier Batch jobs can be looked for. {obstacle.message}"
+        return run.wait_for(replace(obstacle, message=story))
+    may_end_by_a_dependency = job.spec.depends_on and not job.spec.suspend
+    return run.wait_for(obstacle) if may_end_by_a_dependency else None
 
 
 def _wait_for_batch(run: RunState, failure: CallFailure) -> Result:
