@@ -267,7 +267,7 @@ def test_an_arrays_counts_say_what_they_count(capsys):
 
 def test_some_indexes_are_not_called_all():
     message = Simulation(array={"count": 200, "indexes": "17,150"}).run().message
-    assert message == "The 2 of 200 indexes that array.indexes names succeeded, in 1 attempt."
+    assert message == "Every index in array.indexes (2 of 200) succeeded, in 1 attempt."
 
 
 def test_a_stale_status_is_not_passed_off_as_the_truth():
