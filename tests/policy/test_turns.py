@@ -36,7 +36,13 @@ def test_the_last_of_many_regions_gets_its_turn(timeouts):
 def test_many_types_in_the_first_region_leave_time_for_the_second(machines):
     status = Simulation(world(OUT, {}), REGIONS[:2], machines=machines, timeouts={"wait": "15m"}).run(poll=30)
     assert (status.reason, status.attempts[-1].region) == ("Succeeded", REGIONS[1])
-    assert min(turns(status)) >= 120
+    assert min(turns(status)) >= 90
+
+
+def test_further_types_leave_the_last_region_time_to_run():
+    status = Simulation(world(*[OUT] * 3, {}), REGIONS[:4], machines=SIZES, timeouts={"total": "40m"}).run(poll=30)
+    assert (status.reason, status.attempts[-1].region) == ("Succeeded", REGIONS[3])
+    assert status.attempts[1].region == REGIONS[0]
 
 
 def test_many_regions_in_the_first_entry_leave_time_for_the_second():
@@ -62,9 +68,10 @@ def test_how_long_a_turn_is(defaults, timeouts, turn):
     assert turn - 60 <= turns(sim.run(poll=60))[0] <= turn
 
 
-def test_a_limit_too_short_for_the_usual_floor_still_allows_a_failover():
-    cloud = {"jobs": [stuck(quota_event(), region=REGIONS[0])]}
-    assert Simulation(cloud, REGIONS[:2], timeouts={"quota": "2m"}).run().reason == "Succeeded"
+@pytest.mark.parametrize(("limit", "count"), [("2m", 2), ("4m", 3), ("10m", 6)])
+def test_a_limit_too_short_for_the_usual_floor_still_reaches_every_region(limit, count):
+    cloud = world(*[{}] * count, jobs=[stuck(quota_event(), region=region) for region in REGIONS[: count - 1]])
+    assert Simulation(cloud, REGIONS[:count], timeouts={"quota": limit}).run().reason == "Succeeded"
 
 
 def test_regions_that_do_not_answer_leave_time_for_one_that_does():

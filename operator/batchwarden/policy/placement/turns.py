@@ -13,8 +13,8 @@ _SECOND = timedelta(seconds=1)
 _LONGEST_TURN = timedelta(minutes=30)
 # About how long a VM takes to start.
 _SHORTEST_TURN = timedelta(minutes=2)
-# A turn also takes a cancel, a submission and the wait for Batch's first event.
-_TURN_WITH_FAILOVER = 1.5
+# The shortest turn, and then a cancel, a submission and the wait for Batch's first event.
+_TURN_WITH_FAILOVER = timedelta(minutes=3)
 
 
 def turn_length(timeouts: Timeouts, deadline: Deadline | None, since: datetime, untried: int) -> timedelta:
@@ -37,12 +37,8 @@ def candidate_timeout(
 
 def _share(deadline: Deadline, since: datetime, untried: int) -> timedelta:
     seconds = (deadline.at - since).total_seconds() // (untried + 1)
-    return max(timedelta(seconds=seconds), _shortest_turn(deadline))
-
-
-def _shortest_turn(deadline: Deadline) -> timedelta:
-    """A limit that has no room for two of the usual ones would otherwise allow no failover."""
-    return _SHORTEST_TURN if deadline.limit >= 2 * _SHORTEST_TURN else max(deadline.limit / 4, _SECOND)
+    shortest = min(_SHORTEST_TURN, deadline.limit / 10)  # a short limit must still allow several failovers
+    return max(timedelta(seconds=seconds), shortest, _SECOND)
 
 
 def within_reach_first(situation: Situation, options: Sequence[Candidate], tried: Collection[str]) -> list[Candidate]:
@@ -50,16 +46,20 @@ def within_reach_first(situation: Situation, options: Sequence[Candidate], tried
     deadline, untried = situation.deadline, [option for option in options if option.digest not in tried]
     if deadline is None or situation.spec.timeouts.candidate is not None:
         return list(options)
-    turns = max(1, (deadline.at - situation.now) // (_shortest_turn(deadline) * _TURN_WITH_FAILOVER))
-    if turns >= len(untried):
+    turns = max(1, (deadline.at - situation.now) // _TURN_WITH_FAILOVER)
+    # Further machine types may take only half of them, or one slow failover would cost the last region its turn.
+    unhurried_turns = turns // 2
+    if unhurried_turns >= len(untried):
         return list(options)
     passed = [option for option in options if option.digest in tried]
-    chosen = set(_most_different_first(situation, passed, untried)[:turns])
+    firsts = _firsts_of_their_kind(situation, passed, untried)[:turns]
+    further = [option for option in untried if option not in firsts]
+    chosen = {*firsts, *further[: max(0, unhurried_turns - len(firsts))]}
     return sorted(options, key=lambda option: option not in chosen)
 
 
-def _most_different_first(situation: Situation, passed: list[Candidate], untried: list[Candidate]) -> list[Candidate]:
-    """The first of each entry in `machines`, then of each region, then of each pair of those, then the rest."""
+def _firsts_of_their_kind(situation: Situation, passed: list[Candidate], untried: list[Candidate]) -> list[Candidate]:
+    """The first of each entry in `machines`, then of each region, then of each pair of those."""
     selector, needs = situation.selector, situation.needs
     entries: set[int | None] = set()
     regions: set[str] = set()
@@ -71,4 +71,4 @@ def _most_different_first(situation: Situation, passed: list[Candidate], untried
         entries.add(entry)
         regions.add(region)
         pairs.add((entry, region))
-    return sorted(untried, key=repeats.__getitem__)
+    return sorted((candidate for candidate in untried if not all(repeats[candidate])), key=repeats.__getitem__)
