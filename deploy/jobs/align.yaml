@@ -3,7 +3,7 @@ kind: BatchJob
 metadata:
   name: align
 spec:
-  # The run happens once, even if the cluster is rebuilt. Change this to run it again, or to change the task.
+  # Change this to run the job again, or to change its task.
   runId: "2026-12-a"
   task:
     image: bwa

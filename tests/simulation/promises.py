@@ -372,7 +372,8 @@ class Promises:
         is_true = (status["phase"] == "Succeeded") == is_done and claimed == really
         self.require(NO_FALSE_HEALTH, is_true, f"{story} with {claimed}, and {really} have succeeded")
         if status["phase"] == "Cancelled":
-            self.require(NO_FALSE_HEALTH, run.may_be_cancelled, f"{story}, and nobody cancelled it")
+            is_explained = run.may_be_cancelled or watched.may_mistake_a_withdrawal
+            self.require(NO_FALSE_HEALTH, is_explained, f"{story}, and nobody cancelled it")
         is_met_again = run.verdicts.get(status["reason"], watched) is not watched
         if status["reason"] in _WAIT_VERDICTS and not is_met_again:
             least = min(timeout(spec, name) for spec in run.specs for name in ("wait", "quota"))

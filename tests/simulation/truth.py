@@ -167,6 +167,15 @@ class Object:
         return is_unsearched and (is_deleted or status["reason"].endswith("DeadlineExceeded"))
 
     @property
+    def may_mistake_a_withdrawal(self):
+        """It has no receipts to go by, and the last Batch job of its run was cancelled from another cluster.
+
+        See "Where a promise can't hold" in docs/development/testing.md.
+        """
+        last_jobs = [job for job in self.shown.jobs[-1:] if job.order.owner.cluster != self.cluster]
+        return not self.is_declared and any(job.is_placeholder or job.state.phase == "CANCELLED" for job in last_jobs)
+
+    @property
     def is_final(self):
         return self.status["phase"] in FINAL
 

@@ -1,6 +1,6 @@
 """A run that may be older than its status asks Batch what has become of it, before anything else is done."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -8,7 +8,7 @@ from batchwarden.api.status import Attempt, Verdict
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
 from batchwarden.policy.actions import GetJob, ListJobs
 from batchwarden.policy.admission.classes import Obstacle
-from batchwarden.policy.attempt.adopt import explain_cancel, run_id_reused
+from batchwarden.policy.attempt.adopt import run_id_reused
 from batchwarden.policy.attempt.receipt import resume_from_receipt
 from batchwarden.policy.attempt.record import end_attempt, pin_class
 from batchwarden.policy.attempt.stop import wait_until_readable
@@ -78,13 +78,13 @@ def _take_in(run: RunState, project: str, listed: Sequence[Record]) -> Result | 
     status.searched_project, status.needs_search = project, None
     if own and run.job.job_class:
         pin_class(status, run.job.job_class)
-    jobs = {place: record for record in own if (place := identity.place_of(record.name, record.labels))}
+    jobs = {place for record in own if (place := identity.place_of(record.name, record.labels))}
     if verdict := resume_from_receipt(status, own, last_job=max((place.attempt for place in jobs), default=0)):
         return run.finish(verdict)
+    if attempt := status.open_attempt:
+        _catch_up(run, attempt, jobs)
     later = [place for place in sorted(jobs) if place.attempt > status.last_number]
     status.earlier_jobs = [identity.job_name(project, place.region, place.attempt) for place in later] or None
-    if attempt := status.open_attempt:
-        _catch_up(run, attempt, jobs.get(Place(attempt.number, attempt.region)))
     return None
 
 
@@ -121,14 +121,14 @@ def _run_to_take_up(job: Job, listed: Sequence[Record]) -> str | None:
     return run_of(newest.labels) if newest and origin.continues(newest.labels) else None
 
 
-def _catch_up(run: RunState, attempt: Attempt, record: Record | None) -> None:
+def _catch_up(run: RunState, attempt: Attempt, found: Collection[Place]) -> None:
     """The attempt was open at the time of the backup, and its job has since ended, or was never created."""
-    if record is None:
-        if run.status.earlier_jobs:
+    status = run.status
+    if Place(attempt.number, attempt.region) not in found:
+        if any(place.attempt > attempt.number for place in found):
             end_attempt(run, attempt, AttemptState.REJECTED)
-    elif not attempt.stop_reason:
-        attempt.adopted = True
-        explain_cancel(run, attempt, record.state, record.labels)
+    elif not attempt.stop_reason:  # it is adopted afresh, since the operator itself may have cancelled its job
+        status.attempts, status.attempt = status.attempts[:-1], None
 
 
 def _wait_for_class(run: RunState) -> Result | None:
