@@ -66,8 +66,9 @@ class IdentityPromises:
             self._check_new_run(job)
 
     def note_cancel(self, job):
-        is_stranger = job.keeper.cluster != self._sim.caller.server.name and job.keeper.is_gone
-        self._require(NO_STRANGER_CANCELLED, not is_stranger or job.keeper.cluster == self._sim.api.name, job.id)
+        is_from_a_lost_cluster = self._sim.caller.server is not self._sim.api
+        is_own = job.keeper.cluster == self._sim.api.name
+        self._require(NO_STRANGER_CANCELLED, is_own or is_from_a_lost_cluster, f"{job.id} is cancelled")
 
     def _continue(self, watched, run):
         self.runs[_key(watched.body)] = watched.wanted = run

@@ -35,7 +35,10 @@ class Rebuilds:
             if self.rng.random() < 0.3:
                 self.crash()
             api.write_finalizers(api.jobs[key], [])
-            delete() if self.rng.random() < 0.7 else self.sim.agenda.after(0.05, delete)
+            if self.rng.random() < 0.7:
+                delete()
+            else:
+                self.sim.agenda.after(0.05, delete)
             if self.rng.random() < 0.4:
                 self._soon(lambda: self._apply(key))
 
@@ -44,9 +47,8 @@ class Rebuilds:
         self.sim.leap(46 * DAY)
         self.sim.run(300)
         self.sim.leap(24 * DAY)
-        self.sim.promises.seen["expired"] += not any(
-            job.state in self.sim.cloud.states() for job in self.sim.promises.jobs
-        )
+        promises, remembered = self.sim.promises, {state.name for state in self.sim.cloud.states()}
+        promises.seen["expired"] += sum(job.state.name not in remembered for job in promises.jobs)
         self.rng.choice([self.wipe, self.back_up])()
 
     def _replace_cluster(self, *arrivals):

@@ -43,12 +43,19 @@ class SchedulePromises:
 
     def note_cron(self, body):
         now, metadata = self._sim.agenda.now, body["metadata"]
-        cron = self.crons.setdefault(metadata["name"], Cron(body, now, excused_until=now))
+        if metadata["name"] not in self.crons:
+            self.crons[metadata["name"]] = Cron(body, now, excused_until=now, jobs=self._restored_jobs())
+        cron = self.crons[metadata["name"]]
         if metadata["generation"] != cron.body["metadata"]["generation"]:
             cron.edited_at = now
         cron.body = body
         if status := body.get("status"):
             self._seen[status["reason"]] += 1
+
+    def _restored_jobs(self):
+        """They are restored before their schedule."""
+        present = [job for job in self._sim.promises.objects.values() if job.is_restored and not job.is_gone]
+        return {seconds_at(time): job for job in present if (time := scheduled_time(job.spec))}
 
     def note_release(self, job):
         cron = self.crons[job.body["metadata"]["labels"][CRON_LABEL]]

@@ -177,3 +177,17 @@ def test_an_arrays_later_try_between_two_polls_resets_the_waiting_clock(sim, cod
     sim.cloud.set_stockouts("us-central1", [])
 
     assert sim.finish("job")["phase"] == "Succeeded"
+
+
+def test_an_adopted_gang_whose_tasks_are_not_all_listed_shows_a_deadline(sim):
+    sim.cloud.add_rule(exits(0, "1h"))
+    spec = {"runId": "a", "gang": {"nodes": 3}}
+    job = sim.apply("job", **spec)
+    sim.run_to("job", "Running")
+    sim.api.delete(job)
+    assert sim.run(600, lambda: not sim.api.jobs)
+    sim.weather.begin(Storm(list_rate=1), 30)
+    sim.apply("job", **spec)
+
+    assert sim.run(60, lambda: "has not yet listed" in sim.status("job")["message"])
+    assert "deadline" in sim.status("job")

@@ -16,7 +16,8 @@ MUST_BE_MET = (
     *("Succeeded", "Cancelled", "RetriesExhausted", "FatalExitCode", "IndexesFailed", "DependencyFailed", "NotAllowed"),
     *("QuotaDeadlineExceeded", "CapacityDeadlineExceeded", "WaitDeadlineExceeded", "DeadlineExceeded", "FailingOver"),
     *("NodeFailed", "Superseded", "Suspended", "ClassOnHold", "ClassLimitReached", "StopUnconfirmed"),
-    *("adopted", "placeholder", "settled"),
+    *("adopted", "placeholder", "settled", "receipt", "taken up", "applied again", "restored with status", "expired"),
+    "deleted without its finalizer",
     *("scheduled under Allow", "scheduled under Forbid", "scheduled under Replace", "WaitingForPrevious", "Replacing"),
 )
 

@@ -95,7 +95,13 @@ def _wait_for_unlisted_nodes(run: RunState, attempt: Attempt, found: Diagnosis) 
     if attempt.task_start_time or not found.may_have_assembled or run.required_end():
         return None
     give_up = (found.last_event_time or attempt.start_time) + _NODE_LIST_TIMEOUT
-    return Result(wake_at=give_up, retry=True) if run.now < give_up else None
+    if run.now >= give_up:
+        return None
+    if attempt.adopted:  # any other has been waiting, and shows that
+        run.start_wait_clock()
+        story = f"Attempt {attempt.number} has ended, but Batch has not yet listed all of its tasks."
+        run.show_with_deadline(Phase.WAITING, Reason.BATCH_UNAVAILABLE, story)
+    return Result(wake_at=give_up, retry=True)
 
 
 def _note_progress(run: RunState, attempt: Attempt, found: Diagnosis) -> None:
