@@ -89,7 +89,7 @@ def dependencies_are_not_awaited(patch):
 
 
 # Few seeds meet this race. Trying one that does first only saves time.
-TRIED_FIRST = {not_found_closes_an_attempt: [95]}
+TRIED_FIRST = {not_found_closes_an_attempt: [132]}
 
 
 @pytest.mark.parametrize(
