@@ -219,7 +219,7 @@ def test_a_recorded_attempt_is_created_just_as_487730e_created_it():
     script = expected.job.task_groups[0].task_spec.runnables[0].script
     script.text = f"set -e; {script.text}"  # a default that has changed since
     added = record.request.job.labels.keys() - expected.job.labels.keys()
-    new_labels = ("definition", "candidate", "budgets", "cluster", "object", "work", "class")
+    new_labels = ("definition", "candidate", "budgets", "remedies", "cluster", "object", "work", "class")
     assert added == {f"batchwarden-{key}" for key in new_labels}
     expected.job.labels.update({key: record.request.job.labels[key] for key in added})
     assert record.request == expected

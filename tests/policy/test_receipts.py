@@ -133,9 +133,32 @@ def test_a_result_that_batch_shows_needs_no_receipt(how, code):
     assert len(sim.cloud.history()) == 1
 
 
-def test_cancelling_a_job_that_was_applied_by_hand_needs_no_receipt():
-    sim = cancelled("by hand")
-    assert (sim.run().reason, sim.receipts()) == ("Cancelled", [])
+@pytest.mark.parametrize("in_new_cluster", [True, False])
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_job_that_was_applied_by_hand_stays_ended_when_it_is_restored_without_its_status(ending, in_new_cluster):
+    sim = ENDINGS[ending][0]("by hand")
+    before, attempts = sim.run(), len(sim.attempts_in_batch())
+    forget_what_ended_it(sim)
+    sim.sleep(DAY)
+    sim.restore(in_new_cluster=in_new_cluster)
+    assert (result(sim.run()), len(sim.attempts_in_batch())) == (result(before), attempts)
+
+
+@pytest.mark.parametrize(
+    ("rule", "before", "after"),
+    [
+        (exits(50001, provisioning="SPOT"), {"machines": [SPOT]}, {"machines": [SPOT, STANDARD]}),
+        ({"needsMemory": "8Gi"}, {}, {"retry": {"growMemory": {"max": "16Gi"}}}),
+        ({"needsMemory": "8Gi"}, {"retry": {"growMemory": {"max": "4Gi"}}}, {"retry": {"growMemory": {"max": "16Gi"}}}),
+    ],
+)
+def test_a_remedy_that_the_class_has_gained_revives_nothing(rule, before, after):
+    sim = declared("Flux", rule)
+    sim.set_class(*REGIONS, defaults=before)
+    ended, attempts = sim.run(), len(sim.attempts_in_batch())
+    sim.set_class(*REGIONS, defaults=after)
+    sim.rebuild()
+    assert (ended.phase, result(sim.run()), len(sim.attempts_in_batch())) == ("Failed", result(ended), attempts)
 
 
 def test_a_fallback_that_is_added_after_the_end_revives_nothing():

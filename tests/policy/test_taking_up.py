@@ -165,6 +165,33 @@ def test_nothing_is_submitted_until_earlier_clusters_runs_can_be_looked_for(trou
     assert (sim.run(poll=600).reason, sim.cloud.history()) == ("WaitDeadlineExceeded", [])
 
 
+@pytest.mark.parametrize(("make", "cluster_age"), [(tracked, 2 * 86400), (scheduled, 60)])
+def test_a_region_that_is_down_does_not_stop_a_job_that_is_newer_than_any_rebuild(make, cluster_age):
+    sim = make(world={"regions": {"us-central1": {}, "us-east4": {"unreachable": True}}})
+    sim.env.api.created -= cluster_age
+    assert sim.run().reason == "Succeeded"
+
+
+def test_a_backup_from_before_the_search_does_not_keep_a_job_from_its_run():
+    sim = tracked()
+    first = sim.run().run
+    sim.rebuild()
+    job_class = sim.classes.pop("main")
+    sim.run(seconds=0)
+    sim.classes["main"] = job_class
+    sim.restore(sim.writes[-1])
+    assert (sim.run().run, len(sim.attempts_in_batch())) == (first, 1)
+
+
+def test_there_is_room_for_every_label():
+    labels = [{f"{owner}-{number}": "x" for number in range(24)} for owner in ("job", "class")]
+    sim = job(labels=labels[0], machines=[{"types": ["n2-standard-4"], "reservation": "r"}])
+    sim.set_class(*REGIONS, labels=labels[1])
+    sim.restore()
+    sim.run(lambda status: status.attempts)
+    assert len(sim.cloud.history()[0].request.job.labels) == 63
+
+
 def test_a_cancel_that_names_the_id_shown_before_the_search_holds():
     sim = tracked(exits(0, "5h"))
     sim.run_to("Running")
@@ -237,14 +264,15 @@ def test_a_backup_from_any_earlier_moment_catches_up(spec, marks):
         assert len(sim.attempts_in_batch()) == before.attempt
 
 
+@pytest.mark.parametrize("in_new_cluster", [True, False])
 @pytest.mark.parametrize("with_status", [True, False])
-def test_a_restore_undoes_a_deletion(with_status):
+def test_a_restore_undoes_a_deletion(with_status, in_new_cluster):
     sim = job(exits(0, "1h"))
     sim.run_to("Running")
     backup = sim.writes[-1]
     sim.metadata["deletionTimestamp"] = "2026-01-01T00:00:00Z"
     assert sim.run().reason == "Cancelled"
-    sim.restore(backup if with_status else None, in_new_cluster=False)
+    sim.restore(backup if with_status else None, in_new_cluster=in_new_cluster)
     assert (sim.run(poll=600).reason, sim.status.attempt) == ("Succeeded", 2)
 
 

@@ -27,6 +27,7 @@ class ApiServer:
         self.watchers = []
         """Each is called with every new version of an object, and whether that is its deletion."""
         self._clock, self.name = clock, name
+        self.created = clock()
         self._versions = itertools.count(1)
 
     def apply(self, manifest):
@@ -137,7 +138,8 @@ class MemoryCluster:
         self._send = send
 
     async def read_id(self):
-        return await self._call("read_id", "", lambda: self._server.name)
+        name, created = await self._call("read_id", "", lambda: [self._server.name, self._server.created])
+        return name, datetime.fromtimestamp(created, UTC)
 
     async def list_classes(self):
         return await self._call("list_classes", "", lambda: _in_order(self._server.classes))

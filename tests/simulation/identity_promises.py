@@ -16,6 +16,8 @@ class IdentityPromises:
         """By script and by what else identifies a run: its scheduled time, or with no `runId`, the object's uid."""
         self._sim, self._require, self._seen = sim, require, seen
         self._by_id = {}
+        self._have_their_own_run = set()
+        """The objects whose restored status had settled which run they are for."""
 
     def wanted_run(self, body):
         return self.runs.setdefault(key := _key(body), Run(key[0]))
@@ -24,6 +26,8 @@ class IdentityPromises:
         """Returns the run that it is about."""
         run = self._by_id[watched.status["run"]]
         self._seen["restored with status"] += 1
+        if not watched.is_tracked or "searchedProject" in watched.status:
+            self._have_their_own_run.add(watched)
         if run.script == watched.wanted.script:
             self._continue(watched, run)
         return run
@@ -36,7 +40,7 @@ class IdentityPromises:
             self._check_taking_up(watched, run)
             self._continue(watched, run)
             watched.shown = run
-        if status.get("claimedBy") == watched.uid and _is_in_batch(status):
+        if status.get("recordedOwner") == watched.uid and _is_in_batch(status):
             watched.shown.claims.setdefault(watched, self._sim.agenda.now)
 
     def note_ending(self, watched):
@@ -48,7 +52,7 @@ class IdentityPromises:
             watched.shown.jobs or status["reason"] == "Cancelled" or status["reason"].endswith("DeadlineExceeded")
         )
         is_recorded = watched.has_class and "receiptFailure" not in status and not watched.never_searched
-        if watched.is_declared and has_begun and is_recorded and not is_by_deletion:
+        if has_begun and is_recorded and not is_by_deletion:
             watched.shown.ended = watched.shown.ended or (status["reason"], self._sim.agenda.now)
 
     def note_batch_job(self, job):
@@ -95,7 +99,7 @@ class IdentityPromises:
             for other in self._sim.promises.objects.values()
         )
         story = f"{job.id} begins a new run, though {earlier and earlier[-1].id} did the same work"
-        self._require(RUNS_ARE_TAKEN_UP, not (earlier and is_first_here), story)
+        self._require(RUNS_ARE_TAKEN_UP, not (earlier and is_first_here) or owner in self._have_their_own_run, story)
         self._seen["applied again"] += bool(earlier)
 
     def _claims_on(self, script):

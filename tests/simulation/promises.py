@@ -372,8 +372,7 @@ class Promises:
         is_true = (status["phase"] == "Succeeded") == is_done and claimed == really
         self.require(NO_FALSE_HEALTH, is_true, f"{story} with {claimed}, and {really} have succeeded")
         if status["phase"] == "Cancelled":
-            is_explained = run.may_be_cancelled or watched.may_mistake_a_withdrawal
-            self.require(NO_FALSE_HEALTH, is_explained, f"{story}, and nobody cancelled it")
+            self.require(NO_FALSE_HEALTH, run.may_be_cancelled, f"{story}, and nobody cancelled it")
         is_met_again = run.verdicts.get(status["reason"], watched) is not watched
         if status["reason"] in _WAIT_VERDICTS and not is_met_again:
             least = min(timeout(spec, name) for spec in run.specs for name in ("wait", "quota"))
@@ -414,7 +413,7 @@ class Promises:
         phase, reason, terms = status["phase"], status["reason"], self._terms(watched, self._heeded)
         self.seen["settled"] += 1
         is_running = any(job.is_running for job in run.jobs)
-        if phase != "Stopping" and (terms or status["attempts"]):
+        if phase != "Stopping" and reason != "Withdrawn" and (terms or status["attempts"]):
             story = f"{name} is {phase}, and {'a' if is_running else 'no'} task runs"
             self.require(NO_FALSE_HEALTH, (phase == "Running") == is_running, story)
         if watched.written_at < self._heeded:

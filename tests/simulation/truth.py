@@ -121,10 +121,6 @@ class Object:
         return RESTORE_LABEL in self.body["metadata"].get("labels", {})
 
     @property
-    def is_declared(self):
-        return bool(self.is_tracked or "runId" in self.spec or scheduled_time(self.spec))
-
-    @property
     def spec(self):
         return self.body["spec"]
 
@@ -165,15 +161,6 @@ class Object:
         status, is_deleted = self.status, "deletionTimestamp" in self.body["metadata"]
         is_unsearched = "searchedProject" not in status and not status.get("attempts")
         return is_unsearched and (is_deleted or status["reason"].endswith("DeadlineExceeded"))
-
-    @property
-    def may_mistake_a_withdrawal(self):
-        """It has no receipts to go by, and the last Batch job of its run was cancelled from another cluster.
-
-        See "Where a promise can't hold" in docs/development/testing.md.
-        """
-        last_jobs = [job for job in self.shown.jobs[-1:] if job.order.owner.cluster != self.cluster]
-        return not self.is_declared and any(job.is_placeholder or job.state.phase == "CANCELLED" for job in last_jobs)
 
     @property
     def is_final(self):

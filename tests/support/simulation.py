@@ -273,6 +273,7 @@ class Simulation:
         """The cluster is wiped, and the same manifest applied to a new one."""
         self.apply_again()
         self.env.api.name = f"cluster-{len(self.metadata['uid'])}"
+        self.env.api.created = self.time
 
     def restore(self, status=None, *, in_new_cluster=True):
         """As Velero does, with the status that was backed up, if it is asked to."""

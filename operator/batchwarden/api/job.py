@@ -12,7 +12,7 @@ from batchwarden.api.names import Labels, ObjectName, RunId
 from batchwarden.api.ranges import count_ranges
 from batchwarden.api.task import Task
 from batchwarden.api.units import Duration, MemoryMib, Timeout
-from batchwarden.api.vocabulary import DeletionPolicy, Treatment
+from batchwarden.api.vocabulary import DeletionPolicy, Provisioning, Treatment
 
 Ranges = Annotated[
     str,
@@ -146,6 +146,10 @@ class BatchJobSpec(SpecModel):
     @property
     def nodes(self) -> int:
         return self.gang.nodes if self.gang else 1
+
+    @property
+    def has_fallback_from_spot(self) -> bool:
+        return any(choice.provisioning is not Provisioning.SPOT for choice in self.machines)
 
     @property
     def task_count(self) -> int:

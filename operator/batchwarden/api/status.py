@@ -321,7 +321,7 @@ class BatchJobStatus(StatusModel):
     """The hash of what defines the run."""
     written_for: str | None = None
     """The namespace, name and uid of the object that ran the run. They differ from a restored object's."""
-    claimed_by: str | None = None
+    recorded_owner: str | None = None
     """The uid of the object that Batch's newest record of the run names."""
     is_taken_up: bool | None = None
     """Set if an earlier object, with no `runId`, began the run."""

@@ -69,8 +69,7 @@ class AbandonedJobs:
 
     async def cancel_all(self) -> None:
         now = asyncio.get_running_loop().time()
-        due = {name: known for name, known in self._jobs.items() if known.until > now}
-        self._jobs = dict(due)
+        due, self._jobs = self._jobs, {name: known for name, known in self._jobs.items() if known.until > now}
         found = await asyncio.gather(*(self._read_if_live(name, known) for name, known in due.items()))
         live = {name: report for name, report in zip(due, found, strict=True) if report}
         if not live:
@@ -78,7 +77,7 @@ class AbandonedJobs:
         unclaimed = {report.name for report in await self.find_unclaimed(live.values())}
         await self._cluster_id.confirm()  # a rebuilt cluster has lost every object
         for name in [name for name in live if live[name].name not in unclaimed]:
-            del self._jobs[name]
+            self._jobs.pop(name, None)
         await asyncio.gather(*(self._cancel(name, due[name]) for name in live if live[name].name in unclaimed))
 
     async def find_unclaimed(self, reports: Collection[JobReport]) -> list[JobReport]:
@@ -98,7 +97,7 @@ class AbandonedJobs:
         if found is None or isinstance(found, CallFailure):
             return None
         if found.state.is_finished or found.state.is_stopping or (known.run and not known.run.owns(found.labels)):
-            del self._jobs[name]
+            self._jobs.pop(name, None)
             return None
         return found
 

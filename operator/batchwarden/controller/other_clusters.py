@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from batchwarden.controller import Clock
 from batchwarden.gcp.batch import BatchGateway, OtherClustersWork
-from batchwarden.policy.job import Job
+from batchwarden.policy.job import Job, Search
 
 # The other cluster may still be running, as while jobs are moved from it.
 _LIFETIME = timedelta(minutes=1)
@@ -29,7 +29,7 @@ class OtherClusters:
         self._projects: defaultdict[str, _Project] = defaultdict(_Project)
 
     async def refresh(self, job: Job) -> None:
-        """If the list fails, the job searches for itself, and shows why that fails too."""
+        """Until a list has succeeded, each job searches for itself, and shows why that fails too."""
         name = _project_to_ask(job)
         if name is None:
             return
@@ -55,7 +55,7 @@ class OtherClusters:
 
 
 def _project_to_ask(job: Job) -> str | None:
-    if not (job.job_class and job.has_earlier_jobs_only_from_other_clusters):
+    if not job.job_class or job.search is not Search.SHARED or job.status.needs_search or job.status.attempts:
         return None
     project = job.job_class.spec.project
     return None if job.status.searched_project == project else project

@@ -53,8 +53,8 @@ class Reconciler:
             self.snapshots.dependants.pass_on(key)
 
     def read(self, body: Body, *, is_namespace_ending: bool = False) -> Job:
-        classes, cluster = self.classes.classes, self.cluster_id.value
-        return read_job(body, self.installation, classes, cluster, is_namespace_ending=is_namespace_ending)
+        classes, cluster, created = self.classes.classes, self.cluster_id.value, self.cluster_id.created
+        return read_job(body, self.installation, classes, cluster, created, is_namespace_ending=is_namespace_ending)
 
     async def _reconcile(self, key: Key) -> Requeue:
         body, class_reads = self.jobs.get(key), self.classes.reads_before_arrival(key)

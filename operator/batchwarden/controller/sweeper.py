@@ -37,6 +37,7 @@ class Sweeper:
     classes: Callable[[], Classes]
     abandoned: AbandonedJobs
     _unclaimed: dict[str, set[str]] = field(init=False, default_factory=dict)
+    _failing: set[str] = field(init=False, default_factory=set)
 
     @property
     def count(self) -> int:
@@ -46,9 +47,9 @@ class Sweeper:
         """A project is swept one poll after the start, or after its class is applied, and then every ten minutes."""
         clock, due = asyncio.get_running_loop().time, dict[str, float]()
 
-        async def take_turn(project: str, account: str | None) -> None:
+        async def take_turn(project: str, accounts: list[str | None]) -> None:
             try:
-                has_answered = await self.sweep(project, account)
+                has_answered = await self._sweep_as_any(project, accounts)
             except ClusterError as error:
                 log.warning("looking for unclaimed Batch jobs failed, and will be tried again: %s", error)
                 has_answered = False
@@ -56,10 +57,20 @@ class Sweeper:
 
         while True:
             await asyncio.sleep(poll_seconds)
-            usable = [job_class for job_class in self.classes().values() if not isinstance(job_class, str)]
-            accounts = {job_class.project: job_class.impersonate for job_class in usable}
+            accounts = _accounts_by_project(self.classes())
             self._unclaimed = {project: names for project, names in self._unclaimed.items() if project in accounts}
             await asyncio.gather(*(take_turn(*each) for each in accounts.items() if due.get(each[0], 0) <= clock()))
+
+    async def _sweep_as_any(self, project: str, accounts: list[str | None]) -> bool:
+        """One class's account may be refused where another's is not."""
+        for account in accounts:
+            if await self.sweep(project, account):
+                self._failing.discard(project)
+                return True
+        if project not in self._failing:
+            log.warning("%s: Batch jobs with no BatchJob can't be looked for, since listing its jobs fails", project)
+        self._failing.add(project)
+        return False
 
     async def sweep(self, project: str, account: str | None) -> bool:
         """Returns whether Batch answered."""
@@ -86,3 +97,11 @@ class Sweeper:
     def _open_attempts(self) -> set[str]:
         attempts = (attempt for job in self.jobs for attempt in job.get("status", {}).get("attempts", ()))
         return {attempt["job"].rpartition("/")[2] for attempt in attempts if "endTime" not in attempt}
+
+
+def _accounts_by_project(classes: Classes) -> dict[str, list[str | None]]:
+    accounts: dict[str, list[str | None]] = {}
+    for job_class in classes.values():
+        if not isinstance(job_class, str) and job_class.impersonate not in accounts.setdefault(job_class.project, []):
+            accounts[job_class.project].append(job_class.impersonate)
+    return accounts

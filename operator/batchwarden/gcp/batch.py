@@ -20,7 +20,14 @@ from batchwarden.policy.diagnosis.observation import CallFailure, FailureKind, O
 from batchwarden.policy.diagnosis.reports import JobReport, JobState, TaskReport
 from batchwarden.policy.identity import JobName
 from batchwarden.policy.job import Job
-from batchwarden.policy.labels import CLUSTER_LABEL, INSTALLATION_LABEL, RECEIPT_LABEL, RUN_LABEL, WORK_LABEL
+from batchwarden.policy.labels import (
+    CLUSTER_LABEL,
+    INSTALLATION_LABEL,
+    NAME_LABEL,
+    RECEIPT_LABEL,
+    RUN_LABEL,
+    WORK_LABEL,
+)
 
 # Batch refuses a second page unless every request names the same size.
 _PAGE_SIZE = 500
@@ -132,6 +139,8 @@ class BatchGateway:
     async def _list_run(self, project: str, owner: Job) -> Observation:
         identity, parent = owner.identity, f"projects/{project}/locations/-"
         marks = {RUN_LABEL: identity.run, RECEIPT_LABEL: identity.run, WORK_LABEL: owner.origin.work}
+        if owner.origin.restore:  # format 1 has no label for the work
+            marks[NAME_LABEL] = identity.labels[NAME_LABEL]
         any_mark = " OR ".join(_has(label, value) for label, value in marks.items() if value)
         query = f"{_has(INSTALLATION_LABEL, identity.installation)} AND ({any_mark})"
         request = batch_v1.ListJobsRequest(parent=parent, filter=query, page_size=_PAGE_SIZE)

@@ -27,6 +27,7 @@ from batchwarden.policy.labels import (
     ON_SOME_JOBS_ONLY,
     PLACEHOLDER_LABEL,
     RECEIPT_LABEL,
+    REMEDIES_LABEL,
     RUN_LABEL,
     label_value,
 )
@@ -54,6 +55,8 @@ def create_request(owner: Job, attempt: Attempt, settings: ClassSettings) -> bat
     request.job.priority = spec.priority
     request.job.labels[CANDIDATE_LABEL] = candidate.digest
     request.job.labels[BUDGETS_LABEL] = f"{spec.retry.preemptions}-{spec.retry.host_errors}-{spec.retry.failures}"
+    most_memory_mib = spec.retry.grow_memory.max_mib if spec.retry.grow_memory else 0
+    request.job.labels[REMEDIES_LABEL] = f"{int(spec.has_fallback_from_spot)}-{most_memory_mib}"
     if candidate.is_reserved:
         # Batch's own check doesn't know that a reservation holds its quota already, and would wait for more.
         request.job.labels[_SKIP_QUOTA_CHECK] = "true"

@@ -56,10 +56,10 @@ class Cluster:
         finally:
             await client.close()
 
-    async def read_id(self) -> str:
-        """Kubernetes has no id for a cluster, and this namespace lasts exactly as long as one."""
-        namespace = await self._call("get", Target("namespaces", "/api/v1/namespaces/kube-system"))
-        return str(namespace["metadata"]["uid"])
+    async def read_id(self) -> tuple[str, datetime]:
+        """And when the cluster was made. Kubernetes has no id for one, but this namespace lasts exactly as long."""
+        metadata = (await self._call("get", Target("namespaces", "/api/v1/namespaces/kube-system")))["metadata"]
+        return metadata["uid"], datetime.fromisoformat(metadata["creationTimestamp"])
 
     async def list_classes(self) -> list[Body]:
         return list((await self._call("list", Target.of(CLASS_PLURAL)))["items"])

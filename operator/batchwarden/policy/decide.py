@@ -1,4 +1,7 @@
-"""The way into the policy: from a BatchJob, what Batch last said and the time, to what happens next."""
+"""The way into the policy: from a BatchJob, what Batch last said and the time, to what happens next.
+
+A step returns a Result when it needs a call or more time, and None when the next step may go ahead.
+"""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -11,10 +14,10 @@ from batchwarden.policy.attempt.adopt import adopt_earlier_jobs
 from batchwarden.policy.attempt.close import schedule_retry
 from batchwarden.policy.attempt.follow import follow
 from batchwarden.policy.attempt.receipt import (
-    claim_run,
     is_about_a_receipt,
     keep_result,
     next_receipt_time,
+    record_owner,
     save_progress,
     save_verdict,
 )
@@ -80,7 +83,9 @@ def _advance(run: RunState, answer: Answer | None) -> Result:
     """Follows the open attempt. Once that has closed, adopts the run's next Batch job if it has one, or submits one."""
     run.begin()
     # A run that has just been taken up may turn out to be finished, and its object may then be deleted at once.
-    if run.status.is_taken_up and not run.status.attempts and (unfinished := claim_run(run, answer)):
+    is_just_taken_up = run.status.is_taken_up and run.status.needs_search and not run.status.attempts
+    if is_just_taken_up and (unfinished := record_owner(run, answer)):
+        run.start_wait_clock()
         return unfinished
     if unfinished := search(run, answer):
         return unfinished
@@ -109,7 +114,7 @@ def _write_receipts(run: RunState, answer: Answer | None, next_step: Result) -> 
         return keep_result(run, answer) or next_step
     if next_step.action and not is_about_a_receipt(run, answer):
         return next_step
-    return claim_run(run, answer) or next_step
+    return record_owner(run, answer) or next_step
 
 
 def _show_repair(run: RunState) -> Decision:

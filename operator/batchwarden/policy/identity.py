@@ -18,7 +18,7 @@ from batchwarden.policy.labels import (
     Labels,
     digest,
     label_value,
-    run_of,
+    run_named_by,
 )
 
 # With the run id and a suffix of seven characters, this fills Batch's 63.
@@ -84,7 +84,7 @@ class RunIdentity:
 
     def has_record(self, labels: Labels) -> bool:
         """Whether it is one of this run's attempts or receipts."""
-        return run_of(labels) == self.run and self.is_named_by(labels)
+        return run_named_by(labels) == self.run and self.is_named_by(labels)
 
     def has_same_definition(self, labels: Labels) -> bool:
         """For a record of this run. A `runId` or a scheduled time may have been used for another task."""

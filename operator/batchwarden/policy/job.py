@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
+from enum import Enum, auto
 from typing import Any
 
 from pydantic import ValidationError
@@ -22,6 +23,15 @@ from batchwarden.policy.stored_status import read_status
 
 _SUPERSEDED = Verdict(reason=Reason.SUPERSEDED, message="The spec describes a new run, so this one is being stopped.")
 _DELETED = Verdict(reason=Reason.CANCELLED, message="Cancelled because the BatchJob was deleted.")
+
+
+class Search(Enum):
+    """How a run with no attempt learns whether Batch already has jobs of it, or of a run to take up."""
+
+    NONE = auto()
+    SHARED = auto()
+    """Only another cluster can have made any, so one list of the other clusters' work answers for most such jobs."""
+    OWN = auto()
 
 
 @dataclass(frozen=True)
@@ -64,21 +74,11 @@ class Job:
         return self.deletion is DeletionPolicy.ORPHAN and not (self.stop_request or self.status.verdict or is_creating)
 
     @property
-    def is_declared(self) -> bool:
-        """Whether the same run is likely to be asked for again, by a `runId`, a GitOps tool or a schedule."""
-        return bool(self.identity.run_id or self.origin.is_tracked or self.origin.is_scheduled)
-
-    @property
-    def may_have_earlier_jobs(self) -> bool:
-        """Whether Batch may have jobs of this run, or of one to take up, before its first attempt is recorded."""
-        return bool(self.is_declared or self.identity.reruns_on_change or self.origin.restore)
-
-    @property
-    def has_earlier_jobs_only_from_other_clusters(self) -> bool:
-        """If it has any. One list of the other clusters' work then spares most such jobs a search of their own."""
+    def search(self) -> Search:
         identity, origin = self.identity, self.origin
-        is_special = identity.run_id or identity.reruns_on_change or origin.is_scheduled or origin.restore
-        return origin.is_tracked and not (is_special or self.status.needs_search or self.status.attempts)
+        if identity.run_id or identity.reruns_on_change or origin.is_scheduled or origin.restore:
+            return Search.OWN
+        return Search.SHARED if origin.is_tracked else Search.NONE
 
     @property
     def awaits_dependencies(self) -> bool:
@@ -103,11 +103,17 @@ class Job:
 
 
 def read_job(
-    body: Body, installation: str, classes: Classes, cluster: str = "", *, is_namespace_ending: bool = False
+    body: Body,
+    installation: str,
+    classes: Classes,
+    cluster: str = "",
+    cluster_created: datetime | None = None,
+    *,
+    is_namespace_ending: bool = False,
 ) -> Job:
     metadata = body["metadata"]
     computed = identity_of(installation, metadata, body["spec"])
-    origin = origin_of(computed, metadata, cluster)
+    origin = origin_of(computed, metadata, cluster, cluster_created)
     status = read_status(body, computed, origin)
     identity = newest = described_run(computed, status.run, status.definition)
     # Two quick edits can bring back the old runId with a new task.

@@ -19,6 +19,7 @@ RECEIPT_LABEL = "batchwarden-receipt"
 DEFINITION_LABEL = "batchwarden-definition"
 CANDIDATE_LABEL = "batchwarden-candidate"
 BUDGETS_LABEL = "batchwarden-budgets"
+REMEDIES_LABEL = "batchwarden-remedies"
 
 # Where a job came from.
 WORK_LABEL = "batchwarden-work"
@@ -30,6 +31,7 @@ CLASS_LABEL = "batchwarden-class"
 ON_SOME_JOBS_ONLY = frozenset({RUN_LABEL, PLACEHOLDER_LABEL, RECEIPT_LABEL, WORK_LABEL, RESTORE_LABEL})
 """Their absence means something, so a job or class must not be able to add them."""
 
+LONGEST_VALUE = 63
 INSTALLATION_ID = re.compile("[a-z0-9][a-z0-9_-]{0,62}")
 
 
@@ -39,10 +41,10 @@ def digest(*parts: str) -> str:
 
 def label_value(name: str) -> str:
     """A Kubernetes name, as far as it fits in a label."""
-    return name.replace(".", "_")[:63]
+    return name.replace(".", "_")[:LONGEST_VALUE]
 
 
-def run_of(labels: Labels) -> str | None:
+def run_named_by(labels: Labels) -> str | None:
     """The run that an attempt's job or a receipt belongs to."""
     return labels.get(RUN_LABEL) or labels.get(RECEIPT_LABEL)
 

@@ -3,16 +3,28 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from batchwarden.api import SCHEDULED_TIME_ANNOTATION
 from batchwarden.policy.gitops import is_hook, tracking_mark
 from batchwarden.policy.identity import RunIdentity
-from batchwarden.policy.labels import CLUSTER_LABEL, OBJECT_LABEL, RESTORE_LABEL, WORK_LABEL, Labels, digest
+from batchwarden.policy.labels import (
+    CLUSTER_LABEL,
+    DEFINITION_LABEL,
+    LONGEST_VALUE,
+    NAME_LABEL,
+    OBJECT_LABEL,
+    RESTORE_LABEL,
+    WORK_LABEL,
+    Labels,
+    digest,
+)
 
 # As in velero.io/restore-name.
 _RESTORE_MARK = "/restore-name"
+# By this time after a cluster was made, git has been applied to it.
+_LONGEST_REBUILD = timedelta(days=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +40,8 @@ class Origin:
     is_scheduled: bool = False
     restore: str | None = None
     """A digest of the name of the restore that made the object."""
+    is_newer_than_any_rebuild: bool = False
+    """Whether it came too long after its cluster for an earlier one to have had it, unless it is being moved."""
 
     @property
     def labels(self) -> dict[str, str]:
@@ -39,6 +53,15 @@ class Origin:
         }
         return {key: value for key, value in labels.items() if value}
 
+    def did_same_work(self, labels: Labels) -> bool:
+        """For a Batch job that has this object's namespace and name."""
+        if self.work and WORK_LABEL in labels:
+            return labels[WORK_LABEL] == self.work
+        # Format 1 doesn't record the definition of a job with no runId. A backup of the object has the same one.
+        is_format_1 = CLUSTER_LABEL not in labels and DEFINITION_LABEL not in labels
+        is_name_whole = len(labels[NAME_LABEL]) < LONGEST_VALUE
+        return bool(self.work and self.restore and is_format_1 and is_name_whole)
+
     def continues(self, newest: Labels) -> bool:
         """Whether the object takes up a run, given the labels of the newest Batch job that did the same work."""
         if self.is_scheduled or newest.get(OBJECT_LABEL) == self.object:
@@ -49,18 +72,29 @@ class Origin:
         return bool(self.is_tracked or self.restore) and newest.get(CLUSTER_LABEL) != self.cluster
 
 
-def origin_of(identity: RunIdentity, metadata: Mapping[str, Any], cluster: str) -> Origin:
-    restore, is_scheduled = restore_name(metadata), scheduled_time(metadata) is not None
+def origin_of(
+    identity: RunIdentity, metadata: Mapping[str, Any], cluster: str, cluster_created: datetime | None
+) -> Origin:
+    restore, scheduled = restore_name(metadata), scheduled_time(metadata)
     # A schedule's job has its time in its name, and that time runs once, whatever the task.
-    task = "scheduled" if is_scheduled and not identity.reruns_on_change else identity.definition
+    task = "scheduled" if scheduled and not identity.reruns_on_change else identity.definition
     return Origin(
         cluster,
         digest(identity.uid),
         work=None if identity.run_id else digest(identity.installation, identity.namespace, identity.name, task),
         is_tracked=tracking_mark(metadata) is not None and not is_hook(metadata),
-        is_scheduled=is_scheduled,
+        is_scheduled=scheduled is not None,
         restore=digest(restore) if restore else None,
+        is_newer_than_any_rebuild=not restore and _came_after(cluster_created, metadata, scheduled),
     )
+
+
+def _came_after(cluster_created: datetime | None, metadata: Mapping[str, Any], scheduled: datetime | None) -> bool:
+    if cluster_created is None or "creationTimestamp" not in metadata:
+        return False
+    if scheduled:
+        return scheduled > cluster_created
+    return datetime.fromisoformat(metadata["creationTimestamp"]) > cluster_created + _LONGEST_REBUILD
 
 
 def restore_name(metadata: Mapping[str, Any]) -> str | None:

@@ -6,7 +6,7 @@ from batchwarden.policy.admission.classes import Classes
 from batchwarden.policy.diagnosis.reports import JobReport
 from batchwarden.policy.identity import JobName
 from batchwarden.policy.job import Job
-from batchwarden.policy.labels import CLASS_LABEL, CLUSTER_LABEL, RECEIPT_LABEL, WORK_LABEL, Labels, label_value
+from batchwarden.policy.labels import CLASS_LABEL, CLUSTER_LABEL, RECEIPT_LABEL, Labels, label_value
 
 
 def claims(job: Job, batch_job: JobReport) -> bool:
@@ -20,7 +20,7 @@ def claims(job: Job, batch_job: JobReport) -> bool:
         return True
     if status.phase.is_final:
         return False
-    is_same_work = job.origin.work is not None and labels.get(WORK_LABEL) == job.origin.work
+    is_same_work = job.origin.did_same_work(labels)
     may_take_it_up = is_same_work and not (status.searched_project or status.attempts) and job.origin.continues(labels)
     return job.identity.owns(labels) or may_take_it_up
 

@@ -1114,7 +1114,7 @@ spec:
                 type: string
                 description: The namespace, name and uid of the object that ran the run. They differ from a restored
                   object's.
-              claimedBy:
+              recordedOwner:
                 type: string
                 description: The uid of the object that Batch's newest record of the run names.
               isTakenUp:

@@ -14,9 +14,8 @@ from batchwarden.policy.attempt.stop import stop
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
 from batchwarden.policy.diagnosis.observation import Answer, Source
 from batchwarden.policy.diagnosis.reports import JobRequest, JobState
-from batchwarden.policy.identity import JobName
 from batchwarden.policy.job import Job
-from batchwarden.policy.labels import CANDIDATE_LABEL, CLUSTER_LABEL, PLACEHOLDER_LABEL
+from batchwarden.policy.labels import CANDIDATE_LABEL, PLACEHOLDER_LABEL
 from batchwarden.policy.placement.situation import selector_for
 from batchwarden.policy.retry.demand import next_cohort
 from batchwarden.policy.retry.indexes import Indexes
@@ -87,34 +86,19 @@ def adopt(run: RunState, name: str, found: Diagnosis) -> bool:
     status.waiting = status.blocked_by = None
     was_cancelled = found.state in (JobState.CANCELLED, JobState.CANCELLATION_IN_PROGRESS)
     if was_cancelled or PLACEHOLDER_LABEL in found.labels:
-        _take_as_stopped(run, attempt, found)
+        _take_as_withdrawn(run, attempt, found)
     return True
 
 
-def _take_as_stopped(run: RunState, attempt: Attempt, found: Diagnosis) -> None:
-    """Batch doesn't say who cancelled a job, or why. As a rule the run goes on, and only a failed node is charged."""
+def _take_as_withdrawn(run: RunState, attempt: Attempt, found: Diagnosis) -> None:
+    """Had the cancel ended the run, there would be a receipt. So it goes on, and only a failed node is charged."""
     attempt.stop_time = stopped = found.cancel_time or run.now
     failure = found.task_failure if run.spec.gang else None
     if failure and failure.exit_code and failure.since and failure.since <= stopped:
         set_failure(attempt, failure)
         stop(run, attempt, Reason.NODE_FAILED)
-    elif _has_most_likely_ended(run, found):
-        message = (
-            f"Batch job {JobName.parse(attempt.job).job_id} was cancelled in an earlier cluster, and none followed it, "
-            "so the run stays ended."
-        )
-        stop(run, attempt, Verdict(reason=Reason.CANCELLED, message=message))
     else:
         stop(run, attempt, Reason.WITHDRAWN)
-
-
-def _has_most_likely_ended(run: RunState, found: Diagnosis) -> bool:
-    """A declared run that had ended would have left a receipt, and a job that is applied by hand leaves none.
-
-    Within one cluster, the cancel came from the deletion that the restore undoes.
-    """
-    is_from_lost_cluster = found.labels.get(CLUSTER_LABEL) not in (None, run.job.origin.cluster)
-    return is_from_lost_cluster and not (run.job.is_declared or run.status.earlier_jobs or run.spec.suspend)
 
 
 def _candidate(run: RunState, request: JobRequest, region: str, digest: str | None) -> Candidate:

@@ -9,7 +9,7 @@ from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.api.vocabulary import AttemptState, Provisioning, Reason
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis, Finding
-from batchwarden.policy.labels import BUDGETS_LABEL
+from batchwarden.policy.labels import BUDGETS_LABEL, REMEDIES_LABEL, Labels
 from batchwarden.policy.placement.choice import most_memory
 from batchwarden.policy.placement.refusals import refusal_in
 from batchwarden.policy.placement.situation import Previous, Situation
@@ -21,6 +21,7 @@ from batchwarden.policy.state import RunState
 
 _STOPS_THAT_BLAME_NO_CANDIDATE = (Reason.SUSPENDED, Reason.WITHDRAWN, Reason.CLASS_LIMIT_REACHED)
 _BUDGETS = re.compile(r"(?P<preemptions>\d+)-(?P<host_errors>\d+)-(?P<failures>\d+)")
+_REMEDIES = re.compile(r"(?P<has_fallback>[01])-(?P<most_memory_mib>\d+)")
 
 
 def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) -> Situation:
@@ -72,21 +73,26 @@ def refusal_of(spec: BatchJobSpec, attempt: Attempt, found: Finding) -> Refusal 
 
 def retry_terms(run: RunState, attempt: Attempt, found: Diagnosis) -> RetryTerms:
     spec, admission = run.spec, run.job.admission
+    retry, has_fallback = spec.retry, spec.has_fallback_from_spot
+    if found.request and found.finished:  # it is being adopted
+        retry, has_fallback = _as_submitted(retry, has_fallback, found.labels)
     # A "preemption" elsewhere than on Spot, by an exitCodes rule, has no fallback.
-    has_fallback = any(choice.provisioning is not Provisioning.SPOT for choice in spec.machines)
     can_leave_spot = attempt.provisioning is Provisioning.SPOT and has_fallback
     most, most_off_spot = None, None
-    if spec.retry.grow_memory and isinstance(admission, JobClass):
+    if retry.grow_memory and isinstance(admission, JobClass):
         situation = situation_of(run, admission, attempt)
         most, most_off_spot = most_memory(situation, may_use_spot=True), most_memory(situation, may_use_spot=False)
-    retry = _with_original_budgets(spec.retry, found)
     memory_mib, binds_volumes = parse_memory_mib(attempt.memory), bool(spec.task.volumes) and spec.task.uses_the_vm
     return RetryTerms(retry, attempt.number, memory_mib, can_leave_spot, most, most_off_spot, binds_volumes)
 
 
-def _with_original_budgets(retry: Retry, found: Diagnosis) -> Retry:
-    """A finished job that is adopted is judged by the budgets in its labels, so raising one revives no run."""
-    match = _BUDGETS.fullmatch(found.labels.get(BUDGETS_LABEL, ""))
-    if not (match and found.request and found.finished):
-        return retry
-    return retry.model_copy(update={name: int(count) for name, count in match.groupdict().items()})
+def _as_submitted(retry: Retry, has_fallback: bool, labels: Labels) -> tuple[Retry, bool]:
+    """A job that had finished is judged by the terms in its labels, so that more generous ones revive no run."""
+    if budgets := _BUDGETS.fullmatch(labels.get(BUDGETS_LABEL, "")):
+        retry = retry.model_copy(update={name: int(count) for name, count in budgets.groupdict().items()})
+    if remedies := _REMEDIES.fullmatch(labels.get(REMEDIES_LABEL, "")):
+        has_fallback &= remedies["has_fallback"] == "1"
+        most_mib, growth = int(remedies["most_memory_mib"]), retry.grow_memory
+        growth = growth.model_copy(update={"max_mib": most_mib}) if growth and most_mib else None
+        retry = retry.model_copy(update={"grow_memory": growth})
+    return retry, has_fallback

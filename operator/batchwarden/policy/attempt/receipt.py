@@ -13,7 +13,7 @@ from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.diagnosis import wording
 from batchwarden.policy.diagnosis.observation import Answer, CallFailure, Source
 from batchwarden.policy.diagnosis.reports import Record
-from batchwarden.policy.job import Job
+from batchwarden.policy.job import Job, Search
 from batchwarden.policy.labels import digest
 from batchwarden.policy.state import Result, RunState
 
@@ -50,9 +50,9 @@ _PROGRESS = (
 )
 
 
-def claim_run(run: RunState, answer: Answer | None) -> Result | None:
+def record_owner(run: RunState, answer: Answer | None) -> Result | None:
     """Tells Batch that an unfinished run is now this object's. To delete and apply it again then starts a new one."""
-    return _write(run, answer, None) if _is_unclaimed(run.job, run.status) and not run.is_superseded else None
+    return _write(run, answer, None) if _is_owner_unrecorded(run.job, run.status) and not run.is_superseded else None
 
 
 def is_about_a_receipt(run: RunState, answer: Answer | None) -> bool:
@@ -107,7 +107,7 @@ def next_receipt_time(job: Job, status: BatchJobStatus, now: datetime) -> dateti
     verdict = _final_verdict(status)
     if job.is_deleted or (status.phase.is_final and not verdict):
         return None
-    is_owed = _is_unclaimed(job, status) or (verdict and _is_result_unrecorded(job, status, verdict))
+    is_owed = _is_owner_unrecorded(job, status) or (verdict and _is_result_unrecorded(job, status, verdict))
     due = now if is_owed else _renewal_time(status, now)
     if due is None or due > now:
         return due
@@ -131,32 +131,38 @@ def resume_from_receipt(status: BatchJobStatus, records: Sequence[Record], last_
     return verdict
 
 
-def _is_unclaimed(job: Job, status: BatchJobStatus) -> bool:
+def _is_owner_unrecorded(job: Job, status: BatchJobStatus) -> bool:
     """Whether the next object with this manifest would miss the run, or take it up when it should run again."""
     origin = job.origin
     if not origin.work or not (status.is_taken_up or _has_reached_batch(status)):
         return False
     if origin.is_scheduled:
-        return status.claimed_by is None
-    return bool(origin.is_tracked or origin.restore) and status.claimed_by != job.identity.uid
+        return status.recorded_owner is None
+    return bool(origin.is_tracked or origin.restore) and status.recorded_owner != job.identity.uid
 
 
 def _is_result_unrecorded(job: Job, status: BatchJobStatus, verdict: Verdict) -> bool:
     """Whether an object that met the run again would make it go on."""
-    if not job.is_declared or (status.receipt and status.receipt.reason is verdict.reason):
+    if verdict.reason is Reason.SUCCEEDED or (status.receipt and status.receipt.reason is verdict.reason):
         return False
     if verdict.reason is Reason.CANCELLED and job.is_deleted and not job.is_cancelled:
         return False
     # A run that ended before it could search knows nothing of the work that may have been done.
-    if status.needs_search or not (status.searched_project or status.attempts):
+    if status.needs_search or not (status.searched_project or status.attempts or job.search is Search.NONE):
         return False
-    if verdict.reason is Reason.SUCCEEDED:
+    # An upgrade would otherwise write one for every old job that was applied by hand. Those get theirs at renewal.
+    if status.written_for is None and job.search is Search.NONE:
         return False
     if verdict.reason in _TASK_FAILURES:
-        # Batch shows these, but they are judged again by the spec. An index with no exit code never got a machine.
-        was_edited = job.generation > 1
-        return was_edited or any(kind.exit_code is None for kind in status.index_failures or ())
+        return not _does_batch_show_the_failure(job, status)
     return verdict.reason in _CUT_SHORT or _has_reached_batch(status)
+
+
+def _does_batch_show_the_failure(job: Job, status: BatchJobStatus) -> bool:
+    was_edited = job.generation > 1  # the attempts are judged again by the spec
+    was_cancelled = status.last_attempt and status.last_attempt.stop_reason
+    lacked_a_machine = any(kind.exit_code is None for kind in status.index_failures or ())
+    return not (was_edited or was_cancelled or lacked_a_machine)
 
 
 def _has_reached_batch(status: BatchJobStatus) -> bool:
@@ -207,7 +213,7 @@ def _write(run: RunState, answer: Answer | None, recorded: BatchJobStatus | None
 def _regions_by_job_name(run: RunState, job_class: JobClass, recorded: BatchJobStatus | None) -> dict[str, str]:
     """Where to try. The names follow from the status, so a receipt that is written twice is one job."""
     status, identity, last = run.status, run.job.identity, run.status.last_attempt
-    about = f"{recorded.last_number} {recorded.verdict and recorded.verdict.reason}" if recorded else "claim"
+    about = f"{recorded.last_number} {recorded.verdict and recorded.verdict.reason}" if recorded else "owner"
     tag = f"{_TAG}{digest(identity.uid, about, status.receipt.job if status.receipt else '')[:6]}"
     regions = sorted(job_class.regions, key=lambda region: not last or region != last.region)[:_REGIONS_TRIED]
     return {identity.job_name(job_class.spec.project, region, tag): region for region in regions}
@@ -215,7 +221,7 @@ def _regions_by_job_name(run: RunState, job_class: JobClass, recorded: BatchJobS
 
 def _note_written(run: RunState, job: str, recorded: BatchJobStatus | None) -> None:
     status = run.status
-    status.claimed_by, status.receipt_failure = run.job.identity.uid, None
+    status.recorded_owner, status.receipt_failure = run.job.identity.uid, None
     if recorded:
         status.receipt = Receipt(job=job, time=run.now, reason=recorded.verdict.reason if recorded.verdict else None)
 

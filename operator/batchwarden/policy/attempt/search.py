@@ -15,8 +15,8 @@ from batchwarden.policy.attempt.stop import wait_until_readable
 from batchwarden.policy.diagnosis.observation import Answer, CallFailure, FailureKind, Source
 from batchwarden.policy.diagnosis.reports import Record
 from batchwarden.policy.identity import Place
-from batchwarden.policy.job import Job
-from batchwarden.policy.labels import CLUSTER_LABEL, WORK_LABEL, run_of
+from batchwarden.policy.job import Job, Search
+from batchwarden.policy.labels import CLUSTER_LABEL, run_named_by
 from batchwarden.policy.state import Result, RunState
 
 # Velero restores an object first, and its status in a second write.
@@ -27,7 +27,10 @@ def search(run: RunState, answer: Answer | None) -> Result | None:
     """None once the status has all of the run's Batch jobs, as attempts or in `earlierJobs`."""
     status, job = run.status, run.job
     is_new = not (status.attempts or status.earlier_jobs)
-    if run.is_superseded or not (status.needs_search or (is_new and job.may_have_earlier_jobs)):
+    if run.is_superseded or not (status.needs_search or (is_new and job.search is not Search.NONE)):
+        return None
+    if status.verdict and not status.open_attempt:  # it was about to be shown as finished
+        status.needs_search = None
         return None
     if status.job_class:
         project = status.job_class.project
@@ -61,6 +64,10 @@ def _check_open_attempt(run: RunState, attempt: Attempt, answer: Answer | None, 
 
 
 def _silent_regions(job: Job, answer: Answer) -> CallFailure | None:
+    """A region that is down holds up only the jobs that may have run there, or it would stop every new one."""
+    may_have_run = job.identity.run_id or job.status.needs_search
+    if job.origin.is_newer_than_any_rebuild and not may_have_run:
+        return None
     silent = [region for region in answer.unreachable if not job.job_class or region in job.job_class.regions]
     return CallFailure(FailureKind.TRANSIENT, "UNAVAILABLE", f"no answer from {', '.join(silent)}") if silent else None
 
@@ -94,7 +101,7 @@ def _start_without_records(run: RunState, listed: Sequence[Record]) -> Result | 
     if earlier := _run_to_take_up(job, listed):
         status.run, status.is_taken_up, status.needs_search = earlier, True, True
         if job.origin.is_scheduled:  # every later object takes it up too, so Batch need not be told which has it
-            status.claimed_by = job.identity.uid
+            status.recorded_owner = job.identity.uid
         run.start_wait_clock()
         run.show_with_deadline(Phase.PENDING, Reason.STARTING, "The run's Batch jobs are being read.")
         return Result()
@@ -114,11 +121,13 @@ def _start_without_records(run: RunState, listed: Sequence[Record]) -> Result | 
 
 def _run_to_take_up(job: Job, listed: Sequence[Record]) -> str | None:
     identity, origin = job.identity, job.origin
-    if identity.known_run or not origin.work:
+    # A restored status has settled which run this is, unless the backup caught it before its search.
+    was_yet_to_search = origin.is_tracked and not (job.status.searched_project or job.status.is_taken_up)
+    if identity.known_run and not was_yet_to_search:
         return None
-    same_work = [r for r in listed if r.labels.get(WORK_LABEL) == origin.work and identity.is_named_by(r.labels)]
+    same_work = [r for r in listed if identity.is_named_by(r.labels) and origin.did_same_work(r.labels)]
     newest = max(same_work, key=lambda r: (r.created, r.labels.get(CLUSTER_LABEL) == origin.cluster), default=None)
-    return run_of(newest.labels) if newest and origin.continues(newest.labels) else None
+    return run_named_by(newest.labels) if newest and origin.continues(newest.labels) else None
 
 
 def _catch_up(run: RunState, attempt: Attempt, found: Collection[Place]) -> None:

@@ -204,7 +204,7 @@ def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attemp
         run.unblock()
     attempt.class_settings = situation.job_class.settings_in(attempt.region)
     open_attempt(run.status, attempt)
-    run.status.claimed_by = identity.uid
+    run.status.recorded_owner = identity.uid
     run.waiting.tried = list(choice.tried)
     message = f"Submitting attempt {attempt.number}, for {candidate.describe(run.spec.nodes)}."
     run.show_with_deadline(Phase.PENDING, Reason.SUBMITTING, message)
