@@ -28,7 +28,11 @@ def test_the_request_is_the_one_that_the_operator_sends(spec):
     run = simulation.run_to("Succeeded").run
 
     (shown,) = answer("render", "-", stdin=[job(**spec), CLASS])["jobs"]
-    text = json.dumps(shown["request"]).replace(shown["request"]["job"]["labels"]["batchwarden-run"], run)
+    labels = shown["request"]["job"]["labels"]
+    # These come from the cluster, the object's uid and the installation's id, which a preview can't know.
+    for key in ("batchwarden-cluster", "batchwarden-object", "batchwarden-work"):
+        labels[key] = sent[0].job.labels[key]
+    text = json.dumps(shown["request"]).replace(labels["batchwarden-run"], run)
     assert batch_v1.CreateJobRequest.from_json(text.replace("offline-preview", "test")) == batch_v1.CreateJobRequest(
         sent[0]
     )

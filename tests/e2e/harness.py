@@ -17,7 +17,7 @@ from batchwarden.api import CLASS_KIND, JOB_KIND
 from batchwarden.emulator.world import World
 from batchwarden.kube.errors import ClusterError
 from batchwarden.sandbox.api_client import collection_path
-from tests.support.conventions import FINAL, check_batch_jobs, check_statuses
+from tests.support.conventions import FINAL, check_batch_jobs, check_statuses, is_receipt
 from tests.support.manifests import class_spec, job_spec, manifest
 
 PATIENCE = 80
@@ -177,7 +177,11 @@ class Tenant:
         return eventually(reached, lambda: self.statuses(name)[-1:])
 
     def batch_jobs(self):
-        return [record for record in self.cloud.history() if self.owns(record)]
+        """Those of attempts."""
+        return [record for record in self.cloud.history() if self.owns(record) and not is_receipt(record)]
+
+    def receipts(self):
+        return [record for record in self.cloud.history() if self.owns(record) and is_receipt(record)]
 
     def owns(self, thing):
         place = getattr(thing, "parent", "") or thing.name
@@ -226,4 +230,5 @@ class Tenant:
                 check_statuses([job["status"] for job in same_object])
         check_batch_jobs(self.batch_jobs())
         assert [record.name for record in self.batch_jobs() if record.ended_at is None] == []
+        eventually(lambda: all(record.ended_at for record in self.receipts()), self.receipts)
         assert self.calls("DeleteJob") == [], "the operator never deletes a Batch job"

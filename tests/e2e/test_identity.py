@@ -10,7 +10,8 @@ from batchwarden.sandbox.stack import open_sandbox
 from tests.e2e.harness import FAST, NO_BACKOFF, Tenant, eventually
 from tests.support.arrays import by_index, successes
 from tests.support.conventions import check_batch_jobs
-from tests.support.manifests import class_spec, exits, job_spec, manifest
+from tests.support.manifests import FLUX, class_spec, exits, job_spec, manifest
+from tests.support.monitoring import scrape
 
 ENDLESS = exits(0, "never")
 KEPT = ("phase", "reason", "run", "budgetsUsed", "succeededIndexes", "failedIndexes", "attempt")
@@ -176,3 +177,44 @@ def test_a_tenant_cannot_use_anothers_class_or_touch_its_job(tenant):
         thief.close()
     assert [call.request.name for call in tenant.calls("CancelJob")] == [own["attempts"][0]["job"]]
     assert tenant.get()["status"]["attempts"] == victim["attempts"]
+
+
+def test_a_tracked_job_that_succeeds_costs_at_most_eight_writes_and_one_batch_job(tenant):
+    def writes():
+        calls = scrape(tenant.operators.process).series("api_calls_total", api="kubernetes")
+        return sum(call.value for call in calls if call.labels["method"].startswith("patch batchjobs"))
+
+    tenant.set_world(jobs=[ENDLESS])
+    before, tracked = writes(), tenant.manifest()
+    tracked["metadata"]["labels"] = FLUX
+    tenant.api.apply(tracked)
+    tenant.cloud.finish_task(tenant.wait(phase="Running")["attempts"][0]["job"])
+    eventually(lambda: ("Normal", "Succeeded") in tenant.events() and "finalizers" not in tenant.get()["metadata"])
+    eventually(lambda: scrape(tenant.operators.process).sum("queue_depth") == 0)
+    assert 0 < writes() - before <= 8
+    assert len(tenant.calls("CreateJob")) == 1
+
+
+def test_a_status_that_is_edited_into_nonsense_says_so_and_leaks_nothing(tenant):
+    def spoil(name):
+        (attempt,) = tenant.get(name)["status"]["attempts"]
+        tenant.patch({"status": {"attempts": [attempt | {"job": "nonsense", "cpu": "lots"}]}}, name, "/status")
+
+    tenant.set_world(jobs=[ENDLESS])
+    for name in ("kept", "deleted"):
+        tenant.apply(name)
+        tenant.wait(name, phase="Running")
+    outage = tenant.inject("ListJobs", times=None)
+    spoil("deleted")
+    eventually(lambda: "StatusUnreadable" in [status["reason"] for status in tenant.statuses("deleted")])
+    tenant.delete("deleted")
+    eventually(lambda: tenant.statuses("deleted")[-1]["observedGeneration"] == 2)
+    outage.clear()
+    eventually(lambda: not tenant.exists("deleted"))
+    assert [record.ended_at is None for record in tenant.batch_jobs()] == [True, False]
+
+    spoil("kept")
+    eventually(lambda: "repaired" in tenant.statuses("kept")[-1])
+    repaired = tenant.wait("kept", phase="Running")
+    assert "could not be read" in repaired["warning"]
+    assert [attempt["job"] for attempt in repaired["attempts"]] == [tenant.batch_jobs()[0].name]

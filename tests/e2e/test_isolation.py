@@ -7,6 +7,7 @@ import pytest
 
 from batchwarden.api import JOB_KIND
 from batchwarden.api.crd import RESOURCES
+from batchwarden.sandbox import SandboxError
 from tests.deploy.programs import operator_role
 from tests.e2e.harness import PATIENCE, Tenant, eventually
 from tests.support.manifests import exits
@@ -36,13 +37,13 @@ def lax_crd(box):
 
 
 def test_objects_that_the_operator_cannot_read_stop_no_others(lax_crd, tenant):
-    tenant.expects_tracebacks = True
     tenant.operators.kill()
     tenant.apply("bad-status")
     tenant.patch({"status": {"phase": "Levitating"}}, "bad-status", "/status")
     tenant.apply("bad-memory", task={"script": "true", "memory": "16GB"})
     tenant.apply("unknown-field", gpus=8)
     tenant.apply("no-task", task=7)
+    tenant.apply("bad-env", task={"script": "true", "env": ["A=1", {"value": 2}], "volumes": [{}, {"mountPath": 3}]})
     tenant.apply("good")
     tenant.operators.start()
 
@@ -51,9 +52,11 @@ def test_objects_that_the_operator_cannot_read_stop_no_others(lax_crd, tenant):
         ("bad-memory", "spec.task.memory: write"),
         ("unknown-field", "spec.gpus"),
         ("no-task", "spec.task"),
+        ("bad-env", "spec.task.env"),
     ]:
         assert words in tenant.wait(name, phase="Failed", reason="InvalidSpec")["message"]
-    assert len(tenant.batch_jobs()) == 1
+    assert "could not be read" in tenant.wait("bad-status", phase="Succeeded")["warning"]
+    assert len(tenant.batch_jobs()) == 2
 
 
 def test_a_project_that_hangs_delays_no_other(box, operators, tenant):
@@ -116,3 +119,17 @@ def test_the_shipped_rbac_is_enough_and_namespace_limits_the_watch(box, operator
     assert " ERROR " not in operator.output()
     assert "will be tried again" not in operator.output()
     neighbour.close()
+
+
+def test_an_operator_that_may_not_read_kube_system_says_what_to_do_and_exits(box, tenant):
+    """As when the image is upgraded, and the roles are not."""
+    role = operator_role(tenant.name)
+    role["rules"] = [rule for rule in role["rules"] if "namespaces" not in rule["resources"]]
+    tenant.kubectl("apply", "-f", "-", stdin=json.dumps(role))
+    tenant.kubectl("create", "serviceaccount", "operator")
+    binding = [f"--clusterrole={tenant.name}", f"--serviceaccount={tenant.name}:operator"]
+    tenant.kubectl("create", "clusterrolebinding", tenant.name, *binding)
+    kubeconfig = box.folder / "old-roles"
+    box.control_plane.write_kubeconfig(kubeconfig, tenant.kubectl("create", "token", "operator").stdout.strip())
+    with pytest.raises(SandboxError, match=r"(?s)exited with code 1.*namespace kube-system.*Upgrade the chart"):
+        box.start_operator(kubeconfig=kubeconfig)

@@ -121,10 +121,9 @@ def test_a_deletion_that_is_missed_during_a_410_frees_the_jobs_place(tenant, pro
     for name in ("queued", "replaced"):
         tenant.wait(name, phase="Succeeded")
     assert scrape(tenant.operators.process).sum("jobs") == 2
-    assert "/holder was orphaned" in tenant.log()
     assert "kopf stopped" not in tenant.log()
-    tenant.cloud.finish_task(running["attempts"][0]["job"])
     eventually(lambda: all(record.ended_at for record in tenant.batch_jobs()))
+    assert [call.request.name for call in tenant.calls("CancelJob")] == [running["attempts"][0]["job"]]
 
 
 def test_a_throttled_watch_waits_as_long_as_it_is_told(tenant, proxy):

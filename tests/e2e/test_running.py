@@ -1,4 +1,5 @@
 import json
+from unittest.mock import ANY
 
 import pytest
 from google.cloud import batch_v1
@@ -96,6 +97,7 @@ def test_every_request_carries_the_class_and_the_operators_labels(tenant):
     tenant.apply(labels={"experiment": "e7"} | forged, retry=NO_BACKOFF)
     status = tenant.wait(phase="Succeeded")
 
+    cluster = tenant.api.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"]
     places = [("us-central1", "central"), ("us-east4", "east"), ("us-east4", "east")]
     for number, (record, (region, subnetwork)) in enumerate(zip(tenant.batch_jobs(), places, strict=True), start=1):
         job = record.request.job
@@ -106,19 +108,19 @@ def test_every_request_carries_the_class_and_the_operators_labels(tenant):
         assert interface.subnetwork == f"projects/{tenant.name}/regions/{region}/subnetworks/{subnetwork}"
         assert job.logs_policy.destination == batch_v1.LogsPolicy.Destination.CLOUD_LOGGING
         assert job.task_groups[0].task_spec.environment.variables["TASK_ATTEMPT"] == str(number)
-        assert (
-            dict(job.labels)
-            == dict(job.allocation_policy.labels)
-            == {
-                "team": "ml",
-                "experiment": "e7",
-                "batchwarden-installation": "sandbox",
-                "batchwarden-run": status["run"],
-                "batchwarden-attempt": str(number),
-                "batchwarden-namespace": tenant.name,
-                "batchwarden-name": "job",
-            }
-        )
+        on_vms = {
+            "team": "ml",
+            "experiment": "e7",
+            "batchwarden-installation": "sandbox",
+            "batchwarden-run": status["run"],
+            "batchwarden-attempt": str(number),
+            "batchwarden-namespace": tenant.name,
+            "batchwarden-name": "job",
+        }
+        assert dict(job.allocation_policy.labels) == on_vms
+        origin = {"batchwarden-cluster": cluster, "batchwarden-class": tenant.name}
+        digests = {f"batchwarden-{key}": ANY for key in ("definition", "candidate", "budgets", "object", "work")}
+        assert dict(job.labels) == on_vms | origin | digests
 
 
 def test_names_that_kubernetes_allows_and_google_does_not_still_run(tenant):

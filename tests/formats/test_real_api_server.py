@@ -14,6 +14,7 @@ from batchwarden.sandbox.api_client import collection_path
 from batchwarden.sandbox.stack import open_sandbox
 from tests.e2e.harness import eventually
 from tests.formats.captures import FORMAT_1, as_captured, create_request, load, of_kind
+from tests.support.conventions import is_receipt
 from tests.support.manifests import manifest
 
 STRICTLY = "?fieldValidation=Strict"
@@ -77,7 +78,6 @@ def test_the_operator_takes_up_schedules_and_their_jobs_and_runs_no_time_again(b
     add_namespace(api, "ml")
     for body in capture["objects"]:
         put_in_etcd(box.control_plane, body)
-    finished_before = read(JOB_KIND, finished["metadata"]["name"])
     operator = box.start_operator("--namespace=ml", installation="test", poll_interval="200ms")
 
     cloud.finish_task(running["status"]["attempts"][0]["job"])
@@ -89,10 +89,13 @@ def test_the_operator_takes_up_schedules_and_their_jobs_and_runs_no_time_again(b
 
     status = read(JOB_KIND, running["metadata"]["name"])["status"]
     assert (status["phase"], status["run"], status["attempt"]) == ("Succeeded", running["status"]["run"], 1)
-    assert read(JOB_KIND, finished["metadata"]["name"]) == finished_before
+    # The finished job leaves a receipt, since the labels of its Batch job don't let a later cluster find it.
+    eventually(lambda: "claimedBy" in read(JOB_KIND, finished["metadata"]["name"])["status"], operator.output)
+    assert finished["status"].items() <= read(JOB_KIND, finished["metadata"]["name"])["status"].items()
     # The schedules are yearly, so a later year's time may be due as well.
     names = tuple(job["request"]["job"]["labels"]["batchwarden-name"] for job in capture["batchJobs"])
-    of_the_captured_times = [record.name for record in cloud.history() if record.request.job_id.startswith(names)]
+    attempts = [record for record in cloud.history() if not is_receipt(record)]
+    of_the_captured_times = [record.name for record in attempts if record.request.job_id.startswith(names)]
     assert of_the_captured_times == [job["name"] for job in capture["batchJobs"]]
     assert not api.answers(f"{collection_path(JOB_KIND, 'ml')}/tidy-29976743")
     assert "Traceback" not in operator.output()

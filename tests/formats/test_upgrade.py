@@ -2,16 +2,17 @@
 
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import groupby
 
 import pytest
 from google.cloud import batch_v1
 
-from batchwarden.api import CLASS_KIND, JOB_KIND
+from batchwarden.api import CANCEL_ANNOTATION, CLASS_KIND, JOB_KIND
 from tests.formats.captures import FORMAT_1, as_captured, create_request, load, of_kind
 from tests.simulation.loop import START
 from tests.simulation.promises import Promises
 from tests.simulation.script import Script
-from tests.support.conventions import FINAL, check_batch_jobs, check_statuses, indexes_of, is_placeholder
+from tests.support.conventions import FINAL, check_batch_jobs, check_statuses, indexes_of, is_placeholder, is_receipt
 from tests.support.manifests import manifest
 
 
@@ -90,7 +91,8 @@ def upgraded(capture):
     check_batch_jobs(sim.cloud.history())
     assert [record.name for record in sim.cloud.history() if record.ended_at is None] == []
     for versions in sim.versions.values():
-        check_statuses([job["status"] for job in versions])
+        for _, same_object in groupby(versions, key=lambda job: job["metadata"]["uid"]):
+            check_statuses([job["status"] for job in same_object])
     assert not any(job["metadata"].get("finalizers") for job in sim.api.jobs.values())
 
 
@@ -144,7 +146,7 @@ ENDINGS = {
 
 
 def test_every_capture_is_driven_to_its_end():
-    with_tests_of_their_own = {"pending", "suspended", "deleting", "schedules"}
+    with_tests_of_their_own = {"pending", "suspended", "deleting", "schedules", "declared"}
     assert FORMAT_1.keys() - ENDINGS.keys() == with_tests_of_their_own
 
 
@@ -158,7 +160,7 @@ def test_a_run_goes_on_to_its_right_end(name):
         before, after = versions[0]["status"], versions[-1]["status"]
         assert (after["reason"], after["budgetsUsed"]) == (reason, budgets_used), job_name
         for kept in ("run", "startTime", "definition"):
-            assert after[kept] == before.get(kept, after[kept])
+            assert kept not in before or after[kept] == before[kept]
         closed = [attempt for attempt in before["attempts"] if "endTime" in attempt]
         assert after["attempts"][: len(closed)] == closed
         prefix = f"/jobs/{job_name}-{before['run']}-"
@@ -325,3 +327,37 @@ def test_an_edit_still_starts_a_new_run(name, edit):
     assert status["reason"] == "Succeeded"
     assert status["run"] != sim.captured()["status"]["run"]
     assert [record.name for record in sim.new_batch_jobs()] == [attempt["job"] for attempt in status["attempts"]]
+
+
+def applied_again(job, **labels):
+    """The cancel annotation was put on by hand, and is not in git."""
+    metadata = job["metadata"]
+    annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key != CANCEL_ANNOTATION}
+    marks = {"labels": metadata.get("labels", {}) | labels, "annotations": annotations}
+    return manifest(JOB_KIND, metadata["name"], job["spec"], namespace="ml", **marks)
+
+
+@pytest.mark.parametrize("event", ["none", "rebuild", "restore from before the upgrade", "restore from after it"])
+def test_tracked_scheduled_and_cancelled_runs_keep_their_ids_and_ends_in_a_later_cluster(event):
+    capture = load("declared")
+    captured = of_kind(capture, JOB_KIND)
+    with upgraded(capture) as sim:
+        sim.run(120)
+        backup = captured if event == "restore from before the upgrade" else list(sim.api.jobs.values())
+        if event != "none":
+            sim.wipe(60)
+            sim.set_class()
+            for job in backup:
+                if event == "rebuild":
+                    sim.api.apply(applied_again(job))
+                else:
+                    restored = sim.api.apply(applied_again(job, **{"velero.io/restore-name": "monday"}))
+                    sim.api.write_status(restored, job["status"])
+        sim.run_to_the_end()
+
+    assert [record.name for record in sim.new_batch_jobs() if not is_receipt(record)] == []
+    for job in captured:
+        name, before = job["metadata"]["name"], job["status"]
+        after = sim.status(name)
+        assert (after["run"], after["reason"]) == (before["run"], "Cancelled" if "cancelled" in name else "Succeeded")
+        assert [attempt["job"] for attempt in after["attempts"]] == [attempt["job"] for attempt in before["attempts"]]

@@ -323,3 +323,16 @@ def test_every_step_that_names_the_machines_is_marked_as_about_them():
         metadata = {"namespace": "ml", "name": "job", "generation": 1}
         for step in next_steps(read_case({"metadata": metadata, "spec": {"task": {}}, "status": status}, {})):
             assert ("spec.machines" in step.text) == (step.about == "spec.machines"), step
+
+
+def test_a_wait_that_did_not_end_the_run_is_not_shown_as_its_blocker():
+    failed = Simulation(failing(3), name="first")
+    sim = Simulation(beside=failed, dependsOn=[{"name": "first"}])
+    failed.run_to("Running")
+    sim.run_to(reason="WaitingForDependency")
+    assert report(sim).blocked_by.cause == "WaitingForDependency"
+    failed.run()
+    assert (sim.run().reason, report(sim).blocked_by) == ("DependencyFailed", None)
+
+    overdue = Simulation(IN_USE, machines=N2, timeouts={"quota": "5m"})
+    assert (overdue.run().reason, report(overdue).blocked_by.metric) == ("QuotaDeadlineExceeded", "N2_CPUS")

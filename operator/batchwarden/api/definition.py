@@ -41,12 +41,15 @@ IDENTITY_RULES = (
 
 
 def definition_hash(spec: Mapping[str, Any]) -> str:
-    """Of the spec as it was written. Defaults are left out, so that no upgrade or class can change it."""
+    """Of the spec as it was written. Defaults are left out, so that no upgrade or class can change it.
+
+    The spec may be of any shape, since a job that is invalid has a run too.
+    """
     written = {}
     for path in _PATHS:
         parent, _, name = path.rpartition(".")
-        section = (spec.get(parent) or {}) if parent else spec
-        written[path] = section.get(name)
+        section = spec.get(parent) if parent else spec
+        written[path] = section.get(name) if isinstance(section, Mapping) else None
     text = json.dumps(_canonical(written), sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -56,5 +59,6 @@ def _canonical(value: Any, name: str = "") -> Any:
         return {key: _canonical(item, key.rpartition(".")[2]) for key, item in value.items() if item not in (None, [])}
     if isinstance(value, list):
         items = [_canonical(item) for item in value]
-        return sorted(items, key=lambda item: item[_SORTED_BY[name]]) if name in _SORTED_BY else items
+        is_set = name in _SORTED_BY and all(isinstance(item, dict) for item in items)
+        return sorted(items, key=lambda item: str(item.get(_SORTED_BY[name]))) if is_set else items
     return value

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from batchwarden.api import Body
 from batchwarden.api.status import BatchJobStatus
-from batchwarden.api.vocabulary import Phase
+from batchwarden.api.vocabulary import Phase, Reason
 from batchwarden.cli.cluster_options import warn
 from batchwarden.cli.terminal import Styled, safe, say, write
 from batchwarden.gcp.log_reader import LogReader
@@ -17,6 +17,7 @@ from batchwarden.kube.job_feed import Change, Outage
 from batchwarden.plugin.job_view import JobView
 from batchwarden.plugin.log_queries import Follower
 from batchwarden.plugin.log_sources import Selection, check_selection, sources_of, task_count
+from batchwarden.plugin.stored import as_the_operator_reads
 from batchwarden.task_logs import Line, Query
 
 # The quota is the whole project's, so most of it is left to others.
@@ -138,7 +139,10 @@ class LogStream:
     def _explain_silence(self, job: JobView) -> None:
         if self._printer.has_printed:
             return
-        if not any("taskStartTime" in attempt for attempt in job.status.get("attempts", ())):
+        job = JobView(as_the_operator_reads(job.body))
+        if job.reason == Reason.STATUS_UNREADABLE:
+            say(f"The attempts of {job.name} are unknown. {job.message}", err=True)
+        elif not any("taskStartTime" in attempt for attempt in job.status.get("attempts", ())):
             say(f"No task of {job.name} has started: it is {job.phase} ({job.reason}).", err=True)
         elif not self._has_asked:
             task = "failed task" if self._selection.failed else "task"
@@ -149,4 +153,4 @@ class LogStream:
 
 
 def _status_of(body: Body) -> BatchJobStatus:
-    return BatchJobStatus.model_validate(body.get("status") or {})
+    return BatchJobStatus.model_validate(as_the_operator_reads(body).get("status") or {})

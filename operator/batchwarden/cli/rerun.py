@@ -45,6 +45,7 @@ def rerun(
     from batchwarden.plugin.family import Family
     from batchwarden.plugin.job_view import JobView
     from batchwarden.plugin.rerun import CannotRerun, copy_of, name_of_next_copy, redirect, unmet_dependencies
+    from batchwarden.plugin.stored import as_the_operator_reads
 
     (target,) = references([job], JOB)
     if name is not None and not is_name(name):
@@ -52,7 +53,7 @@ def rerun(
     if dry_run and output is Output.NAME:
         raise typer.BadParameter("a dry run creates nothing to name; leave out -o name")
     with connect(namespace, context, kubeconfig) as place, reporting(CannotRerun, about=f"can't rerun {target.name}"):
-        original = JobView(place.session.get(place.path(JOB, target.name)))
+        original = JobView(as_the_operator_reads(place.session.get(place.path(JOB, target.name))))
         if not original.has_run_ended:
             raise CannotRerun(f"it is {original.phase} ({original.reason}), and would run twice. Wait, or cancel it.")
         if failed and original.status["phase"] == "Succeeded":
@@ -65,6 +66,8 @@ def rerun(
         unmet = [] if ignore_dependencies else unmet_dependencies(original.body)
         depends_on = redirect(original, unmet, place.session.items(place.path(JOB))) if unmet else []
         copy = copy_of(original.body, name, depends_on, family.record(), left.missing if failed else None)
+        if failed and original.index_count and "repaired" in original.status:
+            warn(f"the status of {target.name} had to be repaired, so it may not show every index that succeeded.")
         if failed:
             _say_what_is_left_out(left, copy)
         else:

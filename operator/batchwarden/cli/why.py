@@ -96,13 +96,14 @@ def _in_trouble(place: Place, selector: str | None, context: str | None, kubecon
     from batchwarden.plugin.family import family_name
     from batchwarden.plugin.job_view import JobView
     from batchwarden.plugin.report import report_on
+    from batchwarden.plugin.stored import as_the_operator_reads
 
     bodies = place.session.items(place.path(JOB), labelSelector=selector or "")
     families = defaultdict(list)
     for body in place.session.items(place.path(JOB)) if selector else bodies:
         families[body["metadata"]["namespace"], family_name(body)].append(body)
     classes, reports = _classes(place), []
-    for job in (job for job in map(JobView, bodies) if not job.is_well):
+    for job in (job for job in map(JobView, map(as_the_operator_reads, bodies)) if not job.is_well):
         namespace = job.body["metadata"]["namespace"]
         flags, relatives = flags_for(namespace, context, kubeconfig), families[namespace, family_name(job.body)]
         try:

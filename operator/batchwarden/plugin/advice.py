@@ -332,6 +332,18 @@ def _misconfigured(case: Case) -> list[Step]:
     return [_console(case, text)._replace(redefines=_TASK, about=SpecField.MACHINES)]
 
 
+def _status_unreadable(case: Case) -> list[Step]:
+    if case.view.is_finished:
+        return [Step("Check whether the work was done, by its output or in Cloud Logging: Batch no longer knows.")]
+    return [Step("Nothing: the operator repairs the status, and runs no work twice."), *_find_the_operator(case)]
+
+
+def _run_id_reused(case: Case) -> list[Step]:
+    if "runId" in case.spec or not parent_of(case.view.body):
+        return [Step("Write a new spec.runId, which runs this task, or restore the task that had this one.")]
+    return [Step("Nothing: a scheduled time runs once. To run this task for it as well:", _rerun(case))]
+
+
 _PASSING = "Nothing: this passes by itself."
 
 ADVISERS: dict[str, Adviser] = {
@@ -403,9 +415,8 @@ ADVISERS: dict[str, Adviser] = {
     Reason.INVALID_SPEC: _invalid_spec,
     Reason.NOT_ALLOWED: _not_allowed,
     Reason.DEPENDENCY_FAILED: _mend_dependency,
-    Reason.RUN_ID_REUSED: _saying(
-        "Write a new spec.runId, which runs this task, or restore the task that had this one."
-    ),
+    Reason.RUN_ID_REUSED: _run_id_reused,
+    Reason.STATUS_UNREADABLE: _status_unreadable,
     Reason.BATCH_JOB_LOST: lambda case: [
         _read_logs(case, "Check whether the work was done: the logs outlive the job.")
     ],

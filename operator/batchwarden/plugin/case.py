@@ -13,6 +13,7 @@ from batchwarden.api.status import BatchJobStatus, PinnedClass
 from batchwarden.api.vocabulary import Reason
 from batchwarden.plugin.family import Family, Remainder
 from batchwarden.plugin.job_view import JobView
+from batchwarden.plugin.stored import as_the_operator_reads
 from batchwarden.policy.admission.classes import Classes, JobClass, Obstacle, find_class
 from batchwarden.policy.admission.defaults import with_defaults
 from batchwarden.policy.job import read_job
@@ -44,6 +45,7 @@ class Case:
 
 def read_case(body: Body, classes: Classes, flags: str = "", relatives: Sequence[Body] = ()) -> Case:
     """`classes` is empty for someone who may not read them. The status then stands in, from the first attempt on."""
+    body = as_the_operator_reads(body)
     view, written = JobView(body), body["spec"]
     status = BatchJobStatus.model_validate(view.status)
     pinned = status.job_class

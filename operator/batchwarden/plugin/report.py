@@ -5,11 +5,21 @@ from datetime import datetime
 from batchwarden.api.base import StatusModel
 from batchwarden.api.status import Attempt, Blocker, IndexFailure, Links, TaskCounts
 from batchwarden.api.units import format_duration
-from batchwarden.api.vocabulary import Budget
+from batchwarden.api.vocabulary import Budget, Reason
 from batchwarden.plugin.advice import next_steps
 from batchwarden.plugin.case import Case
 from batchwarden.policy.retry.usage import read_ledger
 from batchwarden.policy.time_limits import LimitSource, limit_for_each_task, shown_deadline, source_of
+
+# A run that ended for another reason may still have the blocker of an earlier wait in its status.
+_ENDED_BY_BLOCKER = (
+    Reason.DEADLINE_EXCEEDED,
+    Reason.WAIT_DEADLINE_EXCEEDED,
+    Reason.QUOTA_DEADLINE_EXCEEDED,
+    Reason.CAPACITY_DEADLINE_EXCEEDED,
+    Reason.QUOTA_TOO_LOW,
+    Reason.INDEXES_FAILED,
+)
 
 
 class AttemptReport(StatusModel):
@@ -99,7 +109,7 @@ def report_on(case: Case) -> Report:
         index_failures=status.index_failures or [],
         budgets=_budgets(case),
         grown_memory=status.grown_memory,
-        blocked_by=status.blocked_by if view.is_current else None,
+        blocked_by=_blocker(case),
         deadline=_deadline(case) if view.is_current else None,
         task_timeout=_task_timeout(case) if view.is_current else None,
         next_steps=[NextStep(text=step.text, command=step.command, link=step.link) for step in next_steps(case)],
@@ -127,6 +137,12 @@ def _budgets(case: Case) -> list[BudgetLeft]:
         left = None if allowed is None or most is None else max(0, allowed - most)
         budgets.append(BudgetLeft(name=budget, allowed=allowed, used=used, left=left))
     return budgets
+
+
+def _blocker(case: Case) -> Blocker | None:
+    view = case.view
+    is_relevant = view.reason in _ENDED_BY_BLOCKER if view.is_finished else view.is_current
+    return case.status.blocked_by if is_relevant else None
 
 
 def _deadline(case: Case) -> Deadline | None:

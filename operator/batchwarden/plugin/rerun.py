@@ -24,6 +24,8 @@ from batchwarden.policy.gitops import tool_behind
 
 # Ours, and those of other tools that prune or run hooks by them.
 _DOMAINS_LEFT_BEHIND = (GROUP, "helm.sh", "applyset.kubernetes.io", "config.k8s.io", "kapp.k14s.io")
+# As in velero.io/restore-name. The operator would take the copy for a restored job, and wait for its status.
+_MARKS_OF_A_RESTORE = ("restore-name", "backup-name")
 _FIELDS_LEFT_BEHIND = ("cancel", "suspend", "runId", "rerunOnChange", "dependsOn")
 # The API server cuts generateName to 58 characters.
 _LONGEST_STEM = 51
@@ -64,11 +66,13 @@ def name_of_next_copy(job: JobView, family: Family) -> str:
 
 
 def _own(marks: Mapping[str, str]) -> dict[str, str]:
-    return {
-        key: value
-        for key, value in marks.items()
-        if not (tool_behind(key, value) or key == LAST_APPLIED or key.partition("/")[0] in _DOMAINS_LEFT_BEHIND)
-    }
+    return {key: value for key, value in marks.items() if not _is_left_behind(key, value)}
+
+
+def _is_left_behind(key: str, value: str) -> bool:
+    domain, _, name = key.partition("/")
+    is_a_tools = tool_behind(key, value) is not None or key == LAST_APPLIED
+    return is_a_tools or domain in _DOMAINS_LEFT_BEHIND or name in _MARKS_OF_A_RESTORE
 
 
 def unmet_dependencies(job: Body) -> list[Body]:

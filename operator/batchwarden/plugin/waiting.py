@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from batchwarden.api import Body
 from batchwarden.plugin.job_view import JobView
+from batchwarden.plugin.stored import as_the_operator_reads
 
 
 class Result(StrEnum):
@@ -28,7 +29,7 @@ class Progress:
 
     @classmethod
     def of(cls, body: Body) -> "Progress":
-        job = JobView(body)
+        job = JobView(as_the_operator_reads(body))
         result = Result.UNFINISHED
         if job.is_finished:
             result = Result.SUCCEEDED if job.has_succeeded else Result.FAILED

@@ -50,17 +50,27 @@ class ControlPlane:
                     raise
 
     def stop(self) -> None:
-        # The data is thrown away, so there is nothing to gain from the API server's slow graceful exit.
-        while self.processes:
-            self.processes[-1].kill()
-            self.processes.pop()
+        self._kill_processes()
         self._clients.close()
+
+    def wipe(self) -> None:
+        """Puts an empty cluster behind the same address and credentials."""
+        self._kill_processes()
+        self.etcd_port, peer_port = free_ports(2)
+        self._start_etcd(peer_port)
+        self.start_api_server()
 
     def install_crds(self) -> None:
         for resource in RESOURCES:
             self.api.apply(resource.definition())
         paths = [f"/apis/{API_VERSION}/{resource.plural}" for resource in RESOURCES]
         self.processes[-1].wait_until(lambda: all(map(self.api.answers, paths)))
+
+    def _kill_processes(self) -> None:
+        # The data is thrown away, so there is nothing to gain from the API server's slow graceful exit.
+        while self.processes:
+            self.processes[-1].kill()
+            self.processes.pop()
 
     def _spawn(self, name: str, flags: dict[str, object]) -> ChildProcess:
         command = [str(self.binaries / name), *(f"--{flag}={value}" for flag, value in flags.items())]
