@@ -154,7 +154,7 @@ class Rebuilds:
         self._finish("restored-live", "late-status-live", SCHEDULED[1])
 
     def _delete_and_apply(self, name):
-        self._wait(lambda: self._status(name).get("claimedBy") == self._objects()[name]["metadata"]["uid"])
+        self._wait(lambda: self._status(name).get("recordedOwner") == self._objects()[name]["metadata"]["uid"])
         self.api.request("DELETE", self._path(name))
         self._wait(lambda: name not in self._objects())
         self._apply(name, FLUX)

@@ -90,7 +90,7 @@ def test_the_operator_takes_up_schedules_and_their_jobs_and_runs_no_time_again(b
     status = read(JOB_KIND, running["metadata"]["name"])["status"]
     assert (status["phase"], status["run"], status["attempt"]) == ("Succeeded", running["status"]["run"], 1)
     # The finished job leaves a receipt, since the labels of its Batch job don't let a later cluster find it.
-    eventually(lambda: "claimedBy" in read(JOB_KIND, finished["metadata"]["name"])["status"], operator.output)
+    eventually(lambda: "recordedOwner" in read(JOB_KIND, finished["metadata"]["name"])["status"], operator.output)
     assert finished["status"].items() <= read(JOB_KIND, finished["metadata"]["name"])["status"].items()
     # The schedules are yearly, so a later year's time may be due as well.
     names = tuple(job["request"]["job"]["labels"]["batchwarden-name"] for job in capture["batchJobs"])

@@ -16,7 +16,7 @@ def as_the_operator_reads(body: Body) -> Body:
     if "installation" not in stored or _is_newer_than_the_plugin(stored):
         return body
     identity = identity_of(stored["installation"], metadata, body["spec"])
-    status = read_status(body, identity, origin_of(identity, metadata, cluster=""))
+    status = read_status(body, identity, origin_of(identity, metadata, cluster="", cluster_created=None))
     if status.reason == Reason.STATUS_UNREADABLE and not status.written_for:
         status.observed_generation = metadata["generation"]
     return body | {"status": status.model_dump(mode="json", by_alias=True, exclude_none=True)}
