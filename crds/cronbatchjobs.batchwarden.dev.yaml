@@ -1174,6 +1174,12 @@ spec:
                 - time
                 type: object
                 description: How far the schedule has been followed.
+              searchedFor:
+                type: string
+                description: The object's uid, once Batch has said which of its jobs an earlier cluster left running.
+              hasEarlierJobs:
+                type: boolean
+                description: There were some, and Batch has yet to be asked whether they have ended.
             type: object
             description: What the operator has observed and decided.
             x-kubernetes-map-type: atomic

@@ -12,6 +12,7 @@ from batchwarden.api.cron import CronReason
 from batchwarden.policy.cron.actions import Adopt, Answer, Create, Delete
 from batchwarden.policy.cron.children import Child, child_manifest, child_name, is_held
 from batchwarden.policy.cron.decide import decide
+from batchwarden.policy.cron.earlier_jobs import Found
 from batchwarden.policy.cron.ownership import belongs_to
 from batchwarden.policy.deadlines import timestamp
 from tests.support.manifests import job_spec, manifest
@@ -50,7 +51,7 @@ class World:
         cron = deepcopy(self.cron)
         yield
         jobs, now, answer = deepcopy(self.jobs), self.now, None
-        while isinstance(decision := decide(cron, list(jobs.values()), now, answer), Create):
+        while isinstance(decision := decide(cron, list(jobs.values()), now, answer, found=Found()), Create):
             yield
             answer = self.create(decision, jobs)
         self.decision = decision
@@ -252,8 +253,8 @@ def test_a_restored_job_is_not_deleted_to_make_way_before_it_has_found_its_run()
     world = World(**REPLACE)
     world.play(["01:00", "~01:59"])
     world.restore(status=False)
-    decision = decide(world.cron, list(world.jobs.values()), at("02:00"))
-    decision = decide(world.cron, list(world.jobs.values()), at("02:00"), Answer(decision))
+    decision = decide(world.cron, list(world.jobs.values()), at("02:00"), found=Found())
+    decision = decide(world.cron, list(world.jobs.values()), at("02:00"), Answer(decision), found=Found())
     assert (decision.status.reason, [type(action) for action in decision.actions]) == ("Replacing", [Adopt])
 
 

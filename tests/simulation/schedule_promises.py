@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-from batchwarden.api import CANCEL_ANNOTATION, CRON_LABEL
+from batchwarden.api import CANCEL_ANNOTATION, CRON_LABEL, RECREATED_ANNOTATION
+from batchwarden.policy.cron.children import short_name
 from tests.simulation.truth import Object, scheduled_time, seconds_at
 
 NO_TIME_TWICE = "No scheduled time runs twice"
@@ -58,13 +59,27 @@ class SchedulePromises:
         return {seconds_at(time): job for job in present if (time := scheduled_time(job.spec))}
 
     def note_release(self, job):
-        cron = self.crons[job.body["metadata"]["labels"][CRON_LABEL]]
+        cron = self.crons[job.body["metadata"]["ownerReferences"][0]["name"]]
         time = seconds_at(scheduled_time(job.spec))
         self._require(NO_TIME_TWICE, time not in cron.jobs, f"{job.name} is released again")
-        others = [other.name for other in cron.unfinished]
-        self._require(NO_OVERLAP, cron.policy == "Allow" or not others, f"{job.name} is released beside {others}")
-        self._seen[f"scheduled under {cron.policy}"] += 1
+        if job.wanted.live:
+            self._seen["created again"] += 1
+        elif RECREATED_ANNOTATION in job.body["metadata"]["annotations"]:
+            self._require(NO_TIME_TWICE, job.wanted.jobs, f"{job.name} is created again, and never ran")
+        else:
+            others = [other.name for other in cron.unfinished] + [other.id for other in self._live_jobs(cron)]
+            self._require(NO_OVERLAP, cron.policy == "Allow" or not others, f"{job.name} is released beside {others}")
+            self._seen[f"scheduled under {cron.policy}"] += 1
         cron.jobs[time] = job
+
+    def _batch_jobs(self, cron):
+        """From any cluster, whether or not they have objects."""
+        name = short_name(cron.body)
+        jobs = (job for job in self._sim.promises.jobs if not job.is_placeholder)
+        return [job for job in jobs if job.order.owner.body["metadata"].get("labels", {}).get(CRON_LABEL) == name]
+
+    def _live_jobs(self, cron):
+        return [job for job in self._batch_jobs(cron) if job.is_live]
 
     def check(self, heeded):
         """Times go by the leader's clock, since it has no other."""
@@ -77,7 +92,14 @@ class SchedulePromises:
                 due = cron.newest_time(heeded + sim.leaders_skew)
                 has_fired = due <= max(cron.excused_until, max(cron.jobs, default=-math.inf))
                 story = f"{name} has no job for second {due:.0f}"
-                self._require(DUE_TIMES_FIRE, has_fired or _must_wait(cron, heeded), story)
+                may_wait = _must_wait(cron, heeded) or self._waits_for_a_job_with_no_object(cron, heeded)
+                self._require(DUE_TIMES_FIRE, has_fired or may_wait, story)
+
+    def _waits_for_a_job_with_no_object(self, cron, heeded):
+        """Its end wakes nothing, so the schedule asks again with a backoff."""
+        since = heeded - 6 * self._sim.poll
+        lost = (job for job in self._batch_jobs(cron) if job.keeper.cluster != self._sim.api.name)
+        return cron.policy != "Allow" and any(job.is_live or job.order.run.changed_at >= since for job in lost)
 
 
 def _must_wait(cron, heeded):

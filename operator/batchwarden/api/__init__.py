@@ -22,5 +22,6 @@ CANCEL_ANNOTATION = f"{GROUP}/cancel"
 # What a CronBatchJob puts on its BatchJobs.
 CRON_LABEL = f"{GROUP}/cronbatchjob"
 HELD_ANNOTATION = f"{GROUP}/held"
+RECREATED_ANNOTATION = f"{GROUP}/recreated"
 SCHEDULED_TIME_ANNOTATION = f"{GROUP}/scheduled-time"
 SCHEDULED_TIME_VARIABLE = "SCHEDULED_TIME"

@@ -55,6 +55,7 @@ class CronReason(StrEnum):
     WAITING_FOR_PREVIOUS = "WaitingForPrevious"
     REPLACING = "Replacing"
     CREATE_FAILED = "CreateFailed"
+    SEARCH_FAILED = "SearchFailed"
     INVALID_SPEC = "InvalidSpec"
     JOB_REFUSED = "JobRefused"
     NAME_TAKEN = "NameTaken"
@@ -154,6 +155,10 @@ class CronBatchJobStatus(StatusModel):
     """The next time to come."""
     cursor: Cursor | None = None
     """How far the schedule has been followed."""
+    searched_for: str | None = None
+    """The object's uid, once Batch has said which of its jobs an earlier cluster left running."""
+    has_earlier_jobs: bool | None = None
+    """There were some, and Batch has yet to be asked whether they have ended."""
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)

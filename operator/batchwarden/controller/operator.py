@@ -25,7 +25,7 @@ from batchwarden.controller.jobs import JobCache, key_of
 from batchwarden.controller.lanes import Lane, lane_of
 from batchwarden.controller.leadership import Leadership
 from batchwarden.controller.metrics import JobMetrics
-from batchwarden.controller.other_clusters import OtherClusters
+from batchwarden.controller.other_clusters import EarlierJobs, OtherClusters
 from batchwarden.controller.poller import Poller
 from batchwarden.controller.queue import Requeue, WorkQueue
 from batchwarden.controller.reconciler import Reconciler
@@ -96,9 +96,10 @@ class Operator:
         self.deletions = MissedDeletions(
             cluster, settings.namespaces, (self._jobs, self._held), partial(self._queue_job, deleted=True)
         )
-        self._classes = ClassCache(cluster, cluster_id, self._wake_unfinished)
+        self._classes = ClassCache(cluster, cluster_id, self._on_new_classes)
         self._events = EventRecorder(cluster, clock)
-        self.schedules = Schedules(cluster, self._events, poll, clock)
+        earlier_jobs = EarlierJobs(self._batch, settings.installation, cluster_id, self._classes, clock.steady)
+        self.schedules = Schedules(cluster, earlier_jobs, self._events, poll, clock)
         self._queue: WorkQueue = WorkQueue(
             self._reconcile, first_retry=min(poll, 1), longest_retry=6 * poll, lane_of=self._lane_of
         )
@@ -231,6 +232,10 @@ class Operator:
         for job in self._jobs:
             if "completionTime" not in job.get("status", {}):
                 self._queue.add(key_of(job))
+
+    def _on_new_classes(self) -> None:
+        self._wake_unfinished()
+        self.schedules.wake_all()
 
     def _on_clock_step(self) -> None:
         self._wake_unfinished()

@@ -1,13 +1,20 @@
-"""The work that this installation did from other clusters. One list for a project spares each new job a search."""
+"""What this installation did from other clusters. A project's lists spare each new job and schedule a search."""
 
 import asyncio
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
+from batchwarden.api import Body
 from batchwarden.controller import Clock
+from batchwarden.controller.classes import ClassCache
+from batchwarden.controller.cluster_id import ClusterId
 from batchwarden.gcp.batch import BatchGateway, OtherClustersWork
+from batchwarden.policy.admission.classes import Obstacle, find_class
+from batchwarden.policy.cron.earlier_jobs import Found, found_in
+from batchwarden.policy.diagnosis.observation import Observation
 from batchwarden.policy.job import Job, Search
+from batchwarden.policy.origin import is_newer_than_any_rebuild
 
 # The other cluster may still be running, as while jobs are moved from it.
 _LIFETIME = timedelta(minutes=1)
@@ -52,6 +59,46 @@ class OtherClusters:
         if not (found and job.job_class and found.silent_regions.isdisjoint(job.job_class.regions)):
             return False
         return job.origin.work not in found.work
+
+
+@dataclass
+class _LiveList:
+    seen: Observation | None = None
+    asked: datetime | None = None
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+@dataclass
+class EarlierJobs:
+    """Finds a schedule's jobs among the live ones. The list of work can't, since it never reads a job again."""
+
+    batch: BatchGateway
+    installation: str
+    cluster_id: ClusterId
+    classes: ClassCache
+    clock: Clock
+    _lists: defaultdict[tuple[str, str | None], _LiveList] = field(default_factory=lambda: defaultdict(_LiveList))
+    """By project and account."""
+
+    async def search(self, cron: Body, class_name: str | None) -> Found:
+        is_new = is_newer_than_any_rebuild(cron["metadata"], self.cluster_id.created)
+        job_class = find_class(class_name, cron["metadata"]["namespace"], None, self.classes.classes)
+        if isinstance(job_class, Obstacle):
+            return Found(failure=job_class.message, is_newer_than_any_rebuild=is_new)
+        caller, now = (job_class.spec.project, job_class.spec.impersonate), self.clock()
+        found = found_in(await self._list(*caller, since=now - _LIFETIME), cron, job_class)
+        if found.jobs or found.failure:  # either may have ended since
+            found = found_in(await self._list(*caller, since=now), cron, job_class)
+        return replace(found, is_newer_than_any_rebuild=is_new)
+
+    async def _list(self, project: str, account: str | None, since: datetime) -> Observation:
+        last = self._lists[project, account]
+        async with last.lock:
+            if not (last.seen and last.asked and last.asked >= since):
+                asked, cluster = self.clock(), self.cluster_id.value
+                last.seen = await self.batch.list_other_clusters_live_jobs(project, self.installation, cluster, account)
+                last.asked = asked
+            return last.seen
 
 
 def _project_to_ask(job: Job) -> str | None:

@@ -8,10 +8,11 @@ from batchwarden.api.cron import CronReason
 from batchwarden.controller import Clock, Key
 from batchwarden.controller.events import EventRecorder
 from batchwarden.controller.jobs import key_of
+from batchwarden.controller.other_clusters import EarlierJobs
 from batchwarden.controller.queue import Requeue, WorkQueue
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError, Conflict, Gone, Refused
-from batchwarden.policy.cron.actions import Adopt, Answer, Create, Delete
+from batchwarden.policy.cron.actions import Adopt, Answer, Create, Decision, Delete
 from batchwarden.policy.cron.children import parent_of, short_name
 from batchwarden.policy.cron.decide import decide
 from batchwarden.policy.cron.ownership import belongs_to
@@ -23,8 +24,11 @@ _LONGEST_SLEEP_SECONDS = 300
 
 
 class Schedules:
-    def __init__(self, cluster: Cluster, events: EventRecorder, poll: float, clock: Clock) -> None:
+    def __init__(
+        self, cluster: Cluster, earlier_jobs: EarlierJobs, events: EventRecorder, poll: float, clock: Clock
+    ) -> None:
         self._cluster = cluster
+        self._earlier_jobs = earlier_jobs
         self._events = events
         self._clock = clock
         self._queue = WorkQueue(self.reconcile, first_retry=min(poll, 1), longest_retry=6 * poll)
@@ -65,9 +69,7 @@ class Schedules:
             return Requeue(failed=True)
 
     async def _drive(self, cron: Body, departed: list[Body]) -> Requeue:
-        jobs, now, answer = await self._read_jobs(cron), self._clock(), None
-        while isinstance(decision := decide(cron, list(jobs.values()), now, answer, departed), Create):
-            answer = await self._create(cron, decision, jobs)
+        decision = await self._decide(cron, departed)
         if (status := decision.status.to_json()) != cron.get("status"):
             await self._cluster.write_status(cron, status)
             for event in decision.events:
@@ -83,6 +85,15 @@ class Schedules:
                     await self._cluster.annotate_job(action.job, action.key, action.value)
         wait = (decision.wake_at - self._clock()).total_seconds() if decision.wake_at else _LONGEST_SLEEP_SECONDS
         return Requeue(min(wait, _LONGEST_SLEEP_SECONDS), failed=decision.retry)
+
+    async def _decide(self, cron: Body, departed: list[Body]) -> Decision:
+        jobs, now, answer, found = await self._read_jobs(cron), self._clock(), None, None
+        while not isinstance(step := decide(cron, list(jobs.values()), now, answer, departed, found), Decision):
+            if isinstance(step, Create):
+                answer = await self._create(cron, step, jobs)
+            else:
+                found, now = await self._earlier_jobs.search(cron, step.class_name), self._clock()
+        return step
 
     async def _read_jobs(self, cron: Body) -> dict[str, Body]:
         namespace = cron["metadata"]["namespace"]

@@ -118,6 +118,12 @@ class BatchGateway:
             return classify(error)
         return found
 
+    async def list_other_clusters_live_jobs(
+        self, project: str, installation: str, cluster: str, account: str | None
+    ) -> Observation:
+        query = f"{_has(INSTALLATION_LABEL, installation)} AND NOT {_has(CLUSTER_LABEL, cluster)} AND ({_UNFINISHED})"
+        return await self._list_records(project, query, account)
+
     async def read(self, name: str, account: str | None) -> JobReport | CallFailure | None:
         """Without its tasks. None if there is no such job."""
         try:
@@ -137,16 +143,20 @@ class BatchGateway:
         return None
 
     async def _list_run(self, project: str, owner: Job) -> Observation:
-        identity, parent = owner.identity, f"projects/{project}/locations/-"
+        identity = owner.identity
         marks = {RUN_LABEL: identity.run, RECEIPT_LABEL: identity.run, WORK_LABEL: owner.origin.work}
         if owner.origin.restore:  # format 1 has no label for the work
             marks[NAME_LABEL] = identity.labels[NAME_LABEL]
         any_mark = " OR ".join(_has(label, value) for label, value in marks.items() if value)
         query = f"{_has(INSTALLATION_LABEL, identity.installation)} AND ({any_mark})"
+        return await self._list_records(project, query, owner.caller)
+
+    async def _list_records(self, project: str, query: str, account: str | None) -> Observation:
+        parent = f"projects/{project}/locations/-"
         request = batch_v1.ListJobsRequest(parent=parent, filter=query, page_size=_PAGE_SIZE)
         seen = Observation(project, self._clock(), Source.LIST)
         try:
-            pager = await self._client.call("ListJobs", owner.caller, parent, request=request)
+            pager = await self._client.call("ListJobs", account, parent, request=request)
             async for page in pager.pages:
                 listed = seen.listed + tuple(map(job_record, _raw(page).jobs))
                 seen = replace(seen, listed=listed, unreachable=seen.unreachable + _silent_regions(page))

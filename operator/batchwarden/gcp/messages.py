@@ -10,6 +10,7 @@ from typing import Any
 
 from google.cloud import batch_v1
 
+from batchwarden.api import SCHEDULED_TIME_VARIABLE
 from batchwarden.api.ranges import format_ranges
 from batchwarden.api.status import ArrayPart
 from batchwarden.api.vocabulary import Provisioning
@@ -47,12 +48,14 @@ def job_report(job: RawMessage, tasks: Iterable[RawMessage] = ()) -> JobReport:
 
 def job_record(job: RawMessage) -> Record:
     is_receipt = RECEIPT_LABEL in job.labels
+    variables = job.task_groups[0].task_spec.environment.variables
     return Record(
         job.name,
         dict(job.labels),
         _JOB_STATES.get(job.status.state, JobState.STATE_UNSPECIFIED),
         job.create_time.ToDatetime(UTC),
-        recorded=read_receipt(job.task_groups[0].task_spec.environment.variables) if is_receipt else None,
+        recorded=read_receipt(variables) if is_receipt else None,
+        scheduled_time=variables.get(SCHEDULED_TIME_VARIABLE),
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from batchwarden.api import SCHEDULED_TIME_ANNOTATION
+from batchwarden.api import RECREATED_ANNOTATION, SCHEDULED_TIME_ANNOTATION
 from batchwarden.policy.gitops import is_hook, tracking_mark
 from batchwarden.policy.identity import RunIdentity
 from batchwarden.policy.labels import (
@@ -85,14 +85,16 @@ def origin_of(
         is_tracked=tracking_mark(metadata) is not None and not is_hook(metadata),
         is_scheduled=scheduled is not None,
         restore=digest(restore) if restore else None,
-        is_newer_than_any_rebuild=not restore and _came_after(cluster_created, metadata, scheduled),
+        is_newer_than_any_rebuild=is_newer_than_any_rebuild(metadata, cluster_created),
     )
 
 
-def _came_after(cluster_created: datetime | None, metadata: Mapping[str, Any], scheduled: datetime | None) -> bool:
+def is_newer_than_any_rebuild(metadata: Mapping[str, Any], cluster_created: datetime | None) -> bool:
     if cluster_created is None or "creationTimestamp" not in metadata:
         return False
-    if scheduled:
+    if restore_name(metadata) or RECREATED_ANNOTATION in (metadata.get("annotations") or {}):
+        return False
+    if scheduled := scheduled_time(metadata):
         return scheduled > cluster_created
     return datetime.fromisoformat(metadata["creationTimestamp"]) > cluster_created + _LONGEST_REBUILD
 

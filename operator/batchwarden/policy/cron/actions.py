@@ -17,6 +17,13 @@ class Create:
 
 
 @dataclass(frozen=True)
+class Search:
+    """Which of the schedule's Batch jobs from other clusters are live? Decide again on what is found."""
+
+    class_name: str | None
+
+
+@dataclass(frozen=True)
 class Answer:
     to: Create
     trouble: CronReason | None = None

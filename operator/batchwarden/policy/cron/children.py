@@ -14,6 +14,7 @@ from batchwarden.api import (
     GROUP,
     HELD_ANNOTATION,
     JOB_KIND,
+    RECREATED_ANNOTATION,
     SCHEDULED_TIME_ANNOTATION,
     SCHEDULED_TIME_VARIABLE,
     Body,
@@ -99,6 +100,11 @@ class Child:
     @property
     def is_held(self) -> bool:
         return is_held(self.body)
+
+    @property
+    def is_recreated(self) -> bool:
+        """For a run that an earlier cluster began."""
+        return bool(self._annotation(RECREATED_ANNOTATION))
 
     @property
     def made_from(self) -> int:

@@ -2,6 +2,9 @@
 
 A job is created held, named in the status by a guarded write that also moves the cursor past its time, and only
 then released. So whoever creates a second job for that time, however late, can never get it released.
+
+A schedule that is new to its cluster first creates again the jobs whose runs are still live in Batch. It does that
+once, by the same steps, so a job that is deleted afterwards stays deleted.
 """
 
 from collections.abc import Sequence
@@ -14,8 +17,9 @@ from batchwarden.api import CANCEL_ANNOTATION, HELD_ANNOTATION, Body
 from batchwarden.api.base import describe_errors
 from batchwarden.api.cron import ActiveJob, ConcurrencyPolicy, CronBatchJobSpec, CronBatchJobStatus, CronReason, Cursor
 from batchwarden.policy.admission.terms import check_spec
-from batchwarden.policy.cron.actions import Adopt, Annotate, Answer, Create, Decision, Delete
+from batchwarden.policy.cron.actions import Adopt, Annotate, Answer, Create, Decision, Delete, Search
 from batchwarden.policy.cron.children import Child, child_manifest, child_name, reference_to
+from batchwarden.policy.cron.earlier_jobs import Found, manifest_to_take_up
 from batchwarden.policy.cron.ownership import belongs_to, is_restored, lost_its_owner
 from batchwarden.policy.cron.presentation import (
     CREATION_TROUBLE,
@@ -36,16 +40,21 @@ _LARGEST_CLOCK_CORRECTION = timedelta(hours=3)
 
 
 def decide(
-    cron: Body, jobs: Sequence[Body], now: datetime, answer: Answer | None = None, departed: Sequence[Body] = ()
-) -> Create | Decision:
-    """`jobs` must have been read after `cron`. `departed` are deleted jobs, whose results still count."""
-    state = _ScheduleState(cron, [Child(job) for job in jobs if belongs_to(job, cron)], now, answer)
+    cron: Body,
+    jobs: Sequence[Body],
+    now: datetime,
+    answer: Answer | None = None,
+    departed: Sequence[Body] = (),
+    found: Found | None = None,
+) -> Create | Search | Decision:
+    """`cron`, `jobs` and `found` are read in that order. `departed` are deleted jobs, whose results still count."""
+    state = _ScheduleState(cron, jobs, now, answer, found)
     try:
         spec = CronBatchJobSpec.model_validate(cron["spec"])
         if flaw := check_spec(spec.job_template.spec):
             state.pause(CronReason.INVALID_SPEC, f"No job from spec.jobTemplate could run. {flaw.message}")
-        elif create := state.follow(spec):
-            return create
+        elif request := state.follow(spec):
+            return request
         state.trim_history(spec)
     except ValidationError as error:
         state.pause(CronReason.INVALID_SPEC, f"{describe_errors(error, 'spec')[:1000]}.")
@@ -55,8 +64,12 @@ def decide(
 
 
 class _ScheduleState:
-    def __init__(self, cron: Body, children: list[Child], now: datetime, answer: Answer | None) -> None:
-        self.cron, self.now, self.answer = cron, now, answer
+    def __init__(
+        self, cron: Body, jobs: Sequence[Body], now: datetime, answer: Answer | None, found: Found | None
+    ) -> None:
+        self.cron, self.now, self.answer, self.found = cron, now, answer, found
+        self.names_in_use = {job["metadata"]["name"] for job in jobs}
+        children = (Child(job) for job in jobs if belongs_to(job, cron))
         self.generation: int = cron["metadata"]["generation"]
         self.children = sorted(children, key=lambda child: (child.time, child.name))
         self.stored = CronBatchJobStatus.model_validate(cron.get("status") or {})
@@ -70,9 +83,17 @@ class _ScheduleState:
         self.active = [child for child in self.children if not child.is_finished and child not in self.spare]
         self.expected = self._yet_to_be_restored()
 
+    @property
+    def has_searched(self) -> bool:
+        return bool(self.status.searched_for == self.cron["metadata"]["uid"])
+
+    @property
+    def is_being_restored(self) -> bool:
+        return is_restored(self.cron) and self.now < self.created + _RESTORE_TIME
+
     def _yet_to_be_restored(self) -> list[ActiveJob]:
         """The unfinished jobs that a status from a backup names, for as long as they may still arrive."""
-        if not is_restored(self.cron) or self.now >= self.created + _RESTORE_TIME:
+        if not self.is_being_restored:
             return []
         present = {child.name for child in self.children}
         return [job for job in self.stored.active if job.name not in present]
@@ -93,7 +114,7 @@ class _ScheduleState:
         if cursor := self.status.cursor:
             cursor.schedule = cursor.time_zone = None
 
-    def follow(self, spec: CronBatchJobSpec) -> Create | None:
+    def follow(self, spec: CronBatchJobSpec) -> Create | Search | None:
         cursor = self.status.cursor = self.status.cursor or self._first_cursor(spec)
         if cursor.time > self.now + _LARGEST_CLOCK_CORRECTION:
             cursor.time = max(self.now, datetime.fromisoformat(self.cron["metadata"]["creationTimestamp"]))
@@ -113,6 +134,16 @@ class _ScheduleState:
             cursor.time, due = max(cursor.time, self.now), None
         self.status.next_schedule_time = self.decision.wake_at = upcoming
         self.say(CronReason.SCHEDULED, f"The next job is due at {timestamp(upcoming)}.")
+        if not self.has_searched:
+            if self.found is None:
+                return Search(spec.job_template.spec.class_name)
+            if (create := self._take_up_earlier_jobs(self.found)) or self.status.reason in CREATION_TROUBLE:
+                return create
+        return self._follow_due_time(due, upcoming, spec, cursor)
+
+    def _follow_due_time(
+        self, due: datetime | None, upcoming: datetime, spec: CronBatchJobSpec, cursor: Cursor
+    ) -> Create | Search | None:
         if due and any(child.name == child_name(self.cron, due) for child in self.children if child not in self.spare):
             cursor.time = due  # the status was lost or restored, or someone released the job by hand
         elif due and self._is_too_late(due, spec):
@@ -123,6 +154,26 @@ class _ScheduleState:
         if spec.concurrency_policy is ConcurrencyPolicy.FORBID:
             self._explain_skipped_time(upcoming)
         return self._dry_run(upcoming)
+
+    def _take_up_earlier_jobs(self, found: Found) -> Create | None:
+        if found.failure:
+            self.decision.retry = True
+            return None
+        manifests = [manifest for job in found.jobs if (manifest := manifest_to_take_up(self.cron, job))]
+        names = {manifest["metadata"]["name"] for manifest in manifests}
+        if missing := [manifest for manifest in manifests if manifest["metadata"]["name"] not in self.names_in_use]:
+            if not self.is_being_restored:
+                return self._request(Create(missing[0], dry_run=False))
+            self.wake_by(self.created + _RESTORE_TIME)  # the backup may have them
+            return None
+        recreated = [child for child in self.spare if child.name in names]
+        if any(child.made_from < self.generation for child in recreated):  # from an older template; deleted below
+            self.decision.retry = True
+            return None
+        self.spare = [child for child in self.spare if child not in recreated]
+        self.active = [child for child in self.children if child in self.active or child in recreated]
+        self.status.searched_for, self.status.has_earlier_jobs = self.cron["metadata"]["uid"], bool(found.jobs) or None
+        return None
 
     def _explain_skipped_time(self, upcoming: datetime) -> None:
         """A job that has cost the schedule one time is in the way of the next too."""
@@ -144,7 +195,7 @@ class _ScheduleState:
             return False
         return self.now > due + spec.starting_deadline
 
-    def _start(self, due: datetime, spec: CronBatchJobSpec, cursor: Cursor) -> Create | None:
+    def _start(self, due: datetime, spec: CronBatchJobSpec, cursor: Cursor) -> Create | Search | None:
         if self.expected and spec.concurrency_policy is not ConcurrencyPolicy.ALLOW:
             message = f"The job for {timestamp(due)} waits a moment for {self.expected[0].name} to be restored."
             self.say(CronReason.WAITING_FOR_PREVIOUS, message)
@@ -153,6 +204,12 @@ class _ScheduleState:
             return self._wait(due, spec.starting_deadline)
         if self.active and spec.concurrency_policy is ConcurrencyPolicy.REPLACE:
             return self._replace(due)
+        may_overlap = self.status.has_earlier_jobs or not self.has_searched
+        if may_overlap and spec.concurrency_policy is not ConcurrencyPolicy.ALLOW:
+            if self.found is None:
+                return Search(spec.job_template.spec.class_name)
+            if self._waits_for_earlier_jobs(due, self.found):
+                return self._dry_run(due)
         child = next((child for child in self.spare if child.name == child_name(self.cron, due)), None)
         if child is None:
             return self._ask(due, dry_run=False)
@@ -164,6 +221,24 @@ class _ScheduleState:
         cursor.time = self.status.last_schedule_time = due
         self.status.due_time = None
         return None
+
+    def _waits_for_earlier_jobs(self, due: datetime, found: Found) -> bool:
+        """With no unfinished BatchJob, only Batch can say whether one of them still runs."""
+        waits = f"The job for {timestamp(due)} waits"
+        if found.failure:
+            is_settled_here = self.stored.last_schedule_time and not is_restored(self.cron)
+            if (found.is_newer_than_any_rebuild or is_settled_here) and not self.status.has_earlier_jobs:
+                return False
+            story = f"{waits} until it is known whether an earlier cluster's job still runs. {found.failure}"
+            self.say(CronReason.SEARCH_FAILED, story)
+        elif found.jobs:
+            story = f"{waits} for {found.jobs[0].record.name}, which an earlier cluster left running with no BatchJob."
+            self.say(CronReason.WAITING_FOR_PREVIOUS, f"{story} To go on sooner, cancel it with gcloud.")
+        else:
+            self.status.has_earlier_jobs = None
+            return False
+        self.decision.retry = True
+        return True
 
     def _wait(self, due: datetime, deadline: timedelta | None) -> Create | None:
         until = f", until {timestamp(due + deadline)}" if deadline else ""
@@ -186,8 +261,8 @@ class _ScheduleState:
             for child in to_cancel:
                 if run := child.status.get("run"):
                     self.decision.actions.append(Annotate(child.body, CANCEL_ANNOTATION, run))
-                # A held job has submitted nothing. Any other may have been restored, and have a live Batch job.
-                elif child.is_held:
+                # A held job has submitted nothing. One that was restored or created again may have a live Batch job.
+                elif child.is_held and not child.is_recreated:
                     self.decision.actions.append(Delete(child.body))
         return None
 
@@ -198,7 +273,9 @@ class _ScheduleState:
         return None
 
     def _ask(self, time: datetime, *, dry_run: bool) -> Create | None:
-        create = Create(child_manifest(self.cron, time), dry_run)
+        return self._request(Create(child_manifest(self.cron, time), dry_run))
+
+    def _request(self, create: Create) -> Create | None:
         if self.answer is None or self.answer.to != create:
             return create
         if self.answer.trouble:
@@ -212,6 +289,12 @@ class _ScheduleState:
             alike = [child for child in finished if bool(child.succeeded_at) == succeeded]
             self.decision.actions += (Delete(child.body) for child in alike[limit:])
 
+    def _may_be_released(self, child: Child) -> bool:
+        if child.made_from < self.generation:
+            return False
+        cursor = self.status.cursor
+        return cursor is None or child.time > cursor.time or (child.is_recreated and not self.has_searched)
+
     def conclude(self, departed: list[Child]) -> Decision:
         status, decision = self.status, self.decision
         ending = {action.job["metadata"]["uid"] for action in decision.actions}
@@ -222,10 +305,7 @@ class _ScheduleState:
         )
         # A held job is deleted only once it can never be released. Another operator may be about to release the rest.
         decision.actions += (
-            Delete(child.body)
-            for child in self.spare
-            if not child.is_deleted
-            and (child.made_from < self.generation or (status.cursor and child.time <= status.cursor.time))
+            Delete(child.body) for child in self.spare if not child.is_deleted and not self._may_be_released(child)
         )
         decision.actions += (
             Adopt(child.body, [*child.body["metadata"].get("ownerReferences", ()), reference_to(self.cron)])

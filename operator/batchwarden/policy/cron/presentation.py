@@ -11,7 +11,8 @@ from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.events import Event
 
 CREATION_TROUBLE = frozenset({CronReason.CREATE_FAILED, CronReason.JOB_REFUSED, CronReason.NAME_TAKEN})
-_TROUBLE = CREATION_TROUBLE | {CronReason.INVALID_SPEC}
+_TROUBLE = CREATION_TROUBLE | {CronReason.INVALID_SPEC, CronReason.SEARCH_FAILED}
+_MAY_PASS = frozenset({CronReason.CREATE_FAILED, CronReason.SEARCH_FAILED})
 _BRIEF_WAITS = frozenset({CronReason.WAITING_FOR_PREVIOUS, CronReason.REPLACING})
 # A job with one of these reasons gets no further until someone acts, so neither does a schedule that waits for it.
 _STUCK = frozenset(
@@ -68,7 +69,7 @@ def conditions_that_hold(status: CronBatchJobStatus, *, is_stuck: bool) -> dict[
     is_in_trouble = is_stuck or status.reason in _TROUBLE
     holds = {"Ready": not is_in_trouble}
     if is_in_trouble:
-        holds["Reconciling" if status.reason == CronReason.CREATE_FAILED else "Stalled"] = True
+        holds["Reconciling" if status.reason in _MAY_PASS else "Stalled"] = True
     return holds
 
 
@@ -83,6 +84,11 @@ def events_between(old: CronBatchJobStatus, new: CronBatchJobStatus, children: S
     for child in {child.uid: child for child in children if child.uid in ended and child.is_finished}.values():
         phase = child.status["phase"]
         found.append(Event(f"Job{phase}", f"{child.name}: {child.status['message']}", phase == Phase.FAILED))
+    begun = {job.uid for job in new.active} - {job.uid for job in old.active}
+    for child in children:
+        if child.uid in begun and child.is_recreated and child.is_held:
+            message = f"Created {child.name} again, for the Batch job that an earlier cluster left running."
+            found.append(Event("JobRecreated", message, is_warning=False))
     if new.last_missed_time and new.last_missed_time != old.last_missed_time:
         message = f"The job for {timestamp(new.last_missed_time)} was skipped: its startingDeadline has passed."
         found.append(Event("MissedSchedule", message, is_warning=True))

@@ -86,3 +86,5 @@ class Record:
     created: datetime
     recorded: BatchJobStatus | None = None
     """What a receipt holds."""
+    scheduled_time: str | None = None
+    """The task's variable for it."""
