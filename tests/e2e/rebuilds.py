@@ -38,6 +38,7 @@ BACKED_UP = ("restored-succeeded", "restored-live", "late-status-succeeded", "la
 NOW = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
 TIMES = (NOW - timedelta(hours=3), NOW - timedelta(hours=2))
 SCHEDULED = tuple(child_name({"metadata": {"name": "report"}}, time) for time in TIMES)
+NEVER_IN_GIT = child_name({"metadata": {"name": "nightly"}}, TIMES[0])
 
 # Each differs in its labels from a Batch job that is cancelled for having no object. None takes a label off.
 STRANGERS = {
@@ -111,16 +112,17 @@ class Rebuilds:
 
     def _run_a_schedule(self):
         """Its two times come due as after an outage. The first one's job ends, and the second's goes on."""
-        spec = {"schedule": f"0 {TIMES[0].hour} * * *", "jobTemplate": {"spec": job_spec()}}
-        path = f"{collection_path(CRON_KIND)}/report"
-        for time, name in zip(TIMES, SCHEDULED, strict=True):
-            self.api.apply(manifest(CRON_KIND, "report", spec | {"schedule": f"0 {time.hour} * * *"}))
-            self._wait(lambda: is_observed(self.api.request("GET", path)))
-            outage = {"status": {"cursor": {"time": timestamp(time - timedelta(minutes=1))}}}
-            self.api.request("PATCH", f"{path}/status", outage, "application/merge-patch+json")
-            self._wait(lambda name=name: name in self._objects() and self._status(name)["phase"] == "Running")
-            if name == SCHEDULED[0]:
-                self._finish(name)
+        self._run_a_time("report", TIMES[0])
+        self._finish(SCHEDULED[0])
+        self._run_a_time("report", TIMES[1])
+
+    def _run_a_time(self, schedule, time):
+        path = f"{collection_path(CRON_KIND)}/{schedule}"
+        self._apply_schedule(schedule, time)
+        self._wait(lambda: is_observed(self.api.request("GET", path)))
+        outage = {"status": {"cursor": {"time": timestamp(time - timedelta(minutes=1))}}}
+        self.api.request("PATCH", f"{path}/status", outage, "application/merge-patch+json")
+        self._wait_until_running(child_name({"metadata": {"name": schedule}}, time))
 
     def _outlive_batchs_retention(self, name):
         """The status's times move back by 50 days. Then Batch forgets the attempt, as it would ten days later."""
@@ -207,10 +209,14 @@ class Rebuilds:
 
     def _wipe_under_the_operator(self):
         self._apply("left-behind")
+        self._run_a_time("nightly", TIMES[0])
         self._settle()
+        self._note("before the second wipe")
         self.plane.wipe()
         self._prepare_cluster()
         self._apply_from_git()
+        self._apply_schedule("nightly", TIMES[0])
+        self._wait_until_running(NEVER_IN_GIT)
         self._settle()
         self._finish("tracked-live")
         self._wait(lambda: re.search(r"/jobs/left-behind-\S+ is live and has no BatchJob", self.operator.output()))
@@ -232,6 +238,10 @@ class Rebuilds:
 
     def _apply(self, name, labels=None, namespace="default", **spec):
         self.api.apply(manifest(JOB_KIND, name, job_spec(**spec), namespace=namespace, labels=labels or {}))
+
+    def _apply_schedule(self, name, time):
+        spec = {"schedule": f"0 {time.hour} * * *", "jobTemplate": {"spec": job_spec()}}
+        self.api.apply(manifest(CRON_KIND, name, spec))
 
     def _apply_from_git(self):
         for name, spec in IN_GIT.items():
@@ -289,6 +299,9 @@ class Rebuilds:
             return status["phase"] in FINAL or (status["phase"] == "Running" and is_own and not is_to_end)
 
         self._wait(lambda: all(map(is_settled, self._objects(namespace).values())))
+
+    def _wait_until_running(self, name):
+        self._wait(lambda: name in self._objects() and self._status(name)["phase"] == "Running")
 
     def _wait_for_ends(self, *names):
         self._wait(lambda: all(self._status(name)["phase"] in FINAL for name in names))

@@ -4,7 +4,7 @@ import pytest
 
 from batchwarden.emulator.world import World
 from batchwarden.sandbox.stack import open_sandbox
-from tests.e2e.rebuilds import BACKED_UP, IN_GIT, SCHEDULED, WORLD, Rebuilds
+from tests.e2e.rebuilds import BACKED_UP, IN_GIT, NEVER_IN_GIT, SCHEDULED, WORLD, Rebuilds
 from tests.support.conventions import check_batch_jobs, is_receipt
 
 
@@ -70,6 +70,12 @@ def test_a_restored_schedule_runs_no_time_again_and_owns_its_jobs(seen):
     for name in SCHEDULED:
         (old,), (new,) = (seen[moment].objects[name]["metadata"]["ownerReferences"] for moment in ("before", "rebuilt"))
         assert (new["name"], new["uid"] == old["uid"]) == ("report", False)
+
+
+def test_a_schedule_from_git_creates_its_live_job_again(seen):
+    before, after = seen["before the second wipe"], seen["rebuilt again"]
+    assert outline(after.status(NEVER_IN_GIT)) == outline(before.status(NEVER_IN_GIT))
+    assert (after.status(NEVER_IN_GIT)["isTakenUp"], len(after.batch_jobs(NEVER_IN_GIT))) == (True, 1)
 
 
 @pytest.mark.parametrize("moment", ["rebuilt", "rebuilt again"])
