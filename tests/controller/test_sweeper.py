@@ -56,7 +56,7 @@ async def rig():
         cancels = (call.request.name for call in emulator.calls if call.method == "CancelJob")
         return [name.rpartition("/")[2].partition("-")[0] for name in cancels]
 
-    api = ApiServer(lambda: 0)
+    api = ApiServer(lambda: utc_now().timestamp())
     cluster = MemoryCluster(api, send)
     cluster_id = ClusterId(cluster, on_change=lambda: None)
     await cluster_id.confirm()

@@ -105,7 +105,12 @@ class World:
 
     def finish(self, phase="Succeeded", job=None):
         job = self.touch(job or self.running()[0])
-        job["status"] |= {"phase": phase, "completionTime": timestamp(self.now), "message": f"{phase}."}
+        job["status"] |= {
+            "phase": phase,
+            "reason": phase,
+            "completionTime": timestamp(self.now),
+            "message": f"{phase}.",
+        }
 
     def restore(self, *, status, label=True):
         """As Velero does it, which brings back the statuses only if asked."""

@@ -31,6 +31,14 @@ EDITS = {
     "ledger": lambda status: status.update(indexLedger="AAAA"),
     "grown memory": lambda status: status.update(grownMemory="more"),
     "earlier jobs": lambda status: status.update(earlierJobs=["x"]),
+    "year 0": lambda status: status.update(startTime="0000-01-01T00:00:00Z"),
+    "year 9999": lambda status: status["attempts"][-1].update(taskStartTime="9999-12-31T23:59:59Z"),
+    "long wait": lambda status: status.update(waiting={"wait": {"earlierMilliseconds": 2**63 - 1}}),
+    "array": lambda status: status["attempts"][-1].update(array={"count": 1, "indexes": "0"}),
+    "region": lambda status: status["attempts"][-1].update(region="x"),
+    "project": lambda status: status["class"].update(project="another-project"),
+    "definition": lambda status: status.update(definition="x"),
+    "defaults": lambda status: status.update(classTerms={"defaults": {"array": "x"}}),
     "state": lambda status: status["attempts"][-1].update(state="Dancing"),
     "no candidate": lambda status: status["attempts"][-1].pop("candidate"),
 }
@@ -45,7 +53,7 @@ def running(**spec):
 def spoil(sim, edit):
     status = deepcopy(sim.writes[-1])
     edit(status)
-    sim.writes = [status]
+    sim.writes, sim.is_status_edited = [status], True
     asyncio.run(sim.reconcile())
     del sim.writes[0]
 
@@ -84,10 +92,20 @@ def test_the_deletion_waits_while_batch_cannot_be_read():
     assert (status.phase, "attempts[1]" in status.warning, len(sim.metadata["finalizers"])) == ("Pending", True, 1)
 
 
-def test_an_array_runs_no_index_twice():
+ARRAY_EDITS = {
+    "ledger": EDITS["ledger"],
+    "no array": lambda status: status["attempts"][-1].pop("array"),
+    "past the count": lambda status: status["attempts"][-1]["array"].update(indexes="4-7"),
+    "no successes": lambda status: status.pop("succeededIndexes"),
+}
+
+
+@pytest.mark.parametrize("edit", ARRAY_EDITS)
+def test_an_array_runs_no_index_twice(edit):
     sim = Simulation({"jobs": [by_index("2", 1, 0)]}, array={"count": 4}, retry={"failures": 1})
     sim.run_to(reason="BackingOff")
-    spoil(sim, EDITS["ledger"])
+    spoil(sim, ARRAY_EDITS[edit])
+    assert sim.writes[0]["reason"] == "StatusUnreadable"
     assert (sim.run().reason, successes(sim.cloud)) == ("Succeeded", {0, 1, 2, 3})
 
 
@@ -100,6 +118,37 @@ def test_a_finished_job_stays_finished(edit):
     writes = len(sim.writes)
     sim.run()
     assert (len(sim.writes), len(sim.cloud.history())) == (writes, 2)
+
+
+REVIVALS = {
+    "phase": lambda status: status.update(phase="Pending"),
+    "success": lambda status: status.update(phase="Succeeded"),
+    "no completionTime": lambda status: status.pop("completionTime"),
+    "both": lambda status: (status.update(phase="Pending"), status.pop("completionTime")),
+    "erased": dict.clear,
+}
+
+
+@pytest.mark.parametrize("edit", REVIVALS)
+@pytest.mark.parametrize("outage", [None, 1, 7200])
+def test_a_job_that_failed_at_a_deadline_stays_failed(edit, outage):
+    sim = Simulation({"jobs": [exits(0, "1h")]}, timeouts={"total": "5m"})
+    sim.run_to("Failed")
+    if outage:
+        sim.sleep(outage)
+    spoil(sim, REVIVALS[edit])
+    assert (sim.run().reason, len(sim.attempts_in_batch())) == ("DeadlineExceeded", 1)
+
+
+@pytest.mark.parametrize("outage", [None, 7200])
+def test_an_erased_job_is_found_in_a_region_that_it_would_not_choose_now(outage):
+    sim = Simulation(regions=REGIONS)
+    sim.run_to("Succeeded")
+    sim.set_class(*reversed(REGIONS))
+    if outage:
+        sim.sleep(outage)
+    spoil(sim, dict.clear)
+    assert (sim.run().reason, len(sim.attempts_in_batch())) == ("Succeeded", 1)
 
 
 def test_nothing_is_run_if_batch_has_forgotten_the_attempts():

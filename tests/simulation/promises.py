@@ -24,6 +24,7 @@ DEPENDENCIES = "Dependencies go first"
 BUDGETS = "Budgets hold"
 EVERY_RUN_ENDS = "Every run ends"
 NO_EXCEPTION = "No exception"
+READABLE = "The operator can read what it wrote"
 
 _WAIT_VERDICTS = ("QuotaDeadlineExceeded", "CapacityDeadlineExceeded", "WaitDeadlineExceeded")
 # Deadlines are shown in whole seconds, and each write takes a moment.
@@ -129,6 +130,7 @@ class Promises:
         status, sim = watched.status, self._sim
         sim.trace("status", f"{watched.name}: {status['phase']}, {status['reason']}: {status['message']}")
         self.seen[status["reason"]] += 1
+        self.require(READABLE, "repaired" not in status, f"{watched.name}: {status.get('repaired')}")
         watched.written_at, watched.is_shown_suspended = sim.agenda.now, watched.spec.get("suspend", False)
         skew = watched.status_skew = sim.caller.first_skew + status.get("clockSteps", {}).get("milliseconds", 0) / 1000
         watched.worst_skew = max(watched.worst_skew, abs(skew))

@@ -131,6 +131,7 @@ class Environment:
         reply = effect()
         if method == "write_status":
             sim.writes.append(reply["status"])
+            assert sim.is_status_edited or "repaired" not in reply["status"], reply["status"]["repaired"]
         elif method == "set_finalizer":
             sim.metadata["finalizers"] = reply["metadata"].get("finalizers", [])
         elif method == "delete_job":
@@ -165,6 +166,8 @@ class Simulation:
         self.writes = []
         self.before_write = lambda: None
         self.has_expired = False
+        self.is_status_edited = False
+        """Otherwise no status may be found unreadable."""
 
     @property
     def time(self):

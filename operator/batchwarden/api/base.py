@@ -3,15 +3,19 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from datetime import UTC, datetime
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
+    AwareDatetime,
     BaseModel,
     ConfigDict,
     Field,
     GetCoreSchemaHandler,
     GetJsonSchemaHandler,
+    TypeAdapter,
     ValidationError,
+    WithJsonSchema,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
@@ -90,6 +94,24 @@ class SpecModel(BaseModel):
         for rule in cls.rules:
             rule.add_to(handler.resolve_ref_schema(schema))
         return schema
+
+
+# A status may have been edited. Within these bounds, no arithmetic on it overflows. They are left out of the CRDs, so
+# that the API server never refuses what the operator writes.
+_ANY_INTEGER = WithJsonSchema({"type": "integer"})
+_CENTURY_IN_MILLISECONDS = 100 * 365 * 86_400_000
+Time = Annotated[AwareDatetime, Field(ge=datetime(1900, 1, 1, tzinfo=UTC), lt=datetime(5000, 1, 1, tzinfo=UTC))]
+Count = Annotated[int, Field(ge=0, lt=2**31), _ANY_INTEGER]
+Milliseconds = Annotated[int, Field(ge=-_CENTURY_IN_MILLISECONDS, lt=_CENTURY_IN_MILLISECONDS), _ANY_INTEGER]
+_TIME: TypeAdapter[datetime] = TypeAdapter(Time)
+
+
+def read_time(text: str | None) -> datetime | None:
+    """For a time in a raw status. None if it is absent, or can't be read."""
+    try:
+        return _TIME.validate_python(text)
+    except ValidationError:
+        return None
 
 
 class StatusModel(BaseModel):

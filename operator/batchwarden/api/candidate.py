@@ -2,7 +2,7 @@
 
 import hashlib
 
-from batchwarden.api.base import StatusModel
+from batchwarden.api.base import Count, StatusModel
 from batchwarden.api.machine_choice import NO_RESERVATION
 from batchwarden.api.vocabulary import Architecture, DiskType, Provisioning
 
@@ -18,11 +18,11 @@ class Candidate(StatusModel, frozen=True):
     """How the VM is bought."""
     gpu_type: str | None = None
     """The GPUs' type, whether built in or attached."""
-    gpus: int | None = None
+    gpus: Count | None = None
     """GPUs for each VM."""
-    local_ssds: int | None = None
+    local_ssds: Count | None = None
     """Local SSDs for each VM's scratch volume."""
-    scratch_gib: int | None = None
+    scratch_gib: Count | None = None
     """The size of each VM's other scratch volumes, together."""
     architecture: Architecture | None = None
     """Absent for amd64."""
@@ -32,7 +32,7 @@ class Candidate(StatusModel, frozen=True):
     """The reservation."""
     boot_disk_type: DiskType | None = None
     """The boot disk's type."""
-    boot_disk_gib: int | None = None
+    boot_disk_gib: Count | None = None
     """The boot disk's size."""
 
     @property

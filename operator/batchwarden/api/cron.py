@@ -1,13 +1,13 @@
 """The spec and status of a CronBatchJob."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, ValidationError, WithJsonSchema
 
 from batchwarden.api import SCHEDULED_TIME_VARIABLE
-from batchwarden.api.base import Rule, SpecModel, StatusModel, matching, optional, required
+from batchwarden.api.base import Count, Rule, SpecModel, StatusModel, Time, matching, optional, required
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.status import Condition
 from batchwarden.api.task import MAX_ENV
@@ -110,7 +110,7 @@ class CronBatchJobSpec(SpecModel):
 
 
 class Cursor(StatusModel):
-    time: datetime
+    time: Time
     """Every time up to this one has been run or skipped. It moves back only if it is 3 hours ahead of the clock."""
     schedule: str | None = None
     """The schedule in force since then. Absent while suspended."""
@@ -119,7 +119,7 @@ class Cursor(StatusModel):
 
 
 class ActiveJob(StatusModel):
-    name: str
+    name: Annotated[str, Field(pattern="^[a-z0-9][-.a-z0-9]*$"), WithJsonSchema({"type": "string"})]
     """The BatchJob's name."""
     uid: str
     """Its uid."""
@@ -139,19 +139,19 @@ class CronBatchJobStatus(StatusModel):
     """Ready always; Stalled if no job can start until someone acts; Reconciling until that is known."""
     active: list[ActiveJob] = Field(default_factory=list)
     """The jobs that have not finished."""
-    active_count: int = 0
+    active_count: Count = 0
     """Their number, for `kubectl get`."""
     held_up_by: str | None = None
     """The unfinished job that keeps a newer one from starting, with its reason, for `kubectl get`."""
-    last_schedule_time: datetime | None = None
+    last_schedule_time: Time | None = None
     """The scheduled time of the newest job."""
-    last_successful_time: datetime | None = None
+    last_successful_time: Time | None = None
     """When a job last succeeded."""
-    last_missed_time: datetime | None = None
+    last_missed_time: Time | None = None
     """The newest time that was skipped because of `startingDeadline`."""
-    due_time: datetime | None = None
+    due_time: Time | None = None
     """A time that has come and has no job yet."""
-    next_schedule_time: datetime | None = None
+    next_schedule_time: Time | None = None
     """The next time to come."""
     cursor: Cursor | None = None
     """How far the schedule has been followed."""
@@ -159,6 +159,15 @@ class CronBatchJobStatus(StatusModel):
     """The object's uid, once Batch has said which of its jobs an earlier cluster left running."""
     has_earlier_jobs: bool | None = None
     """There were some, and Batch has yet to be asked whether they have ended."""
+
+    @classmethod
+    def readable_part(cls, stored: dict[str, Any]) -> Self:
+        """Without the fields that were edited into nonsense. A schedule goes on as if they had been lost."""
+        try:
+            return cls.model_validate(stored)
+        except ValidationError as error:
+            faulty = {detail["loc"][0] for detail in error.errors()}
+            return cls.model_validate({key: value for key, value in stored.items() if key not in faulty})
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -1,13 +1,22 @@
 """The status of a BatchJob. It is the operator's only state, and so a stored format."""
 
-from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, WithJsonSchema
 
-from batchwarden.api.base import StatusModel
+from batchwarden.api import Body
+from batchwarden.api.base import Count, Milliseconds, StatusModel, Time, read_time
 from batchwarden.api.candidate import Candidate
-from batchwarden.api.vocabulary import AttemptState, Budget, CatalogueSource, Cause, Phase, Provisioning, Reason
+from batchwarden.api.vocabulary import (
+    AttemptState,
+    Budget,
+    CatalogueSource,
+    Cause,
+    Phase,
+    Provisioning,
+    Reason,
+    phase_of_ending,
+)
 
 MAX_ATTEMPTS_KEPT = 20
 
@@ -23,7 +32,7 @@ class Condition(StatusModel):
     """As `status.reason`."""
     message: str
     """As `status.message`."""
-    last_transition_time: datetime
+    last_transition_time: Time
     """When the condition's status last changed."""
     observed_generation: int | None = None
     """The generation that it describes."""
@@ -46,9 +55,9 @@ class ClassTerms(StatusModel):
 
 
 class QueuedFor(StatusModel):
-    cpus: int
+    cpus: Count
     """vCPUs."""
-    gpus: int
+    gpus: Count
     """GPUs."""
 
 
@@ -63,16 +72,16 @@ class Blocker(StatusModel, frozen=True):
     """The region that is blocked."""
     zone: str | None = None
     """The zone that Batch named."""
-    since: datetime
+    since: Time
     """When this cause began."""
     message: str
     """The cause in a sentence."""
 
 
 class Stopwatch(StatusModel):
-    since: datetime | None = None
+    since: Time | None = None
     """When it last started. Absent while it is paused."""
-    earlier_milliseconds: int = 0
+    earlier_milliseconds: Milliseconds = 0
     """Time counted before that."""
 
 
@@ -85,29 +94,29 @@ class Waiting(StatusModel):
     """Digests of the candidates passed in this round."""
     unreachable: list[str] = Field(default_factory=list)
     """Regions where Batch did not answer, which go last."""
-    resubmissions: int = 0
+    resubmissions: Count = 0
     """Rounds through the candidates since a task last ran. They set the backoff."""
 
 
 class TaskCounts(StatusModel):
-    total: int = 1
+    total: Count = 1
     """Tasks in the run."""
-    pending: int = 1
+    pending: Count = 1
     """Tasks that are yet to run, or to run again."""
-    running: int = 0
+    running: Count = 0
     """Tasks that run now."""
-    succeeded: int = 0
+    succeeded: Count = 0
     """Tasks that succeeded."""
-    failed: int = 0
+    failed: Count = 0
     """Tasks that failed for good."""
 
 
 class BudgetsUsed(StatusModel, frozen=True):
-    preemptions: int = 0
+    preemptions: Count = 0
     """Failures charged to `retry.preemptions`."""
-    host_errors: int = 0
+    host_errors: Count = 0
     """Failures charged to `retry.hostErrors`."""
-    failures: int = 0
+    failures: Count = 0
     """Failures charged to `retry.failures`."""
 
 
@@ -127,23 +136,23 @@ class ClassSettings(StatusModel):
 class ArrayPart(StatusModel):
     indexes: str | None = None
     """Its indexes as ranges, in the order of Batch's tasks. A long list is dropped once the attempt has ended."""
-    count: int
+    count: Count
     """How many indexes."""
-    parallelism: int | None = None
+    parallelism: Count | None = None
     """The most tasks that run at once. Absent if that is left to Batch."""
-    tasks_per_vm: int | None = None
+    tasks_per_vm: Count | None = None
     """The most tasks that share a VM. Absent if that is left to Batch."""
-    retries_in_place: int = 0
+    retries_in_place: Count = 0
     """How often Batch itself retries a preempted task."""
     retries_any_failure: bool | None = None
     """Set if Batch retries other failures too, as it is asked to where one failure would stop every task."""
-    running: int = 0
+    running: Count = 0
     """Tasks that run."""
-    succeeded: int = 0
+    succeeded: Count = 0
     """Tasks that succeeded."""
-    failed: int = 0
+    failed: Count = 0
     """Tasks that failed, whether or not their indexes are tried again."""
-    examined: int = 0
+    examined: Count = 0
     """How many had failed when the failures were last looked into."""
 
 
@@ -152,7 +161,7 @@ class IndexFailure(StatusModel, frozen=True):
     """Why their last tries failed."""
     exit_code: int | None = None
     """The exit code."""
-    count: int
+    count: Count
     """How many indexes failed this way."""
     indexes: str
     """Those indexes as ranges, or as many as fit in 1,000 characters."""
@@ -161,7 +170,7 @@ class IndexFailure(StatusModel, frozen=True):
 
 
 class Attempt(StatusModel):
-    number: int
+    number: Count
     """Counts from 1. The task sees it as TASK_ATTEMPT."""
     job: str
     """The Batch job's full name."""
@@ -181,7 +190,7 @@ class Attempt(StatusModel):
     """Where the machine's description came from: Compute Engine, an older reply of its, or the bundled table."""
     cpu: str
     """The task's vCPUs."""
-    machine_cpus: int | None = None
+    machine_cpus: Count | None = None
     """The machine's vCPUs, if its type is newer than the bundled table."""
     memory: str
     """The task's memory."""
@@ -205,21 +214,21 @@ class Attempt(StatusModel):
     """The budget that its failure was charged to."""
     stop_reason: str | None = None
     """FailingOver, GangIncomplete, NodeFailed, Suspended, ClassLimitReached, Withdrawn, or a final reason."""
-    start_time: datetime
+    start_time: Time
     """When the operator recorded it."""
-    blocked_time: datetime | None = None
+    blocked_time: Time | None = None
     """Its first blocking event, from which `timeouts.candidate` counts."""
-    assembly_time: datetime | None = None
+    assembly_time: Time | None = None
     """When a gang was seen to hold VMs, if Google dated that in the operator's future."""
-    task_start_time: datetime | None = None
+    task_start_time: Time | None = None
     """When its task started, if it did; in a gang, when every node had."""
     task_timeout_seconds: int | None = None
     """The `timeouts.task` that its Batch job was created with. Set once it runs."""
-    task_deadline: datetime | None = None
+    task_deadline: Time | None = None
     """When that limit is reached. An array's tasks start at different times, and none reaches it before this."""
-    stop_time: datetime | None = None
+    stop_time: Time | None = None
     """When the stop was decided or noticed."""
-    end_time: datetime | None = None
+    end_time: Time | None = None
     """When the operator learnt that nothing of it still runs."""
 
 
@@ -262,16 +271,16 @@ class MetDependency(StatusModel, frozen=True):
 
 
 class ClockSteps(StatusModel, frozen=True):
-    since: datetime
+    since: Time
     """When the leader began to watch its clock."""
-    milliseconds: int
+    milliseconds: Milliseconds
     """The sum of the steps since then."""
 
 
 class Receipt(StatusModel, frozen=True):
     job: str
     """The Batch job that holds it."""
-    time: datetime
+    time: Time
     """When it was written."""
     reason: Reason | None = None
     """The final reason that it records. Absent if the run was unfinished."""
@@ -280,9 +289,9 @@ class Receipt(StatusModel, frozen=True):
 class ReceiptFailure(StatusModel, frozen=True):
     message: str
     """What Google said."""
-    since: datetime
+    since: Time
     """When writing first failed."""
-    retry_time: datetime
+    retry_time: Time
     """When it is tried again."""
 
 
@@ -345,13 +354,13 @@ class BatchJobStatus(StatusModel):
     """Set if an array's first Batch jobs were gone by then, and with them the results of some indexes."""
     queued_for: QueuedFor | None = None
     """The share of its class's limits that the job is in line for."""
-    start_time: datetime | None = None
+    start_time: Time | None = None
     """When the operator took up the run. `timeouts.total` counts from here."""
-    completion_time: datetime | None = None
+    completion_time: Time | None = None
     """When the run finished."""
-    deadline: datetime | None = None
+    deadline: Time | None = None
     """When the run will be failed, or Batch will stop its task, if nothing changes; or when DependencySettling ends."""
-    retry_time: datetime | None = None
+    retry_time: Time | None = None
     """When the current backoff ends."""
     blocked_by: Blocker | None = None
     """What the job is waiting for."""
@@ -363,9 +372,9 @@ class BatchJobStatus(StatusModel):
     """How the run will end once Batch confirms the stop."""
     met_dependencies: list[MetDependency] | None = None
     """Dependencies that were seen to succeed. They stay met if their objects are deleted."""
-    previous_run_dependency_time: datetime | None = None
+    previous_run_dependency_time: Time | None = None
     """When the run before this one last looked at its dependencies. It may have used any run that had begun by then."""
-    settle_time: datetime | None = None
+    settle_time: Time | None = None
     """From when a dependency's old result counts, if no new run has replaced it."""
     tasks: TaskCounts = Field(default_factory=TaskCounts)
     """Tasks by state."""
@@ -391,7 +400,7 @@ class BatchJobStatus(StatusModel):
     """Where to look in the Google Cloud console."""
     progress: str | None = None
     """Tasks done out of the total, for `kubectl get`."""
-    attempt: int | None = None
+    attempt: Count | None = None
     """The newest attempt's number, for `kubectl get`."""
     machine: str | None = None
     """The newest attempt's machine, for `kubectl get`."""
@@ -414,3 +423,9 @@ class BatchJobStatus(StatusModel):
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def has_ended(stored: Body) -> bool:
+    """Whether a raw status shows a whole ending. If it shows part of one, it is about to be rebuilt."""
+    reason = stored.get("reason")
+    return bool(reason and stored.get("phase") == phase_of_ending(reason) and read_time(stored.get("completionTime")))

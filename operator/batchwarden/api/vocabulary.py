@@ -160,3 +160,8 @@ class AttemptState(StrEnum):
     CANCELLED = "Cancelled"
     REJECTED = "Rejected"
     LOST = "Lost"
+
+
+def phase_of_ending(reason: str) -> Phase:
+    """The final phase that goes with a final reason."""
+    return Phase(reason) if reason in (Reason.SUCCEEDED, Reason.CANCELLED) else Phase.FAILED

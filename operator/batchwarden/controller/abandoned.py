@@ -35,8 +35,9 @@ class _Abandoned:
 
 class AbandonedJobs:
     def __init__(
-        self, batch: BatchGateway, cluster: Cluster, cluster_id: ClusterId, read: Callable[[Body], Job]
+        self, batch: BatchGateway, cluster: Cluster, cluster_id: ClusterId, read: Callable[[Body], Job | None]
     ) -> None:
+        """`read` returns None for an object that can't be read."""
         self._batch = batch
         self._cluster = cluster
         self._cluster_id = cluster_id
@@ -51,7 +52,7 @@ class AbandonedJobs:
         if "completionTime" in body.get("status", {}) and "finalizers" not in body["metadata"]:
             return
         job = self._read(body | {"metadata": {"deletionTimestamp": "now"} | body["metadata"]})
-        if job.status.installation != job.identity.installation:
+        if job is None or job.status.installation != job.identity.installation:
             return
         names = left_running(job)
         for name in names:
@@ -89,7 +90,7 @@ class AbandonedJobs:
             async for body in self._cluster.list_jobs(namespace):
                 if same_name := by_object.get((namespace, label_value(body["metadata"]["name"]))):
                     job = self._read(body)
-                    same_name[:] = [report for report in same_name if not claims(job, report)]
+                    same_name[:] = [report for report in same_name if not claims(job, report)] if job else []
         return [report for same_name in by_object.values() for report in same_name]
 
     async def _read_if_live(self, name: str, known: _Abandoned) -> JobReport | None:

@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 from typing import NamedTuple
 
 from prometheus_client import Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 
 from batchwarden.api import Body
+from batchwarden.api.base import read_time
 from batchwarden.api.vocabulary import NOT_OBSERVED, AttemptState, Cause, Phase, Reason
 from batchwarden.controller import Key
 from batchwarden.controller.jobs import key_of, version_of
@@ -147,6 +147,6 @@ def _count_transitions(old: _Entry, new: _Entry, status: Body) -> None:
 
 
 def _seconds_waited(attempt: Body, clock: Body) -> float:
-    since = datetime.fromisoformat(clock.get("since") or attempt["startTime"])
-    latest = (datetime.fromisoformat(attempt["taskStartTime"]) - since).total_seconds()
+    since, started = read_time(clock.get("since") or attempt["startTime"]), read_time(attempt["taskStartTime"])
+    latest = (started - since).total_seconds() if since and started else 0
     return float(clock.get("earlierMilliseconds", 0) / 1000 + max(latest, 0))

@@ -9,7 +9,6 @@ from datetime import timedelta
 from functools import partial
 
 from prometheus_client.core import GaugeMetricFamily, Metric
-from pydantic import ValidationError
 
 from batchwarden.api import Body
 from batchwarden.controller import Key
@@ -39,6 +38,7 @@ from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError
 from batchwarden.policy.cron.children import is_held
 from batchwarden.policy.job import Job
+from batchwarden.policy.stored_status import other_installation
 from batchwarden.telemetry.gauges import showing
 from batchwarden.telemetry.health import Health
 from batchwarden.telemetry.server import Address
@@ -201,12 +201,11 @@ class Operator:
         for job in self._jobs:
             status = job.get("status", {})
             is_wanted = not (only_pending and status.get("phase") != "Pending") and "completionTime" not in status
-            if is_wanted and status.get("installation", installation) == installation:
-                with suppress(ValidationError):  # its own reconcile reports that
-                    yield self._read(job)
+            if is_wanted and not other_installation(job, installation) and (readable := self._read(job)):
+                yield readable
 
-    def _read(self, job: Body) -> Job:
-        return self._reconciler.read(job)
+    def _read(self, job: Body) -> Job | None:
+        return self._reconciler.read_if_possible(job)
 
     def _queue_job(self, job: Body, *, deleted: bool) -> None:
         if self._take_in(job, deleted=deleted):

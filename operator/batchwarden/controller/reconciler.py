@@ -1,7 +1,9 @@
 """One pass over one BatchJob: decide, record, act, and decide again until there is nothing to do."""
 
 import logging
-from dataclasses import dataclass, replace
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from batchwarden.api import Body
 from batchwarden.api.status import BatchJobStatus
@@ -26,8 +28,12 @@ from batchwarden.policy.diagnosis.observation import Observation
 from batchwarden.policy.diagnosis.reports import JobState
 from batchwarden.policy.events import Event, events_between
 from batchwarden.policy.job import Job, read_job
+from batchwarden.policy.stored_status import BAD_DATA, other_installation
 
 log = logging.getLogger(__name__)
+
+# For one generation of an object. If it still raises, then the fault is not in its status.
+_MOST_REBUILDS = 3
 
 
 @dataclass
@@ -42,6 +48,9 @@ class Reconciler:
     events: EventRecorder
     snapshots: Snapshots
     clock: SystemClock
+    _begun: dict[Key, str] = field(init=False, default_factory=dict)
+    """The uid of each object that has been seen with a run. A status that is erased looks like a new object's."""
+    _rebuilds: Counter[tuple[str, int]] = field(init=False, default_factory=Counter)
 
     async def reconcile(self, key: Key) -> Requeue:
         try:
@@ -52,32 +61,56 @@ class Reconciler:
         finally:
             self.snapshots.dependants.pass_on(key)
 
-    def read(self, body: Body, *, is_namespace_ending: bool = False) -> Job:
+    def read(self, body: Body, *, is_namespace_ending: bool = False, problem: str | None = None) -> Job:
         classes, cluster, created = self.classes.classes, self.cluster_id.value, self.cluster_id.created
-        return read_job(body, self.installation, classes, cluster, created, is_namespace_ending=is_namespace_ending)
+        return read_job(
+            body, self.installation, classes, cluster, created, is_namespace_ending=is_namespace_ending, problem=problem
+        )
+
+    def read_if_possible(self, body: Body) -> Job | None:
+        """For work on many objects, which one must not stop. Its own reconcile deals with it."""
+        with suppress(*BAD_DATA):
+            return self.read(body)
+        return None
 
     async def _reconcile(self, key: Key) -> Requeue:
         body, class_reads = self.jobs.get(key), self.classes.reads_before_arrival(key)
         if body is None or self._belongs_elsewhere(body):
             self.poller.follow(key, None)
             self.snapshots.forget(key)
+            self._begun.pop(key, None)
             return Requeue()
         try:
             try:
-                job = await self._read(body, class_reads)
-                return await self._drive(body, job, await self._observe(job))
+                return await self._drive_or_rebuild(body, class_reads)
             except Conflict:
                 await self._reread(self.jobs.get(key) or body)
         except Gone:
             self.jobs.remove(body)
         return Requeue(after=0)
 
+    async def _drive_or_rebuild(self, body: Body, class_reads: int | None) -> Requeue:
+        """The last resort for an edit that no check has caught is to rebuild the status from Batch."""
+        try:
+            job = await self._read(body, class_reads)
+            return await self._drive(body, job, await self._observe(job))
+        except BAD_DATA as error:
+            body = self.jobs.get(key_of(body)) or body
+            version = body["metadata"]["uid"], body["metadata"]["generation"]
+            if self._rebuilds[version] >= _MOST_REBUILDS or self._belongs_elsewhere(body):
+                raise
+            log.exception("%s/%s: acting on the status failed, so it will be rebuilt", *key_of(body))
+            job = self.read(body, problem=f"acting on it raised {type(error).__name__}")
+            requeue = await self._drive(body, job, None)
+            self._rebuilds[version] += 1
+            return replace(requeue, failed=True)
+
     def _belongs_elsewhere(self, body: Body) -> bool:
-        owner = body.get("status", {}).get("installation", self.installation)
-        if owner != self.installation and not body["status"].get("completionTime"):
+        owner = other_installation(body, self.installation)
+        if owner and not body["status"].get("completionTime"):
             message = f"Installation {self.installation} leaves this job alone: installation {owner} began it."
             self.events.announce(body, Event("OtherInstallation", message, is_warning=True))
-        return bool(owner != self.installation)
+        return owner is not None
 
     async def _read(self, body: Body, class_reads: int | None) -> Job:
         classes = self.classes.classes
@@ -103,6 +136,8 @@ class Reconciler:
 
     async def _drive(self, body: Body, job: Job, seen: Observation | None) -> Requeue:
         stored = job.status
+        if stored.run is None and self._begun.get(job.key) == job.identity.uid:
+            stored.needs_search = True
         while True:
             # Nothing is awaited between these three lines, so two jobs are never admitted to the same share.
             decision = self._decide(job, seen)
@@ -114,6 +149,8 @@ class Reconciler:
 
             before, body = body, await self._record(body, stored, job)
             stored = job.status
+            if stored.run:
+                self._begun[job.key] = job.identity.uid
             self._follow_in_poller(job, seen)
             if decision.action is None:
                 return await self._conclude(body, job, decision)

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 from batchwarden.api import CRON_LABEL, Body
-from batchwarden.api.cron import CronReason
+from batchwarden.api.cron import CronBatchJobStatus, CronReason
 from batchwarden.controller import Clock, Key
 from batchwarden.controller.events import EventRecorder
 from batchwarden.controller.jobs import key_of
@@ -99,10 +99,10 @@ class Schedules:
         namespace = cron["metadata"]["namespace"]
         labelled = self._cluster.list_jobs(namespace, selector=f"{CRON_LABEL}={short_name(cron)}")
         jobs = {job["metadata"]["name"]: job async for job in labelled}
-        for active in cron.get("status", {}).get("active", ()):
-            if active["name"] not in jobs:  # it may only have lost its label
+        for active in CronBatchJobStatus.readable_part(cron.get("status", {})).active:
+            if active.name not in jobs:  # it may only have lost its label
                 with suppress(Gone):
-                    jobs[active["name"]] = await self._cluster.get_job(namespace, active["name"])
+                    jobs[active.name] = await self._cluster.get_job(namespace, active.name)
         return jobs
 
     async def _create(self, cron: Body, create: Create, jobs: dict[str, Body]) -> Answer:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 
 from batchwarden.api.units import parse_cpu_milli
 from batchwarden.controller import Clock, Key
@@ -13,6 +14,7 @@ from batchwarden.controller.stockouts import StockoutCache
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.job import Job
 from batchwarden.policy.snapshot import OpenGang, Snapshot
+from batchwarden.policy.stored_status import BAD_DATA
 
 
 class Snapshots:
@@ -90,7 +92,8 @@ class Snapshots:
         """When a change of class frees many jobs at once, all take their places in its queue before one goes."""
         for job in jobs:
             if job.key not in self._queues:
-                self._queues.note(job)
+                with suppress(*BAD_DATA):  # its own reconcile deals with that
+                    self._queues.note(job)
 
     async def is_awaited(self, key: Key) -> bool:
         """Whether a job that depends on this one has yet to store its success."""
@@ -114,5 +117,6 @@ class Snapshots:
                 return
             for other in await self._read_every_job():
                 if other.key not in self._noted:
-                    self.note(other)
+                    with suppress(*BAD_DATA):  # its own reconcile deals with that
+                        self.note(other)
             self._noted = None

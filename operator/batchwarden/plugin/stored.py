@@ -9,6 +9,9 @@ from batchwarden.policy.identity import identity_of
 from batchwarden.policy.origin import origin_of
 from batchwarden.policy.stored_status import read_status
 
+# The kinds of error that a status can have although its CRD accepts it: a number or time that is out of bounds.
+_LET_THROUGH = ("greater_than", "less_than", "datetime")
+
 
 def as_the_operator_reads(body: Body) -> Body:
     """The object, with only as much of its status as the operator will believe."""
@@ -26,6 +29,6 @@ def _is_newer_than_the_plugin(stored: Body) -> bool:
     """The API server has checked it against its CRD."""
     try:
         BatchJobStatus.model_validate(stored)
-    except ValidationError:
-        return True
+    except ValidationError as error:
+        return not all(detail["type"].startswith(_LET_THROUGH) for detail in error.errors())
     return False

@@ -110,11 +110,13 @@ def read_job(
     cluster_created: datetime | None = None,
     *,
     is_namespace_ending: bool = False,
+    problem: str | None = None,
 ) -> Job:
+    """With a `problem`, the stored status counts as unreadable."""
     metadata = body["metadata"]
     computed = identity_of(installation, metadata, body["spec"])
     origin = origin_of(computed, metadata, cluster, cluster_created)
-    status = read_status(body, computed, origin)
+    status = read_status(body, computed, origin, problem)
     identity = newest = described_run(computed, status.run, status.definition)
     # Two quick edits can bring back the old runId with a new task.
     is_superseded = status.run not in (None, newest.run) or status.definition not in (None, newest.definition)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from batchwarden.api.status import BatchError, BatchJobStatus, Blocker, Stopwatch, Verdict, Waiting
-from batchwarden.api.vocabulary import Cause, Phase, Reason
+from batchwarden.api.vocabulary import Cause, Phase, Reason, phase_of_ending
 from batchwarden.policy import deadlines
 from batchwarden.policy.actions import Action
 from batchwarden.policy.admission.classes import Obstacle
@@ -13,7 +13,6 @@ from batchwarden.policy.diagnosis.observation import CallFailure
 from batchwarden.policy.job import Job
 from batchwarden.policy.snapshot import Snapshot
 
-_PHASE_OF_VERDICT = {Reason.SUCCEEDED: Phase.SUCCEEDED, Reason.CANCELLED: Phase.CANCELLED}
 _TAKEN_UP = "This run was taken up from an earlier cluster or object."
 
 
@@ -158,7 +157,7 @@ class RunState:
 
     def conclude(self, verdict: Verdict) -> None:
         status, self.ending = self.status, None
-        self.show(_PHASE_OF_VERDICT.get(verdict.reason, Phase.FAILED), verdict.reason, verdict.message)
+        self.show(phase_of_ending(verdict.reason), verdict.reason, verdict.message)
         status.reason_field = verdict.field
         status.completion_time = self.now.replace(microsecond=0)
         status.verdict = status.waiting = status.retry_time = status.index_ledger = None

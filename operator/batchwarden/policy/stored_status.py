@@ -4,35 +4,51 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
 
 from batchwarden.api import FINALIZER, Body
 from batchwarden.api.base import describe_errors
-from batchwarden.api.ranges import rises_to_at_most
-from batchwarden.api.status import Attempt, BatchJobStatus, Waiting
+from batchwarden.api.class_terms import Defaults
+from batchwarden.api.ranges import count_ranges, rises_to_at_most
+from batchwarden.api.status import Attempt, BatchJobStatus, Waiting, has_ended
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
-from batchwarden.api.vocabulary import FINAL_PHASES, AttemptState, Phase, Reason
-from batchwarden.policy.identity import JobName, RunIdentity
+from batchwarden.api.vocabulary import AttemptState, Phase, Reason, phase_of_ending
+from batchwarden.policy.identity import JobName, RunIdentity, identity_of
+from batchwarden.policy.labels import INSTALLATION_ID
 from batchwarden.policy.origin import Origin
 from batchwarden.policy.retry.usage import read_ledger
 
-_RUN = re.compile("[0-9a-f]{16}")
+BAD_DATA = (ArithmeticError, AssertionError, AttributeError, LookupError, StopIteration, TypeError, ValueError)
+"""What code raises when it is given a status that it didn't expect."""
+
+_DIGEST = re.compile("[0-9a-f]{16}")
 _JOB = re.compile("projects/[^/]+/locations/[^/]+/jobs/[^/]+")
+_PROJECT = re.compile("[-.:a-z0-9]+")
 _LAST_INDEX = 99_999
 _OPEN = (AttemptState.CREATING, AttemptState.WAITING, AttemptState.RUNNING, AttemptState.STOPPING)
+_ENDING = ("phase", "reason", "completionTime")
 # What Batch can't tell again. The rest of an unfinished run is rebuilt from its Batch jobs.
 _WORTH_KEEPING = ("installation", "run", "class", "classTerms", "startTime", "metDependencies", "isTakenUp")
 
 
-def read_status(body: Body, identity: RunIdentity, origin: Origin) -> BatchJobStatus:
-    stored = body.get("status") or {}
+@dataclass(frozen=True, slots=True)
+class _Object:
+    """What a status is checked against."""
+
+    identity: RunIdentity
+    spec: Body
+
+
+def read_status(body: Body, identity: RunIdentity, origin: Origin, problem: str | None = None) -> BatchJobStatus:
+    """With a `problem`, the status counts as unreadable even if it passes every check."""
+    stored, owner = body.get("status") or {}, _Object(identity, body["spec"])
     if _is_another_objects(stored, identity):
-        return BatchJobStatus()
-    status = _parse(stored, identity)
+        stored = {}
+    status = problem or _parse(stored, owner)
     if isinstance(status, str):
-        return _repair(stored, identity, problem=status)
+        return _repair(stored, owner, problem=status)
     if status.phase.is_final:
         return status
     if _is_restored(status, identity, origin):
@@ -44,6 +60,24 @@ def read_status(body: Body, identity: RunIdentity, origin: Origin) -> BatchJobSt
     elif status.run is None and FINALIZER in body["metadata"].get("finalizers", ()):  # the status may have been erased
         status.needs_search = True
     return status
+
+
+def other_installation(body: Body, installation: str) -> str | None:
+    """The installation that began the object's run, unless that is this one."""
+    stored = body.get("status") or {}
+    named: str = stored.get("installation", installation)
+    if named == installation or _is_misnamed(
+        named, stored.get("run"), identity_of(installation, body["metadata"], body["spec"])
+    ):
+        return None
+    return named
+
+
+def _is_misnamed(installation: str, run: str | None, identity: RunIdentity) -> bool:
+    """A run's id is a digest of its installation's, among other things."""
+    return installation != identity.installation and (
+        run == identity.run or not INSTALLATION_ID.fullmatch(installation)
+    )
 
 
 def _is_another_objects(stored: Body, identity: RunIdentity) -> bool:
@@ -59,44 +93,93 @@ def _is_restored(status: BatchJobStatus, identity: RunIdentity, origin: Origin) 
     return bool(origin.restore) or (not identity.run_id and status.run != identity.run)
 
 
-def _parse(stored: Body, identity: RunIdentity) -> BatchJobStatus | str:
+def _parse(stored: Body, owner: _Object) -> BatchJobStatus | str:
     """The status, or what is wrong with it."""
     try:
         status = BatchJobStatus.model_validate(stored)
     except ValidationError as error:
         return describe_errors(error, "status")[:300]
-    return next(_faults(status, identity), None) or status
+    return next(_faults(status, owner), None) or status
 
 
-def _faults(status: BatchJobStatus, identity: RunIdentity) -> Iterator[str]:
+def _faults(status: BatchJobStatus, owner: _Object) -> Iterator[str]:
     """What the schema lets through, and the operator would never have written."""
-    if not _RUN.fullmatch(status.run or "") and (status.run or status.attempts):
-        yield "status.run is not a run's id"
-    if status.phase.is_final != (status.completion_time is not None):
-        yield "status.phase and status.completionTime disagree"
-    if status.phase.is_final and status.open_attempt:
-        yield "status.phase is final, and an attempt is open"
+    yield from _faults_of_identity(status, owner.identity)
+    if not _is_phase_believable(status):
+        yield "status.phase disagrees with the reason, completionTime, conditions, receipt or attempts"
     if status.attempt not in (None, status.last_number) or (status.retry_time and not status.attempts):
         yield "status.attempts lacks the newest attempt"
     if not all(map(_JOB.fullmatch, status.earlier_jobs or ())):
         yield "status.earlierJobs are not Batch jobs' names"
+    if status.class_terms and not set(status.class_terms.defaults or ()) <= set(Defaults.model_fields):
+        yield "status.classTerms.defaults are not a class's defaults"
     if not _are_indexes_readable(status):
         yield "the status's indexes or memory can't be read"
+    if status.definition == owner.identity.definition and not _do_indexes_fit(status, owner.spec):
+        yield "the status's indexes disagree with its attempts or the spec"
+
+
+def _faults_of_identity(status: BatchJobStatus, identity: RunIdentity) -> Iterator[str]:
+    if not _DIGEST.fullmatch(status.run or "") and (status.run is not None or status.attempts):
+        yield "status.run is not a run's id"
+    if status.installation is not None and _is_misnamed(status.installation, status.run, identity):
+        yield "status.installation is not this run's"
+    # Only with a runId can one run id stand for two definitions.
+    is_fixed = status.run == identity.run and not identity.run_id
+    if status.definition not in (None, identity.definition) and (is_fixed or not _DIGEST.fullmatch(status.definition)):
+        yield "status.definition is not this run's"
+    if status.job_class and not _is_project_of(status.job_class.project, [attempt.job for attempt in status.attempts]):
+        yield "status.class.project is not that of the run's Batch jobs"
     run = replace(identity, known_run=status.run)
     for position, attempt in enumerate(status.attempts):
         if not (_is_readable(attempt, run) and (attempt.end_time or attempt is status.last_attempt)):
             yield f"status.attempts[{position}] is not an attempt of this run"
 
 
-def _are_indexes_readable(status: BatchJobStatus) -> bool:
+def _is_project_of(project: str, jobs: list[str]) -> bool:
+    named = {JobName.parse(job).project for job in jobs if _JOB.fullmatch(job)}
+    return named <= {project} and bool(_PROJECT.fullmatch(project))
+
+
+def _is_phase_believable(status: BatchJobStatus) -> bool:
+    if status.phase.is_final:
+        is_whole = status.completion_time and status.reason and status.phase is phase_of_ending(status.reason)
+        return bool(is_whole) and not status.open_attempt
+    was_finished = any((condition.type, condition.status) == ("Finished", "True") for condition in status.conditions)
+    lacks_its_verdict = status.receipt and status.receipt.reason and not status.verdict
+    return not (status.completion_time or was_finished or lacks_its_verdict)
+
+
+def _ranges(status: BatchJobStatus) -> Iterator[str]:
     ranges = [status.succeeded_indexes, status.failed_indexes]
     ranges += [kind.indexes for kind in status.index_failures or ()]
     ranges += [attempt.array.indexes for attempt in status.attempts if attempt.array]
+    return filter(None, ranges)
+
+
+def _are_indexes_readable(status: BatchJobStatus) -> bool:
     with suppress(ValueError, LookupError, TypeError, OSError, EOFError, zlib.error):
         read_ledger(status.index_ledger)
         parse_memory_mib(status.grown_memory or "1Gi")
-        return all(rises_to_at_most(text, _LAST_INDEX) for text in ranges if text)
+        return all(rises_to_at_most(text, _LAST_INDEX) for text in _ranges(status))
     return False
+
+
+def _do_indexes_fit(status: BatchJobStatus, spec: Body) -> bool:
+    if not status.attempts:
+        return True
+    count, succeeded = spec.get("array", {}).get("count"), 0
+    for attempt in status.attempts:
+        if part := attempt.array:
+            is_listed = count_ranges(part.indexes) == part.count or (attempt.end_time and part.indexes is None)
+            if not (count and is_listed):
+                return False
+            succeeded += 0 if attempt.state in (*_OPEN, AttemptState.LOST, AttemptState.REJECTED) else part.succeeded
+        elif count and not (attempt.adopted and attempt.stop_reason):  # an adopted placeholder has no indexes
+            return False
+    last = (count or spec.get("gang", {}).get("nodes", 1)) - 1
+    has_every_success = count_ranges(status.succeeded_indexes) >= succeeded
+    return has_every_success and all(rises_to_at_most(text, last) for text in _ranges(status))
 
 
 def _is_readable(attempt: Attempt, run: RunIdentity) -> bool:
@@ -105,34 +188,37 @@ def _is_readable(attempt: Attempt, run: RunIdentity) -> bool:
         has_size = parse_cpu_milli(attempt.cpu) > 0 and parse_memory_mib(attempt.memory) > 0
         can_be_withdrawn = attempt.end_time or attempt.uid or attempt.class_settings
         is_ours = attempt.job == run.job_name(name.project, name.region, attempt.number)
+        has_one_region = name.region == attempt.region == attempt.candidate.region
         has_one_state = (attempt.end_time is None) == (attempt.state in _OPEN)
-        return bool(
-            has_size and can_be_withdrawn and is_ours and has_one_state and attempt.stop_reason in (None, *Reason)
-        )
+        is_consistent = has_size and has_one_region and has_one_state
+        return bool(is_consistent and can_be_withdrawn and is_ours and attempt.stop_reason in (None, *Reason))
     return False
 
 
-def _repair(stored: Body, identity: RunIdentity, problem: str) -> BatchJobStatus:
+def _repair(stored: Body, owner: _Object, problem: str) -> BatchJobStatus:
     attempts = stored.get("attempts") or ()
-    has_ended = all("endTime" in attempt for attempt in attempts) and "completionTime" in stored
-    if has_ended and stored.get("phase") in FINAL_PHASES:
-        ending = {key: stored[key] for key in ("phase", "completionTime")}
-        if isinstance(_parse(ending, identity), BatchJobStatus):
-            return _readable_fields(ending, stored, identity).model_copy(update={"repaired": problem})
+    if has_ended(stored) and all("endTime" in attempt for attempt in attempts):
+        # The warning is always derived anew, so the repaired status differs from the one that was read, and is stored.
+        status = _readable_fields({key: stored[key] for key in _ENDING}, stored, owner)
+        return status.model_copy(update={"repaired": problem, "warning": None})
 
     kept = {key: stored[key] for key in _WORTH_KEEPING if key in stored}
     if not any(f"-{stored.get('run')}-" in str(attempt.get("job")) for attempt in attempts):
         kept.pop("run", None)  # it may be what was edited, and the search doesn't need it
-    status = _readable_fields({}, kept, identity)
+    if not _is_project_of(
+        stored.get("class", {}).get("project", ""), [str(attempt.get("job")) for attempt in attempts]
+    ):
+        kept.pop("class", None)  # the spec's class says where to search
+    status = _readable_fields({}, kept, owner)
     status.phase, status.reason = Phase.PENDING, Reason.STATUS_UNREADABLE
     status.message = f"The status can't be read, so it is being rebuilt from the run's Batch jobs: {problem}."
     status.repaired, status.needs_search = problem, True
     return status
 
 
-def _readable_fields(base: Body, fields: Body, identity: RunIdentity) -> BatchJobStatus:
-    """`base`, with each of the fields that leaves it readable. The run comes first, since attempts depend on it."""
-    for key in sorted(fields, key=lambda key: key != "run"):
-        if isinstance(_parse(base | {key: fields[key]}, identity), BatchJobStatus):
+def _readable_fields(base: Body, fields: Body, owner: _Object) -> BatchJobStatus:
+    """`base`, with each of the fields that leaves it readable. Those that others are checked against come first."""
+    for key in [*(key for key in ("run", "definition", "succeededIndexes", "attempts") if key in fields), *fields]:
+        if isinstance(_parse(base | {key: fields[key]}, owner), BatchJobStatus):
             base = base | {key: fields[key]}
     return BatchJobStatus.model_validate(base)

@@ -20,6 +20,8 @@ def claims(job: Job, batch_job: JobReport) -> bool:
         return True
     if status.phase.is_final:
         return False
+    if status.repaired and status.needs_search:  # it has yet to learn which are its own
+        return True
     is_same_work = job.origin.did_same_work(labels)
     may_take_it_up = is_same_work and not (status.searched_project or status.attempts) and job.origin.continues(labels)
     return job.identity.owns(labels) or may_take_it_up

@@ -3,12 +3,13 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 from batchwarden.api import Body
+from batchwarden.api.base import read_time
 from batchwarden.api.job import Dependency
-from batchwarden.api.status import MetDependency
-from batchwarden.api.vocabulary import FINAL_PHASES, Phase, Reason
+from batchwarden.api.status import MetDependency, has_ended
+from batchwarden.api.vocabulary import Phase, Reason
 from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.deadlines import timestamp
 
@@ -47,7 +48,7 @@ def dependency_status(job: Body | None) -> DependencyStatus | None:
         return None
     metadata, spec, status = job["metadata"], job["spec"], job.get("status") or {}
     is_current = status.get("observedGeneration") == metadata["generation"]
-    is_final = status.get("phase") in FINAL_PHASES
+    is_final = has_ended(status)
     # A job that is cancelled by its deletion may be about to be applied again.
     if metadata.get("deletionTimestamp") and status.get("phase") != Phase.SUCCEEDED:
         return None
@@ -57,19 +58,11 @@ def dependency_status(job: Body | None) -> DependencyStatus | None:
         ending=result.get("reason"),
         run_id=spec.get("runId"),
         reruns_on_change=bool(spec.get("rerunOnChange")),
-        start_time=_time(result.get("startTime")),
-        completion_time=_time(result.get("completionTime")),
+        start_time=read_time(result.get("startTime")),
+        completion_time=read_time(result.get("completionTime")),
         waits_for=() if has_begun else tuple(other["name"] for other in spec.get("dependsOn", ())),
         is_in_a_cycle=status.get("reason") == Reason.DEPENDENCY_CYCLE,
     )
-
-
-def _time(text: str | None) -> datetime | None:
-    """None if it can't be read: one job's faulty status must not stop another."""
-    try:
-        return datetime.fromisoformat(text or "").astimezone(UTC)
-    except ValueError:
-        return None
 
 
 def run_of(wanted: Dependency, others: Dependencies) -> DependencyStatus | None:

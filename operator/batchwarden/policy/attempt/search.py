@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from batchwarden.api.status import Attempt, Verdict
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
@@ -21,11 +21,15 @@ from batchwarden.policy.state import Result, RunState
 
 # Velero restores an object first, and its status in a second write.
 _STATUS_MAY_FOLLOW = timedelta(seconds=15)
+# An object that is this old and has no run either waited out an outage, or had its status erased during one.
+_LONG_UNSEEN = timedelta(hours=1)
 
 
 def search(run: RunState, answer: Answer | None) -> Result | None:
     """None once the status has all of the run's Batch jobs, as attempts or in `earlierJobs`."""
     status, job = run.status, run.job
+    if not job.status.run and job.created and run.now > datetime.fromisoformat(job.created) + _LONG_UNSEEN:
+        status.needs_search = True
     is_new = not (status.attempts or status.earlier_jobs)
     if run.is_superseded or not (status.needs_search or (is_new and job.search is not Search.NONE)):
         return None

@@ -7,7 +7,7 @@ from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.status import Attempt, BatchJobStatus, QueuedFor, Verdict
 from batchwarden.api.units import format_cpu, format_memory
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
-from batchwarden.policy.actions import CreateJob, GetJob
+from batchwarden.policy.actions import CreateJob, GetJob, ListJobs
 from batchwarden.policy.admission.classes import JobClass, Obstacle
 from batchwarden.policy.admission.limits import check_hold, check_limits, cpus_unless_bundled, request_of
 from batchwarden.policy.attempt.adopt import adopt, run_id_reused
@@ -192,6 +192,9 @@ def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attemp
     # A search can miss a job that was created moments before, and a status can be older than it seems.
     found, identity = answer.job, run.job.identity
     if found and identity.owns(found.labels):
+        if not (run.status.attempts or run.status.searched_project):  # it was erased, and a receipt may end the run
+            run.status.needs_search = True
+            return Result(ListJobs(situation.job_class.spec.project))
         if adopt(run, attempt.job, found):
             return Result(GetJob(attempt.job))
         return run.finish(run_id_reused(run.job, attempt.job, is_live=not found.finished))

@@ -19,7 +19,9 @@ from batchwarden.api import (
     SCHEDULED_TIME_VARIABLE,
     Body,
 )
-from batchwarden.api.vocabulary import FINAL_PHASES, NOT_OBSERVED, Phase, Reason
+from batchwarden.api.base import read_time
+from batchwarden.api.status import has_ended
+from batchwarden.api.vocabulary import NOT_OBSERVED, Phase, Reason
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.gitops import tool_behind
 from batchwarden.policy.origin import scheduled_time
@@ -125,12 +127,11 @@ class Child:
     def is_finished(self) -> bool:
         """An edit that the operator has yet to see may begin a new run."""
         is_current = self.status.get("observedGeneration") == self.body["metadata"]["generation"]
-        return is_current and self.status.get("phase") in FINAL_PHASES
+        return is_current and has_ended(self.status)
 
     @property
     def succeeded_at(self) -> datetime | None:
-        time = self.status.get("completionTime") if self.status.get("phase") == Phase.SUCCEEDED else None
-        return datetime.fromisoformat(time) if time else None
+        return read_time(self.status.get("completionTime")) if self.status.get("phase") == Phase.SUCCEEDED else None
 
     @property
     def is_deleted(self) -> bool:

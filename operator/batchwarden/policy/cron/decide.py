@@ -72,7 +72,7 @@ class _ScheduleState:
         children = (Child(job) for job in jobs if belongs_to(job, cron))
         self.generation: int = cron["metadata"]["generation"]
         self.children = sorted(children, key=lambda child: (child.time, child.name))
-        self.stored = CronBatchJobStatus.model_validate(cron.get("status") or {})
+        self.stored = CronBatchJobStatus.readable_part(cron.get("status") or {})
         self.status = self.stored.model_copy(deep=True)
         self.status.due_time = self.status.next_schedule_time = None
         self.hold_up: HoldUp | None = None

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from batchwarden.api import CRON_LABEL, Body
+from batchwarden.api.base import read_time
 from batchwarden.policy.cron.children import Child, child_name, parent_of, short_name
 from batchwarden.policy.origin import restore_name
 
@@ -33,5 +34,5 @@ def is_restored(body: Body) -> bool:
 
 def _is_younger_than_its_run(job: Body) -> bool:
     """The sign of a restore by a tool that leaves no label."""
-    created, started = job["metadata"]["creationTimestamp"], job.get("status", {}).get("startTime")
-    return bool(started) and datetime.fromisoformat(started) < datetime.fromisoformat(created) - _CLOCK_ERROR
+    created, started = job["metadata"]["creationTimestamp"], read_time(job.get("status", {}).get("startTime"))
+    return started is not None and started < datetime.fromisoformat(created) - _CLOCK_ERROR

@@ -83,7 +83,7 @@ def events_between(old: CronBatchJobStatus, new: CronBatchJobStatus, children: S
     ended = {job.uid for job in old.active} - {job.uid for job in new.active}
     for child in {child.uid: child for child in children if child.uid in ended and child.is_finished}.values():
         phase = child.status["phase"]
-        found.append(Event(f"Job{phase}", f"{child.name}: {child.status['message']}", phase == Phase.FAILED))
+        found.append(Event(f"Job{phase}", f"{child.name}: {child.status.get('message', '')}", phase == Phase.FAILED))
     begun = {job.uid for job in new.active} - {job.uid for job in old.active}
     for child in children:
         if child.uid in begun and child.is_recreated and child.is_held:
