@@ -15,6 +15,7 @@ def sim():
         sim.set_class(limits={"activeJobs": 5})
         sim.apply("job")
         sim.run_to("job", "Running")
+        sim.run(5)
         yield sim
 
 
