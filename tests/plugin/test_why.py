@@ -283,7 +283,7 @@ def test_a_long_history_fits_one_screen_and_control_characters_are_spelled_out(c
     sim = Simulation(failing(3), retry={"failures": 22, "backoff": {"initial": "0s"}})
     sim.run(poll=60)
     sim.writes[-1]["message"] += "\x1b]0;title\x07"
-    sim.writes[-1]["attempts"][-1]["region"] = "\x1b[2J"
+    sim.writes[-1]["attempts"][-1]["machineType"] = "\x1b[2J"
     text = shown(sim, capsys)
     assert text.count("\n") <= 23
     assert "17 earlier not shown" in text

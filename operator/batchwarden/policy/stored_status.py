@@ -168,7 +168,7 @@ def _are_indexes_readable(status: BatchJobStatus) -> bool:
 def _do_indexes_fit(status: BatchJobStatus, spec: Body) -> bool:
     if not status.attempts:
         return True
-    count, succeeded = spec.get("array", {}).get("count"), 0
+    count, succeeded = (spec.get("array") or {}).get("count"), 0
     for attempt in status.attempts:
         if part := attempt.array:
             is_listed = count_ranges(part.indexes) == part.count or (attempt.end_time and part.indexes is None)
@@ -177,7 +177,7 @@ def _do_indexes_fit(status: BatchJobStatus, spec: Body) -> bool:
             succeeded += 0 if attempt.state in (*_OPEN, AttemptState.LOST, AttemptState.REJECTED) else part.succeeded
         elif count and not (attempt.adopted and attempt.stop_reason):  # an adopted placeholder has no indexes
             return False
-    last = (count or spec.get("gang", {}).get("nodes", 1)) - 1
+    last = (count or (spec.get("gang") or {}).get("nodes", 1)) - 1
     has_every_success = count_ranges(status.succeeded_indexes) >= succeeded
     return has_every_success and all(rises_to_at_most(text, last) for text in _ranges(status))
 
