@@ -119,7 +119,8 @@ def test_every_request_carries_the_class_and_the_operators_labels(tenant):
         }
         assert dict(job.allocation_policy.labels) == on_vms
         origin = {"batchwarden-cluster": cluster, "batchwarden-class": tenant.name}
-        digests = {f"batchwarden-{key}": ANY for key in ("definition", "candidate", "budgets", "object", "work")}
+        keys = ("definition", "candidate", "budgets", "remedies", "object", "work")
+        digests = {f"batchwarden-{key}": ANY for key in keys}
         assert dict(job.labels) == on_vms | origin | digests
 
 

@@ -53,10 +53,10 @@ def test_the_quota_deadline_is_met_across_requeues_and_a_restart(tenant):
 
     status = tenant.wait(phase="Failed", reason="QuotaDeadlineExceeded")
     due = min(event_times(tenant, "Quota")) + timeout
-    (cancel,) = tenant.calls("CancelJob")
+    cancel, _of_the_receipt = tenant.calls("CancelJob")
     assert due - 0.001 <= cancel.time <= due + poll
     assert seconds(announced) == int(due)
-    assert seconds(status["completionTime"]) <= tenant.batch_jobs()[1].ended_at + 2 * poll
+    assert seconds(status["completionTime"]) <= tenant.receipts()[0].ended_at + 2 * poll
 
 
 def test_a_hundred_jobs_with_quota_for_fifty_all_succeed(tenant):

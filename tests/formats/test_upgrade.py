@@ -75,7 +75,8 @@ class Upgrade(Script):
         self.run(120)  # for whatever should not follow
 
     def new_batch_jobs(self):
-        return self.cloud.history()[len(self.capture["batchJobs"]) :]
+        """Receipts left out."""
+        return [record for record in self.cloud.history()[len(self.capture["batchJobs"]) :] if not is_receipt(record)]
 
     def started(self):
         """The Batch jobs created since the capture, as name-attempt."""
@@ -165,7 +166,7 @@ def test_a_run_goes_on_to_its_right_end(name):
         assert after["attempts"][: len(closed)] == closed
         prefix = f"/jobs/{job_name}-{before['run']}-"
         assert [attempt["job"] for attempt in after["attempts"]] == [
-            record.name for record in sim.cloud.history() if prefix in record.name
+            record.name for record in sim.cloud.history() if prefix in record.name and not is_receipt(record)
         ]
 
 
@@ -256,7 +257,7 @@ def test_memory_grows_on_from_where_it_was(name):
 
 def test_a_placeholder_is_not_taken_for_the_work():
     sim = ended("placeholder")
-    (record,) = sim.cloud.history()
+    record, _receipt = sim.cloud.history()
     assert is_placeholder(record)
     assert sim.status("job")["tasks"]["succeeded"] == 0
 
@@ -355,7 +356,7 @@ def test_tracked_scheduled_and_cancelled_runs_keep_their_ids_and_ends_in_a_later
                     sim.api.write_status(restored, job["status"])
         sim.run_to_the_end()
 
-    assert [record.name for record in sim.new_batch_jobs() if not is_receipt(record)] == []
+    assert sim.new_batch_jobs() == []
     for job in captured:
         name, before = job["metadata"]["name"], job["status"]
         after = sim.status(name)

@@ -110,7 +110,7 @@ def test_every_request_meets_an_entry_of_machines(seeds):
         world, spec = random_case(random.Random(seed))
         sim = Simulation(world, REGIONS, surveyed=True, **spec)
         status = sim.run(poll=60)
-        for record in sim.cloud.history():
+        for record in sim.attempts_in_batch():
             requests += 1
             job = record.request.job
             assert any(meets(choice, job) for choice in spec["machines"]), (seed, spec, job)

@@ -126,7 +126,7 @@ async def test_the_schedules_queue_counts_for_liveness():
         await asyncio.Event().wait()
 
     is_asked, health = asyncio.Event(), Health(lambda: time.monotonic() + 301)
-    cluster = MemoryCluster(ApiServer(time.time), lambda *_: asyncio.sleep(0, []))
+    cluster = MemoryCluster(ApiServer(time.time), lambda _method, _subject, effect: asyncio.sleep(0, effect()))
     cluster.get_cron = hang
     settings, endpoints = Settings("test", timedelta(seconds=1)), endpoints_in({"BATCH_EMULATOR_HOST": "127.0.0.1:1"})
     clock = SystemClock(utc_now, time.monotonic)

@@ -17,7 +17,7 @@ from batchwarden.sandbox.binaries import control_plane_binaries
 from batchwarden.sandbox.control_plane import ControlPlane
 from tests.e2e.harness import eventually
 from tests.support.commands import answer, invoke
-from tests.support.manifests import job_spec, manifest
+from tests.support.manifests import job_spec, manifest, shown_as
 from tests.support.plugin import Relay, read_terminal, read_until, started
 
 JOBS = collection_path(JOB_KIND)
@@ -68,7 +68,7 @@ def show(plane, name, phase, **status):
     body = plane.api.request("GET", f"{JOBS}/{name}")
     run = identity_of("test", body["metadata"], body["spec"]).run
     known = {"observedGeneration": body["metadata"]["generation"], "installation": "test", "run": run}
-    status = known | {"phase": phase, "reason": phase, "message": f"Now {phase}."} | status
+    status = known | shown_as(phase, body["metadata"]["creationTimestamp"]) | {"message": f"Now {phase}."} | status
     return plane.api.request("PATCH", f"{JOBS}/{name}/status", {"status": status}, "application/merge-patch+json")
 
 

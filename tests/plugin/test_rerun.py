@@ -9,7 +9,7 @@ from batchwarden.plugin.job_view import JobView
 from batchwarden.plugin.references import CRON, JOB, parse_reference
 from batchwarden.plugin.rerun import CannotRerun, copy_of, redirect, unmet_dependencies
 from batchwarden.policy.identity import identity_of
-from tests.support.manifests import job_spec
+from tests.support.manifests import job_spec, shown_as
 
 
 def job(name="job", phase="Failed", status=None, spec=None, day=1, **metadata):
@@ -17,7 +17,7 @@ def job(name="job", phase="Failed", status=None, spec=None, day=1, **metadata):
     metadata |= {"namespace": "ml", "name": name, "uid": f"{name}-{day}", "generation": 1, "creationTimestamp": time}
     spec = job_spec(**spec or {})
     known = {"installation": "test", "run": identity_of("test", metadata, spec).run, "startTime": time}
-    status = known | {"observedGeneration": 1, "phase": phase, "reason": phase} | (status or {})
+    status = known | {"observedGeneration": 1} | shown_as(phase, time) | (status or {})
     return {"metadata": metadata, "spec": spec, "status": status}
 
 

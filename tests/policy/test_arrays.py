@@ -29,7 +29,7 @@ def array(*rules, count=10, world=None, **spec):
 
 
 def submitted(sim):
-    return [indexes_of(record) for record in sim.cloud.history()]
+    return [indexes_of(record) for record in sim.attempts_in_batch()]
 
 
 def groups(sim):

@@ -47,7 +47,7 @@ class Class:
         raise AssertionError({name: sim.status.message for name, sim in self.jobs.items()})
 
     def history(self):
-        return next(iter(self.jobs.values())).cloud.history()
+        return next(iter(self.jobs.values())).attempts_in_batch()
 
 
 def test_the_excess_waits_by_priority_and_then_age_with_no_deadline():

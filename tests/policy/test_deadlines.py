@@ -5,7 +5,8 @@ from tests.support.simulation import POLL, Simulation, since_start
 
 STOCK_OUT = "The zone 'projects/p/zones/us-central1-a' does not have enough resources available."
 HOUR = 3600
-CANCEL = 30
+# The emulator takes 30 s to cancel a job. A run that is cut short waits for that twice: its attempt, then its receipt.
+CANCEL = 2 * 30
 
 
 def out_of_stock(response):
@@ -18,7 +19,7 @@ def test_the_quota_deadline_counts_from_the_first_event_through_requeues_and_res
     sim.run_to("Waiting")
     sim.sleep(outage)
     status = sim.run()
-    (job,) = sim.cloud.jobs()
+    job, _receipt = sim.cloud.jobs()
     events = job.status.status_events
     first = next(event.event_time.ToSeconds() for event in events if "Quota" in event.description)
     assert sum("to QUEUED" in event.description for event in events) >= 2

@@ -35,7 +35,7 @@ def test_a_missing_dependency_is_named_and_waited_for_until_the_deadline():
     assert (status.phase, status.reason, since_start(status.deadline)) == ("Pending", "DependencyNotFound", 3600)
     assert "no BatchJob named prepare in this namespace" in status.message
     status = sim.run(poll=600)
-    assert (status.reason, sim.elapsed) == ("WaitDeadlineExceeded", 3600)
+    assert (status.reason, since_start(status.receipt.time)) == ("WaitDeadlineExceeded", 3600)
     assert "no BatchJob named prepare in this namespace" in status.message
 
 
@@ -73,7 +73,7 @@ def test_a_run_that_is_never_applied_is_waited_for_until_the_deadline(edit, has)
     sims["prepare"].edit(**edit)
     assert glance(sims["train"]).reason == "DependencyNotFound"
     status = sims["train"].run(poll=600)
-    assert (status.reason, sims["train"].elapsed) == ("WaitDeadlineExceeded", 3600)
+    assert (status.reason, since_start(status.receipt.time)) == ("WaitDeadlineExceeded", 3600)
     assert f"Waiting for prepare (at runId 2) to be applied. prepare has {has} now." in status.message
 
 

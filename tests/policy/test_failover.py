@@ -77,7 +77,7 @@ def test_failing_over_does_not_reset_the_waiting_clock():
     nothing = {"stockouts": [{}]}
     status = Simulation(world(nothing, nothing), REGIONS, timeouts={"wait": "3h"}).run()
     assert (status.reason, status.attempt) == ("CapacityDeadlineExceeded", 6)
-    assert since_start(status.completion_time) <= 3 * 3600 + 40
+    assert since_start(status.last_attempt.end_time) <= 3 * 3600 + 40
 
 
 def test_a_job_never_gives_up_its_place_for_a_candidate_on_the_same_quota():

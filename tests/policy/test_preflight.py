@@ -73,7 +73,7 @@ def test_a_reservation_holds_its_quota_already():
 )
 def test_failing_quota_data_leaves_the_verdict_to_batch(outage):
     sim = surveyed(types("n2-standard-4"), {"N2_CPUS": 0}, outages=[outage])
-    assert (sim.run().reason, len(sim.cloud.history())) == ("QuotaTooLow", 1)
+    assert (sim.run().reason, len(sim.attempts_in_batch())) == ("QuotaTooLow", 1)
 
 
 def test_a_limit_read_before_an_outage_refuses_nothing():

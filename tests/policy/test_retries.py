@@ -127,7 +127,7 @@ def test_edits_never_restart_a_finished_run():
     sim.run()
     sim.edit(retry={"failures": 5})
     status = sim.run()
-    assert (status.phase, status.observed_generation, len(sim.cloud.history())) == ("Failed", 2, 1)
+    assert (status.phase, status.observed_generation, len(sim.attempts_in_batch())) == ("Failed", 2, 1)
 
 
 def test_only_the_newest_twenty_attempts_are_kept():

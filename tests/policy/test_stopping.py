@@ -67,7 +67,7 @@ def test_a_cancel_during_backoff_starts_nothing():
     sim = Simulation({"jobs": [exits(50003)]})
     sim.run_to(reason="BackingOff")
     sim.edit(cancel=True)
-    assert (sim.run().phase, len(sim.cloud.history())) == ("Cancelled", 1)
+    assert (sim.run().phase, len(sim.attempts_in_batch())) == ("Cancelled", 1)
 
 
 @pytest.mark.parametrize(("value", "phase"), [(None, "Stopping"), ("an-earlier-run", "Running")])
@@ -106,7 +106,7 @@ def test_a_job_stopped_from_outside_is_never_retried(stop, end, unseen):
     if unseen:
         sim.sleep(600)
     status = sim.run()
-    assert (status.phase, status.reason, len(sim.cloud.history())) == (*end, 1)
+    assert (status.phase, status.reason, len(sim.attempts_in_batch())) == (*end, 1)
 
 
 def test_a_job_recreated_under_the_same_name_is_not_taken_for_ours():
@@ -141,7 +141,7 @@ def test_a_cancel_occupies_the_id_so_that_a_late_create_runs_nothing(class_delet
     assert sim.run().phase == "Cancelled"
     with pytest.raises(ApiError, match="already exists"):
         sim.cloud.create_job(late_request)
-    (record,) = sim.cloud.history()
+    (record,) = sim.attempts_in_batch()
     assert is_placeholder(record)
     assert record.request.job.allocation_policy.service_account.email == "runner@acme-ml.iam.gserviceaccount.com"
 

@@ -43,7 +43,7 @@ def test_a_waiting_attempt_is_withdrawn_and_the_clock_goes_on_from_where_it_stoo
     resumed = sim.time
     status = sim.run()
     assert (status.reason, [a.region for a in status.attempts]) == ("CapacityDeadlineExceeded", ["us-central1"] * 2)
-    assert sim.time - resumed == pytest.approx(600, abs=45)
+    assert status.last_attempt.stop_time.timestamp() - resumed == pytest.approx(600, abs=15)
     assert sum(status.budgets_used.model_dump().values()) == 0
 
 

@@ -56,3 +56,9 @@ def field_cases(name):
 
 def as_json(value):
     return json.dumps(value, indent=2).encode()
+
+
+def shown_as(phase, time):
+    """The least that a status must say for its phase to be believed."""
+    is_final = phase in ("Succeeded", "Failed", "Cancelled")
+    return {"phase": phase, "reason": phase} | ({"completionTime": time} if is_final else {})

@@ -147,6 +147,8 @@ def _is_result_unrecorded(job: Job, status: BatchJobStatus, verdict: Verdict) ->
         return False
     if verdict.reason is Reason.CANCELLED and job.is_deleted and not job.is_cancelled:
         return False
+    if job.spec.cancel and job.generation == 1 and not _has_reached_batch(status):  # the manifest itself says so
+        return False
     # A run that ended before it could search knows nothing of the work that may have been done.
     if status.needs_search or not (status.searched_project or status.attempts or job.search is Search.NONE):
         return False
