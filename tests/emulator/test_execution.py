@@ -9,8 +9,9 @@ import pytest
 
 from batchwarden.emulator.errors import WorldError
 from batchwarden.emulator.local.execution import MAX_TASKS
+from batchwarden.emulator.sections import parse
 from batchwarden.emulator.server import Emulator
-from batchwarden.emulator.world import World, parse
+from batchwarden.emulator.world import World
 from tests.e2e.harness import eventually
 from tests.emulator.support import PARENT, connect, job, name, refused
 

@@ -10,7 +10,8 @@ from batchwarden.emulator.batch.state import JobState, Series, TaskState
 from batchwarden.emulator.compute.metrics import GLOBAL_METRICS, VmShape
 from batchwarden.emulator.errors import WorldError
 from batchwarden.emulator.names import REGION
-from batchwarden.emulator.world import Match, Region, Rule, Stockout, World, parse
+from batchwarden.emulator.sections import parse
+from batchwarden.emulator.world import Match, Region, Rule, Stockout, World
 
 _UNLIMITED = Region()
 # In a world that has every region, replies that must list regions list these.

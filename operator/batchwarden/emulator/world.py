@@ -1,26 +1,21 @@
 """The world file: what exists, what is scarce and how jobs turn out."""
 
-import difflib
 import math
 import os
 import re
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import yaml
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Discriminator,
     Field,
     Tag,
-    ValidationError,
     model_validator,
 )
-from pydantic.alias_generators import to_camel
 from yaml.reader import ReaderError
 
 from batchwarden.emulator.compute.disks import LOCAL_SSD, LOCAL_SSD_GB, local_ssd_counts
@@ -28,14 +23,14 @@ from batchwarden.emulator.compute.machines import CATALOGUE, find_machine, takes
 from batchwarden.emulator.compute.metrics import GLOBAL_METRICS, REGIONAL_METRICS, Disk, VmShape
 from batchwarden.emulator.errors import WorldError
 from batchwarden.emulator.names import REGION
+from batchwarden.emulator.readings import Readings
+from batchwarden.emulator.sections import Section, parse, unknown
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|d)")
 _DAY = 86400.0
 _BYTES = {"Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "M": 10**6, "G": 10**9, "T": 10**12}
 _MEMORY = re.compile(r"([0-9]+(?:\.[0-9]+)?)([MGT]i?)")
-# Pydantic puts these steps in an error's path, but a user wrote no such keys.
-_HIDDEN_STEPS = ("[key]", "[everywhere]", "[by zone]")
 
 
 def _seconds(value: object) -> float:
@@ -59,23 +54,17 @@ def _memory(amount: str) -> str:
     return amount
 
 
-def _unknown(what: str, name: object, known: Collection[str]) -> ValueError:
-    close = difflib.get_close_matches(str(name), known, n=1)
-    advice = f"did you mean {close[0]}?" if close else f"write one of {', '.join(sorted(known))}"
-    return ValueError(f"unknown {what} {name!r}; {advice}")
-
-
 def _regional_metric(name: str) -> str:
     if name in GLOBAL_METRICS:
         raise ValueError(f"{name} is not a regional quota; write it under globalQuotas")
     if name not in REGIONAL_METRICS:
-        raise _unknown("quota metric", name, REGIONAL_METRICS)
+        raise unknown("quota metric", name, REGIONAL_METRICS)
     return name
 
 
 def _global_metric(name: str) -> str:
     if name not in GLOBAL_METRICS:
-        raise _unknown("global quota metric", name, GLOBAL_METRICS)
+        raise unknown("global quota metric", name, GLOBAL_METRICS)
     return name
 
 
@@ -107,26 +96,7 @@ Globs = Annotated[
 Provisioning = Literal["STANDARD", "SPOT", "FLEX_START", "RESERVATION_BOUND"]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, serialize_by_alias=True, coerce_numbers_to_str=True, frozen=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, data: object) -> object:
-        if data is None:  # YAML's reading of a key with nothing under it
-            return {}
-        if not isinstance(data, dict | cls):
-            raise ValueError(f"expected keys and values, found {data!r}")
-        known = [to_camel(name) for name in cls.model_fields]
-        for key in data if isinstance(data, dict) else ():
-            if key not in known:
-                raise _unknown("key", key, known)
-        return data
-
-
-class Timing(_Section):
+class Timing(Section):
     schedule: Seconds = 5.0
     boot: Seconds = 90.0
     run: Seconds = 60.0
@@ -140,7 +110,7 @@ class Timing(_Section):
     retention: Seconds = 60 * _DAY
 
 
-class Stockout(_Section):
+class Stockout(Section):
     machine_types: list[str] = ["*"]
     provisioning: Provisioning | None = None
     zones: Zones | None = None
@@ -148,7 +118,7 @@ class Stockout(_Section):
     until: Seconds = math.inf
 
 
-class Reservation(_Section):
+class Reservation(Section):
     name: str = Field(min_length=1)
     zone: str  # a letter, or the zone's full name
     machine_type: str
@@ -160,7 +130,7 @@ class Reservation(_Section):
     @model_validator(mode="after")
     def _the_vm_can_exist(self) -> Self:
         if not (machine := find_machine(self.machine_type)):
-            raise _unknown("machine type", self.machine_type, CATALOGUE)
+            raise unknown("machine type", self.machine_type, CATALOGUE)
         if (self.gpu_type or self.gpus) and not takes_gpus(machine, self.gpu_type, self.gpus):
             raise ValueError(f"{machine.name} cannot have gpus: {self.gpus} of gpuType: {self.gpu_type!r}")
         if self.local_ssds not in (counts := local_ssd_counts(machine)):
@@ -183,7 +153,7 @@ class Reservation(_Section):
         )
 
 
-class Region(_Section):
+class Region(Section):
     zones: Zones = ["a", "b", "c"]
     machine_types: Offered = ["*"]
     gpu_types: Offered = ["*"]
@@ -212,7 +182,7 @@ class Region(_Section):
         return self
 
 
-class Outage(_Section):
+class Outage(Section):
     api: Literal["catalogue", "regions", "project", "cloudQuotas", "all", "logging", "iamCredentials"] = "all"
     region: RegionName | None = None
     status: int = Field(default=503, ge=400, le=599)
@@ -235,26 +205,26 @@ class Outage(_Section):
         return (self._only_api or self.api) in names and self.region in (None, region)
 
 
-class Preemption(_Section):
+class Preemption(Section):
     probability: float = Field(default=0, ge=0, le=1)
 
 
-class RateLimits(_Section):
+class RateLimits(Section):
     reads: int = Field(default=15_000, ge=0)
     mutations: int = Field(default=6_000, ge=0)
     log_reads: int = Field(default=60, ge=0)
 
 
-class Logging(_Section):
+class Logging(Section):
     empty_pages: int = Field(default=1, ge=0)
 
 
-class Iam(_Section):
+class Iam(Section):
     denied_accounts: list[str] = []
     token_lifetime: Seconds = 3600.0
 
 
-class Match(_Section):
+class Match(Section):
     id: str = "*"
     project: str = "*"
     region: str = "*"
@@ -269,7 +239,7 @@ class Match(_Section):
         return self.task_indexes is not None or bool(self.env)
 
 
-class Outcome(_Section):
+class Outcome(Section):
     exit_code: int = Field(default=0, ge=0, le=59_999)
     after: Seconds | None = None
     before_start: bool = False
@@ -281,12 +251,12 @@ class Outcome(_Section):
         return self
 
 
-class SchedulingError(_Section):
+class SchedulingError(Section):
     description: str = Field(default="VMs not functioning within the time window 1080 seconds", min_length=1)
     response: Literal["Wait", "Fail"] = "Fail"
 
 
-class Rule(_Section):
+class Rule(Section):
     match: Match = Match()
     outcomes: list[Outcome] = Field(default=[Outcome()], min_length=1)
     outcomes_by: str | None = Field(default=None, min_length=1)
@@ -312,7 +282,7 @@ class Rule(_Section):
         return self
 
 
-class World(_Section):
+class World(Readings):
     # Beyond this speed, delays vanish in the rounding of a Unix time.
     speed: float = Field(default=1, gt=0, le=500_000)
     seed: int = 0
@@ -324,9 +294,6 @@ class World(_Section):
     rate_limits: RateLimits = RateLimits()
     logging: Logging = Logging()
     iam: Iam = Iam()
-    failed_task_stops_siblings: bool = False
-    interrupted_task_state: Literal["FAILED", "UNEXECUTED", "RUNNING"] = "FAILED"
-    hosts_file_waits_for_all_vms: bool = False
     api_page_size: int = Field(default=500, ge=1, le=500)
     outages: list[Outage] = []
     jobs: list[Rule] = []
@@ -338,22 +305,6 @@ class World(_Section):
                 if reservation.zone.rpartition("-")[0] not in ("", name):
                     raise ValueError(f"reservation {reservation.name} is in {reservation.zone}, outside {name}")
         return self
-
-
-_S = TypeVar("_S", bound=_Section)
-
-
-def parse(section: type[_S], data: object, source: str) -> _S:
-    """Validate part of a world, reporting each mistake as `source: key: what to write`."""
-    try:
-        return section.model_validate(data)
-    except ValidationError as error:
-        lines = []
-        for mistake in error.errors():
-            steps = (f"[{s}]" if isinstance(s, int) else f".{s}" for s in mistake["loc"] if s not in _HIDDEN_STEPS)
-            key = "".join(steps).removeprefix(".")
-            lines.append(": ".join(filter(None, (source, key, mistake["msg"].removeprefix("Value error, ")))))
-        raise WorldError("\n".join(lines)) from None
 
 
 class _Loader(yaml.SafeLoader):
