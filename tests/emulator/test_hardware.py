@@ -41,6 +41,20 @@ def test_local_ssd_counts(machine, works, fails):
 
 
 @pytest.mark.parametrize(
+    ("machine", "ssds", "state"),
+    [
+        ("c3-standard-8-lssd", 2, "FAILED"),
+        ("a2-ultragpu-1g", 1, "FAILED"),
+        ("c3-standard-8-lssd", 0, "SUCCEEDED"),
+        ("n2-standard-8", 2, "SUCCEEDED"),
+    ],
+)
+def test_a_world_may_fail_local_ssds_that_are_declared_on_a_type_which_bundles_them(machine, ssds, state):
+    body = job(machine, policy={"disks": [{"new_disk": {"type_": "local-ssd", "size_gb": 375}}] * ssds})
+    assert ran(body, localSsdFailsOnBundledTypes=True).state() == state
+
+
+@pytest.mark.parametrize(
     ("machine", "works", "fails"),
     [
         ("c4-standard-2", "hyperdisk-balanced", "pd-balanced"),

@@ -81,6 +81,11 @@ def wrong_local_ssd_count(machine_type: str, allowed: list[int], count: int) -> 
     )
 
 
+def local_ssds_are_bundled(machine_type: str) -> str:
+    """Invented: no report of this error is known."""
+    return _no_zone_supports(f"{machine_type} comes with its local SSDs, and no more can be attached.")
+
+
 def reservation_unknown(name: str) -> str:
     return _no_zone_supports(f"Specified reservations [{name}] do not exist.")
 

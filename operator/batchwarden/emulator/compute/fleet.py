@@ -79,6 +79,8 @@ class Fleet:
         for disk in shape.disks:
             if not takes_disk(machine, disk.type):
                 return texts.disk_incompatible(disk.type, machine.name)
+        if shape.local_ssds and machine.bundled_ssds and self._conditions.world.local_ssd_fails_on_bundled_types:
+            return texts.local_ssds_are_bundled(machine.name)
         if shape.local_ssds not in (counts := local_ssd_counts(machine)):
             return texts.wrong_local_ssd_count(machine.name, counts, shape.local_ssds)
         if (name := job.plan.reservation) and not self._reservations.matching(job):
