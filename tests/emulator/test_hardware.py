@@ -122,3 +122,28 @@ def test_a_task_with_too_little_memory_is_killed(memory_mib, outcome, codes):
     sim.create(body=job("e2-highmem-8", spec={"compute_resource": {"memory_mib": memory_mib}}))
     assert sim.at(RUNNING_AT).state() == "RUNNING"
     assert (sim.at(DONE_AT).state(), sim.exit_codes()) == ("FAILED" if codes else "SUCCEEDED", codes)
+
+
+@pytest.mark.parametrize(
+    ("needs", "tasks", "code", "codes"),
+    [
+        ("16Gi", 1, 137, [[]]),
+        ("17Gi", 1, 137, [[137]]),
+        ("8Gi", 2, 137, [[], []]),
+        ("9Gi", 2, 137, [[], [137]]),
+        ("9Gi", 2, 50002, [[50002], [50002]]),
+    ],
+)
+def test_where_memory_is_shared_only_the_vms_counts(needs, tasks, code, codes):
+    body = job("e2-standard-4", group={"task_count": tasks})
+    sim = ran(body, memoryIsShared=True, outOfMemoryExitCode=code, jobs=[{"needsMemory": needs}])
+    assert [sim.exit_codes(index=index) for index in range(tasks)] == codes
+
+
+def test_an_exact_fit_is_refused_for_its_memory_and_not_for_its_vcpus():
+    def asking(memory_mib):
+        return job("c3d-highcpu-4", spec={"compute_resource": {"cpu_milli": 4000, "memory_mib": memory_mib}})
+
+    assert ran(asking(8192)).state() == ran(asking(8191), refusesExactFit=True).state() == "SUCCEEDED"
+    with refused("INVALID_ARGUMENT", '"c3d-highcpu-4" cannot satisfy compute_resource cpu_milli:4000 memory_mib:8192'):
+        ran(asking(8192), refusesExactFit=True)

@@ -21,7 +21,7 @@ from batchwarden.emulator.batch import texts, validation
 from batchwarden.emulator.batch.lifecycle import Lifecycle
 from batchwarden.emulator.batch.operations import Operations
 from batchwarden.emulator.batch.outcomes import VM_LOST
-from batchwarden.emulator.batch.plan import fill_defaults, make_plan
+from batchwarden.emulator.batch.plan import fill_defaults, make_plan, refuse_exact_fit
 from batchwarden.emulator.batch.state import JobRecord, JobState
 from batchwarden.emulator.conditions import Conditions
 from batchwarden.emulator.errors import ApiError, Json, invalid_field, not_found, wrong_state
@@ -312,6 +312,8 @@ class Cloud:
         validation.check_job(request.job)
         message = clone(request.job)
         fill_defaults(message, name, self._conditions.zones(region))
+        if self._conditions.world.refuses_exact_fit:
+            refuse_exact_fit(message)
         plan = make_plan(message, name, self._conditions.region(region))
         if name in self._jobs:
             raise ApiError(grpc.StatusCode.ALREADY_EXISTS, f'Resource "{name.numbered()}" already exists')

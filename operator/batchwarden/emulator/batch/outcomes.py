@@ -4,13 +4,12 @@ import math
 from typing import NamedTuple
 
 from batchwarden.emulator.batch.environment import whole_environment
-from batchwarden.emulator.batch.state import JobState, Series, TaskState
+from batchwarden.emulator.batch.state import JobState, Series, TaskState, Vm
 from batchwarden.emulator.conditions import Conditions
 from batchwarden.emulator.messages import LifecyclePolicy
 from batchwarden.emulator.names import digest
 from batchwarden.emulator.world import Outcome, Rule, World
 
-OUT_OF_MEMORY = 137
 PREEMPTED = 50001
 REBOOTED = 50003
 TIMED_OUT = 50005
@@ -35,12 +34,14 @@ class TryResult(NamedTuple):
     vm_loss: VmLoss | None = None
 
 
-def result_of_next_try(conditions: Conditions, rule: Rule | None, job: JobState, task: TaskState) -> TryResult:
+def result_of_next_try(conditions: Conditions, rule: Rule | None, job: JobState, task: TaskState, vm: Vm) -> TryResult:
     rule = rule or _SUCCESS
     series = _series(rule, job, task)
     position = conditions.outcomes_used[series] if series else task.tries
     outcome = rule.outcomes[min(position, len(rule.outcomes) - 1)]
-    result = _within_limits(conditions.world, rule, outcome, job)
+    has_memory = rule.needs_memory_mib <= _free_memory_mib(conditions.world, job, vm)
+    task.memory_mib = rule.needs_memory_mib if has_memory else 0
+    result = _within_limits(conditions.world, outcome, job, has_memory=has_memory)
     if preemption := _random_preemption(conditions.world, result, job, task):
         return preemption
     if job.executed and outcome.exit_code in VM_LOST:
@@ -53,13 +54,20 @@ def result_of_next_try(conditions: Conditions, rule: Rule | None, job: JobState,
     return result
 
 
-def _within_limits(world: World, rule: Rule, outcome: Outcome, job: JobState) -> TryResult:
+def _free_memory_mib(world: World, job: JobState, vm: Vm) -> float:
+    if world.memory_is_shared:
+        return job.plan.shape.machine.memory_mib - sum(neighbour.memory_mib for neighbour in vm.tasks)
+    return float(job.message.task_groups[0].task_spec.compute_resource.memory_mib)
+
+
+def _within_limits(world: World, outcome: Outcome, job: JobState, *, has_memory: bool) -> TryResult:
     """The rule's outcome, unless the task runs out of memory or time first."""
     result = TryResult(outcome.exit_code, world.timing.run if outcome.after is None else outcome.after)
     if outcome.before_start:
         result = TryResult(outcome.exit_code, 0, starts=False)
-    elif job.message.task_groups[0].task_spec.compute_resource.memory_mib < rule.needs_memory_mib:
-        result = TryResult(OUT_OF_MEMORY, min(result.seconds, world.timing.run))
+    elif not has_memory:
+        # Half-way, so that a lost VM still has the tasks that started beside this one.
+        result = TryResult(world.out_of_memory_exit_code, min(result.seconds, world.timing.run) / 2)
     if result.seconds > job.plan.task_time_limit:
         return TryResult(TIMED_OUT, job.plan.task_time_limit)
     return result

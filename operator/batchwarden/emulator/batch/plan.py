@@ -13,7 +13,7 @@ from batchwarden.emulator.compute.disks import LOCAL_SSD, LOCAL_SSD_GB, default_
 from batchwarden.emulator.compute.machines import Machine
 from batchwarden.emulator.compute.metrics import Disk, VmShape
 from batchwarden.emulator.compute.offerings import offers_machine
-from batchwarden.emulator.errors import invalid, invalid_field
+from batchwarden.emulator.errors import ApiError, invalid, invalid_field
 from batchwarden.emulator.messages import Message, get_seconds, instance_policy, provisioning_model
 from batchwarden.emulator.names import GROUP, REGION, JobName, project_number
 from batchwarden.emulator.world import Region
@@ -161,19 +161,34 @@ def _machine(
     if len(policy.accelerators) > 1 or (policy.accelerators and gpus < 1):
         raise invalid_field("accelerators", "a VM takes one accelerator type, with a count of at least 1")
 
-    wanted = f"compute_resource cpu_milli:{resource.cpu_milli} memory_mib:{resource.memory_mib}"
     if not policy.machine_type:
         cpu_milli, memory_mib = resource.cpu_milli * tasks_per_vm, resource.memory_mib * tasks_per_vm
         if fitting := machines.default_machines(cpu_milli, memory_mib, gpu_type, gpus):
             return next(filter(offered, fitting), fitting[0])
         with_gpus = f" with {gpus} of {gpu_type}" if gpus else ""
-        raise invalid_field("compute_resource", f"no machine type can satisfy {wanted}{with_gpus}.")
+        raise invalid_field("compute_resource", f"no machine type can satisfy {_wanted(resource)}{with_gpus}.")
     machine = machines.find_machine(policy.machine_type)
     if machine and not machine.holds(resource.cpu_milli, resource.memory_mib):
-        raise invalid_field("machine_type", f'machine_type "{machine.name}" cannot satisfy {wanted}.')
+        raise _too_small(machine, resource)
     if machine and gpus and not machines.takes_gpus(machine, gpu_type, gpus):
         raise invalid_field("machine_type", incompatible)
     return machine
+
+
+def refuse_exact_fit(job: Message) -> None:
+    """The task may have every vCPU of a named type, but not all of its memory."""
+    machine = machines.find_machine(instance_policy(job).machine_type)
+    resource = job.task_groups[0].task_spec.compute_resource
+    if machine and machine.memory_mib == resource.memory_mib:
+        raise _too_small(machine, resource)
+
+
+def _too_small(machine: Machine, resource: Message) -> ApiError:
+    return invalid_field("machine_type", f'machine_type "{machine.name}" cannot satisfy {_wanted(resource)}.')
+
+
+def _wanted(resource: Message) -> str:
+    return f"compute_resource cpu_milli:{resource.cpu_milli} memory_mib:{resource.memory_mib}"
 
 
 def _disks(policy: Message, machine: Machine, extra_boot_mib: int) -> tuple[Disk, ...]:

@@ -82,6 +82,7 @@ class Vm:
 class TaskState:
     index: int
     state: str = "PENDING"
+    memory_mib: float = 0  # what its newest try takes of its VM
     tries: int = 0
     vm: Vm | None = None
     end: Timer | None = None

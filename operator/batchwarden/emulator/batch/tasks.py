@@ -59,7 +59,7 @@ class TaskRunner:
 
     def _start(self, job: JobState, task: TaskState, vm: Vm) -> None:
         rule = self._conditions.rule(job, task)
-        result = result_of_next_try(self._conditions, rule, job, task)
+        result = result_of_next_try(self._conditions, rule, job, task, vm)
         task.tries += 1
         task.vm = vm
         vm.tasks.append(task)
