@@ -35,6 +35,12 @@ def test_a_job_runs_to_success(client, clock):
     assert client.get_task(name=task.name).status.state == batch_v1.TaskStatus.State.SUCCEEDED
 
 
+def test_a_region_without_batch_is_refused_with_a_reason_that_the_client_can_read(client):
+    with pytest.raises(exceptions.PermissionDenied) as refusal:
+        client.get_job(name="projects/demo/locations/africa-south1/jobs/j")
+    assert refusal.value.reason == "LOCATION_POLICY_VIOLATED"
+
+
 def test_cancel_and_delete_are_long_running(client, clock):
     create(client)
     clock.now += RUNNING_AT

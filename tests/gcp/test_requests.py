@@ -74,9 +74,10 @@ def test_a_script_in_an_image_gets_its_interpreter_arguments_and_exit_code(scrip
 )
 def test_a_network_is_sent_as_the_full_path_that_batch_insists_on(network, expected):
     sim = Simulation()
-    sim.set_class(network=network)
+    sim.set_class(network=network, regions=[{"name": "us-central1", "subnetwork": "a"}])
     (interface,) = submitted(sim).allocation_policy.network.network_interfaces
-    assert (interface.network, interface.subnetwork, interface.no_external_ip_address) == (expected, "", False)
+    assert (interface.network, interface.no_external_ip_address) == (expected, False)
+    assert interface.subnetwork == "projects/acme-ml/regions/us-central1/subnetworks/a"
 
 
 def instance(**spec):

@@ -83,7 +83,7 @@ class BatchClient:
             try:
                 reply = getattr(self._cloud, method)(raw)
             except ApiError as error:
-                raise from_grpc_status(error.code, error.message) from None
+                raise from_grpc_status(error.code, error.message, error_info=error.info) from None
             return self._distort(raw, reply) if method.startswith("list") else reply
 
         async def rpc(*_, **__):

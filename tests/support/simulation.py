@@ -51,7 +51,7 @@ class DirectClient:
         try:
             reply = getattr(self.cloud, method)(raw)
         except ApiError as error:
-            raise from_grpc_status(error.code, error.message) from None
+            raise from_grpc_status(error.code, error.message, error_info=error.info) from None
         self.trouble(method, raw, True)
         return reply
 

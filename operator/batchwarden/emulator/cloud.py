@@ -270,6 +270,9 @@ class Cloud:
         """Split a request's resource name, and count the request against its region."""
         parts = self._names.split(form, field, name)
         project, region = parts[:2]
+        if region in self._conditions.world.regions_without_batch:
+            message = f"Permission denied on 'locations/{region}' (or it may not exist)."
+            raise ApiError(grpc.StatusCode.PERMISSION_DENIED, message, "LOCATION_POLICY_VIOLATED")
         if self._conditions.region(region).unreachable:
             raise ApiError(grpc.StatusCode.UNAVAILABLE, "The service is currently unavailable.")
         self._rate_limiter.admit(kind, project, region, self._timeline.now)

@@ -3,6 +3,8 @@
 from typing import Any, TypeAlias
 
 import grpc
+from google.rpc.error_details_pb2 import ErrorInfo  # type: ignore[import-untyped]
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 
 Json: TypeAlias = dict[str, Any]
 
@@ -31,12 +33,25 @@ _STATUS_OF_CODE = {code: status for status, (code, _) in _HTTP_STATUSES.items()}
 class ApiError(Exception):
     """A refusal that a client receives as a gRPC status, or over HTTP as `http_status` and `body`."""
 
-    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+    def __init__(self, code: grpc.StatusCode, message: str, reason: str = "") -> None:
+        """A `reason` goes with it as an ErrorInfo."""
         super().__init__(code, message)
         self.code = code
+        self.info = ErrorInfo(reason=reason, domain="googleapis.com") if reason else None
         self.message = message
         self.http_status = _STATUS_OF_CODE.get(code, 500)
         self.body: Json = {"error": {"code": self.http_status, "message": message, "status": code.name}}
+        if self.info:
+            kind = f"type.googleapis.com/{self.info.DESCRIPTOR.full_name}"
+            self.body["error"]["details"] = [{"@type": kind, "reason": reason, "domain": self.info.domain}]
+
+    def grpc_trailers(self, message: str) -> tuple[tuple[str, bytes], ...]:
+        """For the `message` that is sent, which the client compares with this copy."""
+        if not self.info:
+            return ()
+        status = Status(code=self.code.value[0], message=message)
+        status.details.add().Pack(self.info)
+        return (("grpc-status-details-bin", status.SerializeToString()),)
 
     def __str__(self) -> str:
         return f"{self.code.name}: {self.message}"

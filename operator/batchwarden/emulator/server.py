@@ -248,7 +248,9 @@ class Emulator:
         try:
             return self._call_batch(method, request, caller_of(str(authorization)))
         except ApiError as error:
-            context.abort(error.code, error.message[:_MAX_ERROR_CHARS])
+            message = error.message[:_MAX_ERROR_CHARS]
+            context.set_trailing_metadata(error.grpc_trailers(message))
+            context.abort(error.code, message)
 
     def _call_batch(self, method: str, request: Message, caller: Caller) -> Message:
         code = grpc.StatusCode.UNKNOWN

@@ -288,6 +288,7 @@ class World(Readings):
     seed: int = 0
     timing: Timing = Timing()
     regions: dict[RegionName, Region] | None = None
+    regions_without_batch: list[RegionName] = ["africa-south1", "europe-north2", "northamerica-south1"]
     global_quotas: dict[Annotated[str, AfterValidator(_global_metric)], Limit] = {}
     quota_response: Literal["Wait", "Hold", "Fail"] = "Wait"
     preemption: Preemption = Preemption()

@@ -211,6 +211,8 @@ def _check_networks(interfaces: Message) -> None:
         if interface.no_external_ip_address and not (interface.network and interface.subnetwork):
             reason = "both network and subnetwork have to be specified when no_external_ip_address is true"
             raise invalid_field("no_external_ip_address", reason)
+        if bool(interface.network) != bool(interface.subnetwork):
+            raise invalid_field("network_interfaces", "network and subnetwork have to be specified together")
     if len({interface.network for interface in interfaces}) < len(interfaces):
         raise invalid("Networks must be distinct for NICs in the same InstanceTemplate")
 
