@@ -14,7 +14,7 @@ CLOCK_SLACK = timedelta(minutes=10)
 # A filter may have 20,000 characters. Beyond this, tasks are picked out here.
 _MOST_TASKS_NAMED = 120
 # Reported both as UID-group0-3 and as task/UID-group0-3/0/0.
-_TASK_ID = re.compile(r"-group0-(\d+)(?:/[\d/]*)?$")
+_TASK_ID = re.compile(r"-group0-(\d{1,9})(?:/[\d/]{0,40})?$")
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ _FAILURE_SENTENCES = {
     Cause.CONTAINER_START: "{task} could not start its container{details}; check the image and access to it.",
     Cause.APPLICATION_ERROR: "{task} failed{details}.",
 }
+_SILENT_BEFORE_START = "{task} never started, because its VM stopped reporting to Batch{details}."
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,8 @@ class Finding:
     """A permanent error that another machine or place might escape."""
     unresolved_quotas: tuple[Quota, ...] = ()
     """Every quota that the job has hit and not been seen to pass, whatever the cause."""
+    before_start: bool = False
+    """The task failed before it ran."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -171,12 +174,15 @@ def _explain_failure(evidence: Evidence, worst: TaskFailure | None) -> Finding:
 def explain_task(failure: TaskFailure, name: str | None = None) -> Finding:
     zone = wording.zone(failure.text)
     details = (f" in {zone}" if zone else "") + (f" with exit code {failure.exit_code}" if failure.exit_code else "")
-    message = _FAILURE_SENTENCES[failure.cause].format(
+    was_silent = failure.cause is Cause.UNRESPONSIVE and failure.before_start
+    message = (_SILENT_BEFORE_START if was_silent else _FAILURE_SENTENCES[failure.cause]).format(
         task=name or (f"Task {failure.index}" if failure.index else "The task"),
         details=details,
         quote=wording.quote(failure.text),
     )
-    return Finding(failure.cause, message, exit_code=failure.exit_code, zone=zone, since=failure.time)
+    return Finding(
+        failure.cause, message, failure.exit_code, zone, since=failure.time, before_start=failure.before_start
+    )
 
 
 def _explain_notices(notices: list[Notice]) -> Finding:

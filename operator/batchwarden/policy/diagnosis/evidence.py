@@ -1,7 +1,7 @@
 """Sorts a job's events and tasks into the few facts that a diagnosis rests on."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -26,6 +26,7 @@ _CAUSE_OF_CODE = {
     50006: Cause.HOST_ERROR,
 }
 _ROUTINE = ("ASSIGNED", "RUNNING", "SUCCEEDED")
+_NOT_STARTED = ("PENDING", "ASSIGNED")
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -36,6 +37,8 @@ class TaskFailure:
     index: int | None
     text: str
     time: datetime | None
+    before_start: bool = False
+    """Batch shows that this try never ran, so nothing that the task does can have caused the failure."""
 
     @property
     def is_explained(self) -> bool:
@@ -118,7 +121,7 @@ def _require_every_node(job: JobReport, nodes: int, evidence: Evidence) -> None:
 
 
 def _read_job_events(job: JobReport, evidence: Evidence, *, is_gang: bool) -> TaskFailure | None:
-    failure, cycle = None, 0
+    failure, cycle, has_run = None, 0, False
     for event in _in_time_order(job.events):
         job_move, text = wording.split_job_move(wording.plain(event.text))
         task_move = wording.task_move(text)
@@ -129,7 +132,9 @@ def _read_job_events(job: JobReport, evidence: Evidence, *, is_gang: bool) -> Ta
         if job_move and job_move.new == JobState.SCHEDULED:
             cycle += 1
             evidence.scheduled_time = evidence.scheduled_time or event.time
-        if found := _failure_in(event, text, wording.task_index(text)):
+        has_run |= any("RUNNING" in (move.old, move.new) for move in (job_move, task_move) if move)
+        was_waiting = not has_run and (cycle > 0 or (job_move is not None and job_move.old == JobState.SCHEDULED))
+        if found := _failure_in(event, text, wording.task_index(text), was_waiting=was_waiting):
             failure = found
         elif text and not task_move:
             evidence.notices.append(Notice(wording.scheduling_cause(text), text, event.time, cycle))
@@ -140,12 +145,12 @@ def _read_job_events(job: JobReport, evidence: Evidence, *, is_gang: bool) -> Ta
 
 def _read_task(task: TaskReport, evidence: Evidence) -> None:
     failure, started = None, task.state == "RUNNING"
-    for event in _in_time_order(task.events):
+    for event, was_waiting in _with_waiting(task):
         text = wording.plain(event.text)
         if move := wording.task_move(text) or (event.task_state and wording.Move("", event.task_state)):
             _note_move(move, event, evidence)
             started |= "RUNNING" in (move.old, move.new)
-        failure = _failure_in(event, text, task.index) or failure
+        failure = _failure_in(event, text, task.index, was_waiting=was_waiting) or failure
     evidence.tasks_started += started
     if failure and task.state == "FAILED":
         evidence.failures.append(failure)
@@ -154,8 +159,26 @@ def _read_task(task: TaskReport, evidence: Evidence) -> None:
 def failures_in(task: TaskReport) -> tuple[TaskFailure, ...]:
     """Every try that failed, oldest first."""
     # An array has thousands of tasks, and most events are routine.
-    events = _in_time_order(event for event in task.events if event.exit_code or event.task_state not in _ROUTINE)
-    return tuple(filter(None, (_failure_in(event, wording.plain(event.text), task.index) for event in events)))
+    if all(map(_is_routine, task.events)):
+        return ()
+    failures = (
+        _failure_in(event, wording.plain(event.text), task.index, was_waiting=was_waiting)
+        for event, was_waiting in _with_waiting(task)
+        if not _is_routine(event)
+    )
+    return tuple(filter(None, failures))
+
+
+def _is_routine(event: StatusEvent) -> bool:
+    return not event.exit_code and event.task_state in _ROUTINE
+
+
+def _with_waiting(task: TaskReport) -> Iterator[tuple[StatusEvent, bool]]:
+    """Each event in order, and whether the one before it left the task waiting to start."""
+    was_waiting = False
+    for event in _in_time_order(task.events):
+        yield event, was_waiting
+        was_waiting = event.task_state in _NOT_STARTED
 
 
 def is_the_tasks_own_doing(cause: Cause | None, exit_code: int | None) -> bool:
@@ -178,14 +201,16 @@ def _note_move(move: wording.Move, event: StatusEvent, evidence: Evidence) -> No
         evidence.task_start_time = event.time
 
 
-def _failure_in(event: StatusEvent, text: str, index: int | None) -> TaskFailure | None:
-    code = event.exit_code or wording.exit_code(text)
+def _failure_in(event: StatusEvent, text: str, index: int | None, *, was_waiting: bool) -> TaskFailure | None:
+    """`was_waiting` is what earlier events show. It counts if this one doesn't name the state that the task left."""
+    code, move = event.exit_code or wording.exit_code(text), wording.task_move(text)
+    before_start = move.old in _NOT_STARTED if move else was_waiting
     if code:
         fallback = Cause.APPLICATION_ERROR if code < _FIRST_RESERVED_CODE else Cause.UNKNOWN
-        return TaskFailure(_CAUSE_OF_CODE.get(code, fallback), code, index, text, event.time)
-    phrase, move = wording.failure_phrase(text), wording.task_move(text)
+        return TaskFailure(_CAUSE_OF_CODE.get(code, fallback), code, index, text, event.time, before_start)
+    phrase = wording.failure_phrase(text)
     if phrase or event.task_state == "FAILED" or (move and move.new == "FAILED"):
-        return TaskFailure(phrase or Cause.UNKNOWN, None, index, text, event.time)
+        return TaskFailure(phrase or Cause.UNKNOWN, None, index, text, event.time, before_start)
     return None
 
 

@@ -2,6 +2,8 @@
 
 Batch has structured fields for almost none of this, and its wording drifts. So each pattern takes a code,
 a number or a short stable phrase, never a whole sentence.
+
+Every repeat has an upper bound, so a search takes time in proportion to the text. A test checks that.
 """
 
 import re
@@ -11,30 +13,32 @@ from batchwarden.api.vocabulary import Cause
 
 _MAX_QUOTE = 900
 
-_NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?(?:[eE][+-]?\d+)?"
-_REGION = r"[a-z]+(?:-[a-z]+)+\d+"
+_NUMBER = r"\d{1,30}(?:,\d{3}){0,10}(?:\.\d{1,30})?(?:[eE][+-]?\d{1,9})?"
+_REGION = r"[a-z]{1,20}(?:-[a-z]{1,20}){1,3}\d{1,3}"
 _ZONE = re.compile(rf"\bzones?[/ ]['\"]?({_REGION}-[a-z])\b|\b({_REGION}-[a-z]) zone\b")
-_MOVE = r"state\b[\w ]{0,20}? from (?P<old>[A-Z_]+) to (?P<new>[A-Z_]+)"
-_JOB_MOVE = re.compile(rf"\s*Job {_MOVE}(?: for job (?:\S*/jobs/)?[a-z0-9-]+)?\.?")
+_MOVE = r"state\b[\w ]{0,20}? from (?P<old>[A-Z_]{1,60}) to (?P<new>[A-Z_]{1,60})"
+_JOB_MOVE = re.compile(rf"Job {_MOVE}(?: for job (?:\S{{0,200}}/jobs/)?[a-z0-9-]{{1,200}})?\.?")
 _TASK_MOVE = re.compile(rf"\b[Tt]ask {_MOVE}")
-_TASK_INDEX = re.compile(r"\btask with index (\d+)", re.IGNORECASE)
-_EXIT_CODE = re.compile(r"\bexit(?:ed with)?[ _]?(?:code|status)\b[\"':= ]*(\d{1,5})\b", re.IGNORECASE)
-_ERROR_CODE = re.compile(r"\bCODE_[A-Z_]+")
+_TASK_INDEX = re.compile(r"\btask with index (\d{1,9})\b", re.IGNORECASE)
+_EXIT_CODE = re.compile(r"\bexit(?:ed with)?[ _]?(?:code|status)\b[\"':= ]{0,20}(\d{1,5})\b", re.IGNORECASE)
+_ERROR_CODE = re.compile(r"\bCODE_[A-Z_]{1,100}")
 
-_QUOTA = re.compile(r"QUOTA_EXCEEDED|(?i:\b(?:inadequate|insufficient) quota|\bquota (?:\S+ )?(?:was )?exceeded)")
-_QUOTA_METRIC = re.compile(r"\b[Qq]uota:? +['\"\\]*([A-Z][A-Z0-9_]{2,60}(?:-[A-Z0-9]+\b){0,6})\b")
+_QUOTA = re.compile(r"QUOTA_EXCEEDED|(?i:\b(?:inadequate|insufficient) quota|\bquota (?:\S{1,200} )?(?:was )?exceeded)")
+_QUOTA_METRIC = re.compile(r"\b[Qq]uota:? {1,20}['\"\\]{0,20}([A-Z][A-Z0-9_]{2,60}(?:-[A-Z0-9]{1,30}\b){0,6})\b")
+_QUOTA_LIMIT = re.compile(rf"\blimit(?: is| of)?[:= ]{{1,20}}({_NUMBER})", re.IGNORECASE)
+_QUOTA_WANTED = re.compile(rf"\bwanted(?: is| of)?[:= ]{{1,20}}({_NUMBER})", re.IGNORECASE)
 _QUOTA_REGION = re.compile(rf"\bregion:? ['\"]?({_REGION})\b")
 _QUOTA_CHECK = re.compile(r"inadequate quota|quota checking", re.IGNORECASE)
 _CAPACITY = re.compile(
     r"RESOURCE_POOL_EXHAUSTED|STOCKOUT|IP_SPACE_EXHAUSTED|RESOURCE_AVAILABILITY"
     r"|(?i:not have (?:enough|available) resources|is currently unavailable in|insufficient capacity"
-    r"|\bIP space of \S+ is exhausted)"
+    r"|\bIP space of \S{1,300} is exhausted)"
 )
 _PERMANENT_CODE = re.compile("INVALID|BAD_REQUEST|DENIED|FORBIDDEN|NOT_FOUND|UNSUPPORTED|MISMATCH|NOT_MET")
 _TRANSIENT_CODE = re.compile("INTERNAL|BACKEND|UNAVAILABLE|TIMEOUT|DEADLINE|RATE_LIMIT|NOT_READY")
 _PERMANENT_PHRASE = re.compile(
-    r"INVALID_FIELD_VALUE|(?i:constraints/\S+ violated|no VM has agent reporting|Invalid value for field"
-    r"|Required '\S+' permission|googleapi: Error 40[04])"
+    r"INVALID_FIELD_VALUE|(?i:constraints/\S{1,200} violated|no VM has agent reporting|Invalid value for field"
+    r"|Required '\S{1,200}' permission|googleapi: Error 40[04])"
 )
 _GIVES_UP = re.compile(r"\b(?:non-?|not |no longer )retr(?:y|i)able|tries to schedule it", re.IGNORECASE)
 _MACHINE_OR_PLACE = re.compile(
@@ -43,13 +47,13 @@ _MACHINE_OR_PLACE = re.compile(
     re.IGNORECASE,
 )
 # A VM or job is named after the BatchJob, which may be called anything.
-_OWN_NAME = re.compile(r"\S*-(?:group\d|[0-9a-f]{8})\S*")
+_OWN_NAME = re.compile(r"-(?:group\d|[0-9a-f]{8})")
 _DIGIT = re.compile(r"\d")
 _TYPOGRAPHY = str.maketrans("\u00a0\u2018\u2019\u201c\u201d", " ''\"\"")
 
 # For the events that give the reason and no exit code.
 _FAILURE_PHRASES = (
-    (re.compile(r"due to [\w ]*preempt", re.IGNORECASE), Cause.PREEMPTED),
+    (re.compile(r"due to [\w ]{0,100}preempt", re.IGNORECASE), Cause.PREEMPTED),
     (
         re.compile(r"no longer receives VM updates|tasks cannot be cancell?ed", re.IGNORECASE),
         Cause.UNRESPONSIVE,
@@ -84,8 +88,9 @@ def plain(text: str) -> str:
 
 def split_job_move(text: str) -> tuple[Move | None, str]:
     """A change of the job's state, and whatever else the event says."""
+    text = text.strip()
     match = _JOB_MOVE.match(text)
-    return (Move(match["old"], match["new"]), text[match.end() :].strip()) if match else (None, text.strip())
+    return (Move(match["old"], match["new"]), text[match.end() :].strip()) if match else (None, text)
 
 
 def task_move(text: str) -> Move | None:
@@ -138,14 +143,13 @@ def quotas(text: str) -> list[Quota]:
     found = []
     for metric, details in zip(parts[::2], parts[1::2], strict=True):
         region = _QUOTA_REGION.search(details)
-        found.append(
-            Quota(metric.replace("-", "_"), _amount("limit", details), region and region[1], _amount("wanted", details))
-        )
+        limit, wanted = _amount(_QUOTA_LIMIT, details), _amount(_QUOTA_WANTED, details)
+        found.append(Quota(metric.replace("-", "_"), limit, region and region[1], wanted))
     return found
 
 
-def _amount(label: str, text: str) -> int | float | None:
-    match = re.search(rf"\b{label}(?: is| of)?[:= ]+({_NUMBER})", text, re.IGNORECASE)
+def _amount(pattern: re.Pattern[str], text: str) -> int | float | None:
+    match = pattern.search(text)
     if not match:
         return None
     amount = float(match[1].replace(",", ""))
@@ -156,7 +160,7 @@ def _amount(label: str, text: str) -> int | float | None:
 
 def blames_machine_or_place(text: str) -> bool:
     """Whether another candidate might escape this permanent error."""
-    return bool(_MACHINE_OR_PLACE.search(_OWN_NAME.sub("", text)))
+    return bool(_MACHINE_OR_PLACE.search(" ".join(word for word in text.split() if not _OWN_NAME.search(word))))
 
 
 def one_line(text: str) -> str:
