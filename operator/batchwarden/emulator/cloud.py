@@ -87,11 +87,16 @@ class Cloud:
     def list_jobs(self, request: Message) -> Message:
         with self._now() as now:
             project, region = self._admit("reads", "location", "parent", request.parent)
+            world = self._conditions.world
             if region != ALL_REGIONS:
                 self._check_region(region)
-            wanted = job_filter(request.filter)
+            elif request.filter and world.filter_refuses_all_locations:
+                raise invalid_field("filter", f"it cannot be used with location {ALL_REGIONS}")
+            wanted = job_filter(request.filter, world)
             key, descending = _ordering(request.order_by)
-            pager = Pager(request.page_size, request.page_token, request.parent, request.filter, request.order_by)
+            pager = Pager(
+                world, request.page_size, request.page_token, request.parent, request.filter, request.order_by
+            )
             unreachable = self._conditions.unreachable_regions() if region == ALL_REGIONS else []
             jobs = [job for job in self._listed_jobs(project, region) if job.name.region not in unreachable]
             if pager.after is not None:
@@ -131,7 +136,7 @@ class Cloud:
             if group != GROUP:
                 raise not_found(f"{job.numbered_name}/taskGroups/{group}")
             wanted = task_filter(request.filter)
-            pager = Pager(request.page_size, request.page_token, request.parent, request.filter)
+            pager = Pager(self._conditions.world, request.page_size, request.page_token, request.parent, request.filter)
             indexes = range(0 if pager.after is None else pager.after + 1, job.visible_tasks)
             page, token = pager.take((index for index in indexes if wanted(job.task_state(index))), int)
             return ListTasksResponse(tasks=[job.task_message(index) for index in page], next_page_token=token)
@@ -313,6 +318,7 @@ class Cloud:
         name = JobName(project, region, request.job_id or f"job-{random}")
         validation.check_job_id(name.id)
         validation.check_job(request.job)
+        validation.check_undocumented_limits(request.job, self._conditions.world)
         message = clone(request.job)
         fill_defaults(message, name, self._conditions.zones(region))
         if self._conditions.world.refuses_exact_fit:
@@ -339,6 +345,9 @@ class Cloud:
     def _cancel(self, job: JobState) -> Message:
         if job.phase in ("SUCCEEDED", "FAILED", "CANCELLATION_IN_PROGRESS", "DELETION_IN_PROGRESS"):
             raise wrong_state(f"Job {job.numbered_name} cannot be cancelled in state {job.phase}")
+        world, age = self._conditions.world, self._timeline.now - job.record.created_at
+        if world.refuses_early_cancel and age < self._conditions.scaled(world.timing.early_cancel):
+            raise wrong_state(f"Job {job.numbered_name} cannot be cancelled while it is being created")
         operation = self._operations.start(job, "cancel", self._timeline.now)
         if job.phase == "CANCELLED":
             self._complete_operations(job)

@@ -101,6 +101,7 @@ class Timing(Section):
     boot: Seconds = 90.0
     run: Seconds = 60.0
     cancel: Seconds = 30.0
+    early_cancel: Seconds = 5.0
     delete: Seconds = 30.0
     error_after: Seconds = 30.0
     # With no floor, a blocked job could cycle for ever without time passing.

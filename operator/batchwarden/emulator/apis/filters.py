@@ -14,6 +14,7 @@ from typing import Any
 
 from batchwarden.emulator.errors import ApiError, invalid_field
 from batchwarden.emulator.messages import JobStatus, Message, TaskStatus, get_seconds
+from batchwarden.emulator.readings import Readings
 
 Predicate = Callable[[Any], bool]
 Comparison = Callable[[list[str], str, str], Predicate]
@@ -47,9 +48,16 @@ _LOG_TEXTS = {
 _LOG_LABELS = {"labels": "labels", "resource.labels": "source.resource_labels"}
 
 
-def job_filter(text: str) -> Predicate:
+def job_filter(text: str, readings: Readings) -> Predicate:
     """A test of a Job message."""
-    return _Parser(text, _compare_job).parse()
+
+    def compare(path: list[str], symbol: str, value: str) -> Predicate:
+        is_about_state = _field_name(path) == "status.state"
+        if readings.filter_refuses_in_progress_states and is_about_state and value.endswith("_IN_PROGRESS"):
+            raise _bad(f"jobs cannot be filtered by the state {value}")
+        return _compare_job(path, symbol, value)
+
+    return _Parser(text, compare, keys_need_quotes=readings.label_keys_need_quotes).parse()
 
 
 def task_filter(text: str) -> Predicate:
@@ -71,11 +79,12 @@ def _unquote(atom: str) -> str:
 
 
 class _Parser:
-    def __init__(self, text: str, compare: Comparison) -> None:
+    def __init__(self, text: str, compare: Comparison, *, keys_need_quotes: bool = False) -> None:
         if stray := _TOKEN.sub("", text).strip():
             raise _bad(f"unexpected character {stray[0]}")
         self._tokens: list[str] = _TOKEN.findall(text)[::-1]
         self._compare = compare
+        self._keys_need_quotes = keys_need_quotes
 
     def parse(self) -> Predicate:
         if not self._tokens:
@@ -130,6 +139,8 @@ class _Parser:
         if not self._tokens or self._tokens[-1] not in _OPERATORS:
             raise _bad(f"expected an operator after {field}")
         symbol = self._tokens.pop()
+        if self._keys_need_quotes and "-" in re.sub(_STRING, "", field):
+            raise _bad(f"the key in {field} has a hyphen, so it needs quotes")
         path = [_unquote(atom) for atom in re.findall(_ATOM, field)]
         is_list = self._accept("(")
         tests = [self._compare(path, symbol, _unquote(self._word("a value")))]

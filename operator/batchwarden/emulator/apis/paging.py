@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 
 from batchwarden.emulator.errors import invalid_field
 from batchwarden.emulator.names import digest
+from batchwarden.emulator.readings import Readings
 
 _PAGE_SIZE = 500  # the default, and also the most that a page holds
+_SMALL_PAGE_SIZE = 100
 
 T = TypeVar("T")
 
@@ -17,10 +19,13 @@ T = TypeVar("T")
 class Pager:
     """One request for a page. `query` is whatever must stay the same from page to page."""
 
-    def __init__(self, page_size: int, page_token: str, *query: str) -> None:
+    def __init__(self, readings: Readings, page_size: int, page_token: str, *query: str) -> None:
         if page_size < 0:
             raise invalid_field("pagesize", f"page size {page_size} must not be negative")
+        if readings.large_pages == "Refused" and page_size > _SMALL_PAGE_SIZE:
+            raise invalid_field("pagesize", f"page size {page_size} must be at most {_SMALL_PAGE_SIZE}")
         self._size = page_size or _PAGE_SIZE
+        self._most = _SMALL_PAGE_SIZE if readings.large_pages == "Cut" else _PAGE_SIZE
         self._query = digest(*query)
         self.after: Any = self._read(page_token, page_size) if page_token else None
 
@@ -36,7 +41,7 @@ class Pager:
 
     def take(self, items: Iterable[T], key: Callable[[T], int | str]) -> tuple[list[T], str]:
         """A page of the items that follow `after`, and a token if it is full, even when nothing is left."""
-        limit = min(self._size, _PAGE_SIZE)
+        limit = min(self._size, self._most)
         page = list(itertools.islice(items, limit))
         if len(page) < limit:
             return page, ""

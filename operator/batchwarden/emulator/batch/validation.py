@@ -19,12 +19,15 @@ from batchwarden.emulator.messages import (
     instance_policy,
     provisioning_model,
 )
+from batchwarden.emulator.readings import Readings
 
 SKIP_QUOTA_CHECK = "goog-batch-skip-quota-check"
 MAX_PARALLELISM = 5000
 MAX_TASKS_PER_VM = 20
 
 _MAX_JOB_BYTES = 1024 * 1024
+_MAX_TASK_ENVIRONMENTS = 200
+_DAY = 24 * 3600
 _MOST_JSON_GROWTH = 32  # two bytes of protobuf can become a long field name
 _NAME = "[a-z]([-a-z0-9]*[a-z0-9])?"
 _JOB_ID = "^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$"
@@ -58,6 +61,15 @@ def check_job(job: Message) -> None:
     _check_volumes(job)
     if job.logs_policy.destination == job.logs_policy.PATH and not job.logs_policy.logs_path:
         raise invalid_field("logs_path", "it is required when the destination is PATH")
+
+
+def check_undocumented_limits(job: Message, readings: Readings) -> None:
+    group = job.task_groups[0]
+    if readings.limits_task_environments and (count := len(group.task_environments)) > _MAX_TASK_ENVIRONMENTS:
+        raise invalid_field("task_environments", f"at most {_MAX_TASK_ENVIRONMENTS} are allowed, got {count}")
+    days = 7 if provisioning_model(job) == "FLEX_START" else 14
+    if readings.limits_max_run_duration and get_seconds(group.task_spec.max_run_duration) > days * _DAY:
+        raise invalid_field("max_run_duration", f"it must be at most {days} days")
 
 
 def _check_size(job: Message) -> None:
