@@ -279,7 +279,8 @@ spec:
                           - amd64
                           - arm64
                           type: string
-                          description: 'The CPU''s architecture. Default: amd64.'
+                          description: 'The CPU''s architecture. Default: arm64 for a type or glob that names an
+                            Arm series, and otherwise amd64.'
                         minCpuPlatform:
                           maxLength: 63
                           type: string
@@ -293,8 +294,8 @@ spec:
                           x-kubernetes-validations:
                           - message: write a reservation's name, projects/PROJECT/reservations/NAME, or NO_RESERVATION
                             rule: self.matches(r'^(NO_RESERVATION|(projects/[-a-z0-9.:]+/reservations/)?[a-z][-a-z0-9]*)$')
-                          description: 'A reservation to take VMs from, or NO_RESERVATION. Default: any that matches,
-                            if there is one.'
+                          description: 'A specifically targeted reservation to take VMs from, or NO_RESERVATION.
+                            Default: any that matches and is consumed automatically.'
                         bootDisk:
                           properties:
                             size:
@@ -313,7 +314,7 @@ spec:
                                   size(self) - (self.endsWith(''i'') ? 2 : 1) || self.charAt(i) in [''0'', ''1'',
                                   ''2'', ''3'', ''4'', ''5'', ''6'', ''7'', ''8'', ''9'', ''.'']) && [quantity(self)].all(q,
                                   !q.isLessThan(quantity(''10Gi'')) && !q.isGreaterThan(quantity(''64Ti'')))'
-                              description: 'Its size, such as 200Gi. Default: Batch''s, which is 30Gi.'
+                              description: 'Its size, such as 200Gi. Default, and the least that it gets: 30Gi.'
                             type:
                               enum:
                               - pd-standard

@@ -102,6 +102,16 @@ def test_one_mistake_gets_one_message(old, new, expected):
     assert complaint.startswith(expected)
 
 
+@pytest.mark.parametrize(
+    ("gpu", "remedy"), [("nvidia-h100-80gb", "Write provisioning: Spot"), ("nvidia-tesla-p100", "Write another gpu")]
+)
+@pytest.mark.parametrize(("others", "place"), [([], "spec.machines:"), ([{}], "spec.machines[0]:")])
+def test_a_machine_that_is_not_sold_is_pointed_out_even_if_another_entry_would_run(gpu, remedy, others, place):
+    (complaint,) = complaints(json.dumps(manifest(JOB_KIND, "a", job_spec(machines=[{"gpu": {"type": gpu}}, *others]))))
+    assert f"warning: {place}" in complaint
+    assert remedy in complaint
+
+
 def test_a_missing_separator_does_not_hide_a_job():
     assert "or put a line of --- between documents" in complaints(JOB + OTHER)[0]
 

@@ -103,6 +103,13 @@ def test_a_gang_that_never_starts_meets_the_queue_limit():
         (job(group={"permissive_ssh": True, "task_count_per_node": 2}), "must be 1 when permissive_ssh"),
         (job(group={"task_count": 3, "parallelism": 2}, spec={"runnables": [BARRIER, SCRIPT]}), "equal task_count"),
         (job(policy={"reservation": "r"}, allocation={"placement": {"collocation": "COLLOCATED"}}), "compact"),
+        (
+            job(
+                policy={"provisioning_model": "FLEX_START", "reservation": "NO_RESERVATION"},
+                allocation={"placement": {"collocation": "COLLOCATED"}},
+            ),
+            "FLEX_START VMs cannot have a compact",
+        ),
     ],
 )
 def test_invalid_gangs(body, complaint):

@@ -25,6 +25,8 @@ def ran(body, **world):
         ("m3-ultramem-128", 8, 4),
         ("a2-highgpu-4g", 4, 2),
         ("g2-standard-24", 2, 1),
+        ("g4-standard-6", 0, 1),
+        ("g4-standard-24", 2, 1),
         ("c3-standard-8-lssd", 2, 1),
         ("c3-standard-8", 0, 2),
         ("e2-standard-4", 0, 1),
@@ -60,12 +62,24 @@ def test_a_world_may_fail_local_ssds_that_are_declared_on_a_type_which_bundles_t
         ("c4-standard-2", "hyperdisk-balanced", "pd-balanced"),
         ("n2-standard-2", "pd-ssd", "hyperdisk-balanced"),
         ("g2-standard-4", "pd-balanced", "pd-standard"),
-        ("a4-highgpu-8g", "", "pd-ssd"),
+        ("g4-standard-48", "", "pd-ssd"),
+        ("h3-standard-88", "pd-balanced", "pd-ssd"),
     ],
 )
 def test_boot_disk_types(machine, works, fails):
     states = [ran(job(machine, policy={"boot_disk": {"type_": kind}})).state() for kind in (works, fails)]
     assert states == ["SUCCEEDED", "FAILED"]
+
+
+def test_a_boot_disk_must_hold_its_image():
+    states = [ran(job(policy={"boot_disk": {"size_gb": size}})).state() for size in (30, 29)]
+    assert states == ["SUCCEEDED", "FAILED"]
+
+
+@pytest.mark.parametrize("machine", ["a3-highgpu-1g", "a3-highgpu-4g", "a3-ultragpu-8g", "a4-highgpu-8g"])
+def test_some_types_are_not_sold_on_demand(machine):
+    assert ran(job(machine, spot=True)).state() == "SUCCEEDED"
+    assert "not available with the STANDARD" in ran(job(machine)).notices()[0]
 
 
 @pytest.mark.parametrize(
@@ -75,6 +89,7 @@ def test_boot_disk_types(machine, works, fails):
         ({"disks": [{"new_disk": {"type_": "ssd"}}]}, "not a type of disk"),
         ({"accelerators": [{"type_": "nvidia-tesla-t4", "count": 3}]}, "not compatible"),
         ({"accelerators": [{"type_": "nvidia-tesla-v100", "count": 1}]}, "not compatible"),
+        ({"accelerators": [{"type_": "nvidia-tesla-p100", "count": 1}]}, "not supported"),
     ],
 )
 def test_hardware_that_create_job_refuses(policy, complaint):
@@ -87,6 +102,7 @@ def test_hardware_that_create_job_refuses(policy, complaint):
     [
         ("t2a-standard-2", {}),
         ("n4d-standard-2", {}),
+        ("a3-edgegpu-8g", {}),
         ("c3-highcpu-4-lssd", {}),
         ("n2-standard-2", {"machineTypes": ["e2-*"]}),
         ("n2-custom-2-4096", {"machineTypes": ["e2-*"]}),

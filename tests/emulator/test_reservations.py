@@ -66,9 +66,9 @@ def test_a_reserved_vm_still_waits_for_the_quota_of_its_boot_disk():
     ("body", "complaint"),
     [
         (using("other"), "do not exist"),
-        (using("pool", "n2-standard-8"), "do not match"),
-        (using("pool", allocation={"location": {"allowed_locations": [f"zones/{REGION}-a"]}}), "do not match"),
-        (job(MACHINE, policy={"reservation": "pool", "disks": [{"new_disk": {"type_": "local-ssd"}}]}), "do not match"),
+        (using("pool", "n2-standard-8"), "No available"),
+        (using("pool", allocation={"location": {"allowed_locations": [f"zones/{REGION}-a"]}}), "No available"),
+        (job(MACHINE, policy={"reservation": "pool", "disks": [{"new_disk": {"type_": "local-ssd"}}]}), "No available"),
     ],
 )
 def test_the_wrong_reservation_fails_at_scheduling(body, complaint):
@@ -93,3 +93,11 @@ def test_the_precheck_overlooks_reservations():
     sim.create("skips", using("pool", labels={"goog-batch-skip-quota-check": "true"}))
     assert sim.at(1000).states() == ["QUEUED", "SUCCEEDED"]
     assert "[Quota: N2_CPUS, limit: 4, usage: 4, wanted: 4.]" in sim.notices()[0]
+
+
+@pytest.mark.parametrize(("consumed", "works", "fails"), [("Automatically", "", "pool"), ("ByName", "pool", "")])
+def test_a_reservation_is_consumed_only_in_its_own_way(consumed, works, fails):
+    sim = world(pool=POOL | {"consumed": consumed, "count": 2}, cpus=8, quotaResponse="Fail")
+    sim.create("works", using(works))
+    sim.create("fails", using(fails))
+    assert sim.at(RUNNING_AT).states() == ["RUNNING", "FAILED"]

@@ -145,6 +145,12 @@ def test_a_lost_vm_that_is_reported_after_its_peers_exit_is_still_the_cause():
     assert (status.reason, status.attempts[0].cause) == ("Succeeded", "Preempted")
 
 
+def test_an_a3_gang_that_declines_reservations_queues_as_flex_start_does():
+    world = {"regions": {"us-central1": {"stockouts": [{"until": "30m"}]}}}
+    status = gang(world, types("a3-highgpu-8g", reservation="NO_RESERVATION")).run()
+    assert (status.reason, status.attempt) == ("Succeeded", 1)
+
+
 def test_a_flex_start_gang_keeps_its_place_while_it_holds_nothing():
     world = {"regions": {"us-central1": {"stockouts": [{"until": "5h"}]}, "us-east4": {}}}
     machines = types("a3-highgpu-8g", provisioning="FlexStart")

@@ -44,7 +44,9 @@ class Gpu(SpecModel):
 
 
 class BootDisk(SpecModel):
-    size_gib: DiskGib | None = optional("Its size, such as 200Gi. Default: Batch's, which is 30Gi.", alias="size")
+    size_gib: DiskGib | None = optional(
+        "Its size, such as 200Gi. Default, and the least that it gets: 30Gi.", alias="size"
+    )
     type: DiskType | None = optional(
         "Its type. Only series that take it are chosen. Default: one that suits the series."
     )
@@ -66,16 +68,23 @@ class MachineChoice(SpecModel):
         "Use only these zones, and so only their regions. Default: every zone.", min_length=1, max_length=32
     )
     gpu: Gpu | None = optional("GPUs for each VM. Their drivers are installed.")
-    architecture: Architecture | None = optional("The CPU's architecture. Default: amd64.")
+    architecture: Architecture | None = optional(
+        "The CPU's architecture. Default: arm64 for a type or glob that names an Arm series, and otherwise amd64."
+    )
     min_cpu_platform: CpuPlatform | None = optional('The oldest CPU platform to accept, such as "Intel Ice Lake".')
     reservation: Reservation | None = optional(
-        f"A reservation to take VMs from, or {NO_RESERVATION}. Default: any that matches, if there is one."
+        f"A specifically targeted reservation to take VMs from, or {NO_RESERVATION}. "
+        "Default: any that matches and is consumed automatically."
     )
     boot_disk: BootDisk = optional("The boot disk.", {})
 
     @property
     def names_a_reservation(self) -> bool:
         return self.reservation not in (None, NO_RESERVATION)
+
+    @property
+    def is_on_demand(self) -> bool:
+        return self.provisioning is Provisioning.STANDARD and not self.names_a_reservation
 
     def regions_in(self, class_regions: Sequence[str]) -> Sequence[str]:
         if not self.zones:

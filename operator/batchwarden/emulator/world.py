@@ -127,6 +127,7 @@ class Reservation(Section):
     gpu_type: str = ""
     gpus: int = Field(default=0, ge=0)
     local_ssds: int = Field(default=0, ge=0)
+    consumed: Literal["Either", "Automatically", "ByName"] = "Either"
 
     @model_validator(mode="after")
     def _the_vm_can_exist(self) -> Self:

@@ -121,7 +121,8 @@ def _instance(candidate: Candidate, spec: BatchJobSpec) -> dict[str, Any]:
     # Containers get Container-Optimized OS by default, whose docker lacks `--gpus` and whose firewall blocks
     # a gang's nodes from each other. Its root is also read-only, so a script beside them could have no mountPath.
     image = "batch-debian" if task.uses_containers and (candidate.gpus or spec.gang or task.uses_the_vm) else None
-    boot_disk = {"type_": candidate.boot_disk_type, "size_gb": candidate.boot_disk_gib, "image": image}
+    boot_gib = candidate.boot_disk_gib and max(candidate.boot_disk_gib, series.SMALLEST_BOOT_DISK_GIB)
+    boot_disk = {"type_": candidate.boot_disk_type, "size_gb": boot_gib, "image": image}
     disks = []
     for position, volume in enumerate(task.volumes):
         if not volume.scratch:

@@ -1,7 +1,7 @@
 """The tests that a machine must pass for an entry of `machines`, and the candidate that results."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -43,13 +43,15 @@ class Constraint:
     holds: Callable[[Machine], object]
     size: Callable[[Machine], int] | None = None
     """What it measures, if it asks for a least size."""
+    remedy: Callable[[Machine], str] | None = None
+    """What to write, given the smallest machine that it excludes, where no nearby machine type would do."""
 
 
 def constraints(choice: MachineChoice, needs: Needs, region: str, catalogue: Catalogue) -> list[Constraint]:
     """From kind to size, so that the one that excludes the last machines is the one worth reporting."""
-    architecture = choice.architecture or Architecture.AMD64
-    note = "" if choice.architecture else ", the default"
-    found = [Constraint(f"architecture ({architecture}{note})", lambda m: m.architecture is architecture)]
+    architecture = f"architecture ({choice.architecture or 'amd64, the default'})"
+    found = [*_impossible(choice, needs)]
+    found.append(Constraint(architecture, lambda m: m.architecture is _architecture(choice, m.name)))
     if gpu := choice.gpu:
         found.append(Constraint(f"gpu ({gpu.count} x {gpu.type or 'any'})", lambda m: _gpu_type(m, gpu)))
     elif choice.provisioning is Provisioning.FLEX_START:
@@ -66,6 +68,9 @@ def constraints(choice: MachineChoice, needs: Needs, region: str, catalogue: Cat
         _at_least(f"task.cpu ({format_cpu(needs.cpu_milli)})", needs.cpu_milli, lambda m: m.cpus * 1000),
         _at_least(f"task.memory ({format_memory(needs.memory_mib)})", needs.memory_mib, lambda m: m.memory_mib),
     ]
+    if choice.is_on_demand:
+        sold = "provisioning (Standard)"
+        found.append(Constraint(sold, lambda m: m.name not in series.NOT_SOLD_ON_DEMAND, remedy=_how_to_buy))
     if catalogue.knows_zones:
         zones = choice.zones_in(region)
         place = ", ".join(zones or [region])
@@ -91,7 +96,7 @@ def candidate_for(choice: MachineChoice, needs: Needs, region: str, machine: Mac
         gpus=gpus or None,
         local_ssds=local_ssds or None,
         scratch_gib=needs.scratch_gib or None,
-        architecture=choice.architecture if choice.architecture is Architecture.ARM64 else None,
+        architecture=Architecture.ARM64 if _architecture(choice, name or "") is Architecture.ARM64 else None,
         min_cpu_platform=choice.min_cpu_platform,
         reservation=NO_RESERVATION if choice.provisioning is Provisioning.FLEX_START else choice.reservation,
         boot_disk_type=choice.boot_disk.type or suited_disk,
@@ -119,6 +124,36 @@ def describes(choice: MachineChoice, needs: Needs, candidate: Candidate) -> bool
 def attaches_gpus(candidate: Candidate) -> bool:
     """As opposed to having them built in, or none."""
     return bool(candidate.gpus) and series.series_of(candidate.machine_type or "") == "n1"
+
+
+def queues_like_flex_start(candidate: Candidate) -> bool:
+    """A Standard A3 that declines reservations goes through the same scheduler."""
+    if candidate.provisioning is Provisioning.STANDARD:
+        return candidate.reservation == NO_RESERVATION and series.series_of(candidate.machine_type or "") == "a3"
+    return candidate.provisioning is Provisioning.FLEX_START
+
+
+def _impossible(choice: MachineChoice, needs: Needs) -> Iterator[Constraint]:
+    """What no machine offers. The API takes these all the same, so that stored objects stay valid."""
+    if choice.gpu and choice.gpu.type in series.SHUT_DOWN_GPUS:
+        other_gpu = "Google has shut that GPU down. Write another gpu.type, such as nvidia-l4 or nvidia-tesla-t4."
+        yield Constraint(f"gpu.type ({choice.gpu.type})", lambda _: False, remedy=lambda _: other_gpu)
+    if needs.is_compact and choice.provisioning is Provisioning.FLEX_START:
+        either = "FlexStart VMs can't be placed compactly. Remove gang.compact, or write another provisioning."
+        yield Constraint("gang.compact", lambda _: False, remedy=lambda _: either)
+
+
+def _how_to_buy(machine: Machine) -> str:
+    is_small = machine.name in series.SMALL_A3
+    or_else = "ask for all 8 GPUs with gpu.count: 8" if is_small else "name a reservation, with the type in types"
+    return f"Google doesn't sell {machine.name} on demand. Write provisioning: Spot or FlexStart, or {or_else}."
+
+
+def _architecture(choice: MachineChoice, name: str) -> Architecture:
+    """Unless the entry says, a type is Arm only if `types` spells out its series, as `c4a-*` does and `c4*` doesn't."""
+    named = (series.series_of(pattern) for pattern in choice.types or () if fnmatchcase(name, pattern))
+    is_arm = any(series.architecture(its_series) is Architecture.ARM64 for its_series in named)
+    return choice.architecture or (Architecture.ARM64 if is_arm else Architecture.AMD64)
 
 
 def _at_least(name: str, least: int, size: Callable[[Machine], int]) -> Constraint:

@@ -10,7 +10,14 @@ from typing import NamedTuple
 
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.vocabulary import DiskType, Provisioning
-from batchwarden.machines.series import G4_CPUS_PER_GPU, LOCAL_SSD_GIB, WITH_BUILT_IN_GPUS, scratch_disk_type, series_of
+from batchwarden.machines.series import (
+    G4_CPUS_PER_GPU,
+    LOCAL_SSD_GIB,
+    SMALLEST_BOOT_DISK_GIB,
+    WITH_BUILT_IN_GPUS,
+    scratch_disk_type,
+    series_of,
+)
 
 CPU_FAMILY_METRIC = "CPUS_PER_VM_FAMILY"
 GPU_FAMILY_METRIC = "GPUS_PER_GPU_FAMILY"
@@ -22,7 +29,6 @@ _OWN_CPU_METRIC = frozenset({"n2", "n2d", "c2", "c2d", "c3", "t2d", "t2a", "m1",
 _OWN_GPU_METRIC = {
     "nvidia-tesla-t4": "NVIDIA_T4",
     "nvidia-tesla-p4": "NVIDIA_P4",
-    "nvidia-tesla-p100": "NVIDIA_P100",
     "nvidia-tesla-v100": "NVIDIA_V100",
     "nvidia-tesla-a100": "NVIDIA_A100",
     "nvidia-a100-80gb": "NVIDIA_A100_80GB",
@@ -35,7 +41,6 @@ _GPU_FAMILIES = {
     "nvidia-b200": "NVIDIA_B200",
     "nvidia-rtx-pro-6000": "NVIDIA_RTX_PRO_6000",
 }
-_SMALLEST_BOOT_DISK_GIB = 30
 _LOCAL_SSD = "LOCAL_SSD_TOTAL_GB"
 _DISK_METRICS: dict[DiskType | None, str] = {
     DiskType.PD_STANDARD: "DISKS_TOTAL_GB",
@@ -82,7 +87,7 @@ def _disks(candidate: Candidate) -> Counter[str]:
     scratch = _DISK_METRICS.get(scratch_disk_type(candidate.machine_type), "SSD_TOTAL_GB")
     boot = _DISK_METRICS.get(candidate.boot_disk_type, "SSD_TOTAL_GB")
     return (
-        Counter({boot: candidate.boot_disk_gib or _SMALLEST_BOOT_DISK_GIB})
+        Counter({boot: max(candidate.boot_disk_gib or 0, SMALLEST_BOOT_DISK_GIB)})
         + Counter({scratch: candidate.scratch_gib or 0})
         + Counter({_LOCAL_SSD: (candidate.local_ssds or 0) * LOCAL_SSD_GIB})
     )

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.machine_choice import MachineChoice, regions_wanted
 from batchwarden.api.units import format_memory
-from batchwarden.api.vocabulary import Architecture, Provisioning
+from batchwarden.api.vocabulary import Provisioning
 from batchwarden.machines import series
 from batchwarden.machines.catalogue import Catalogue, Machine, bundled_catalogue, find_machine
 from batchwarden.machines.constraints import Constraint, Needs, candidate_for, constraints, describes
@@ -72,7 +72,7 @@ class Selector:
         needs, most = replace(needs, memory_mib=0), 0
         for choice, region in self._places():
             for pattern in choice.types or ["*"]:
-                if self._is_unknown(pattern) and not _must_be_checked(choice, pattern):
+                if self._is_unknown(pattern) and not _must_be_checked(choice):
                     return None
                 for machine in reversed(list(self._fits(pattern, choice, needs, region))):
                     if machine.memory_mib > most and is_usable(candidate_for(choice, needs, region, machine)):
@@ -82,11 +82,19 @@ class Selector:
     def unverifiable(self) -> list[str]:
         """Types that no catalogue knows, in entries that promise a GPU or an architecture."""
         named = ((choice, name) for choice in self.machines for name in choice.types or ())
-        return list(dict.fromkeys(n for choice, n in named if self._is_unknown(n) and _must_be_checked(choice, n)))
+        return list(dict.fromkeys(n for choice, n in named if self._is_unknown(n) and _must_be_checked(choice)))
 
     def explain_no_match(self, needs: Needs) -> str:
         explained = self.machines[:_ENTRIES_EXPLAINED]
         return " ".join(f"machines[{i}]: {self._explain(choice, needs)}" for i, choice in enumerate(explained))
+
+    def remedies(self, needs: Needs) -> Iterator[tuple[int, str]]:
+        """The entries that ask only for what Google doesn't sell, each with what to write instead."""
+        for index, choice in enumerate(self.machines):
+            for region in choice.regions_in(self.class_regions)[:1]:
+                _, last, constraint = self._narrow(choice.types or ["*"], choice, needs, region)
+                if constraint and constraint.remedy:
+                    yield index, constraint.remedy(last[0])
 
     def _allows(self, name: str | None) -> bool:
         return self.allowed is None or (name is not None and any(fnmatchcase(name, p) for p in self.allowed))
@@ -105,7 +113,7 @@ class Selector:
         for pattern in choice.types or ["*"]:
             if not self._is_unknown(pattern):
                 yield from _a_few(self._fits(pattern, choice, needs, region), one_series=_names_a_series(pattern))
-            elif not _must_be_checked(choice, pattern):
+            elif not _must_be_checked(choice):
                 yield pattern
 
     def _fits(self, pattern: str, choice: MachineChoice, needs: Needs, region: str) -> Iterator[Machine]:
@@ -124,7 +132,7 @@ class Selector:
             wants_gpus = choice.gpu is not None or choice.provisioning is Provisioning.FLEX_START
             matches = partial(_glob, catalogue, pattern, bool(needs.local_ssd_gib))
             # A glob such as `a2*` matches nothing but GPU machines, and so asks for them.
-            return matches(wants_gpus) or matches(True)
+            return _without_leap_to_8_gpus(matches(wants_gpus) or matches(True), choice, needs)
         machine = catalogue.machines.get(pattern) or self._look_anywhere(pattern)
         return [machine] if machine else []
 
@@ -147,6 +155,8 @@ class Selector:
             excluded = f"the last {len(last)} types {which}" if len(last) > 1 else last[0].name
             story = f"{constraint.name} excludes {excluded}{where}"
             story += f"; the largest is {_describe(max(last, key=constraint.size))}." if constraint.size else "."
+            if constraint.remedy:
+                return f"{story} {constraint.remedy(last[0])}"
 
         for region in regions:
             if nearest := next(self._fits("*", choice, needs, region), None):
@@ -193,9 +203,8 @@ def _names_a_series(pattern: str) -> bool:
     return not is_glob(pattern.partition("-")[0])
 
 
-def _must_be_checked(choice: MachineChoice, unknown_type: str) -> bool:
-    looks_like_arm = series.architecture(series.series_of(unknown_type)) is Architecture.ARM64
-    return choice.gpu is not None or choice.architecture is not None or looks_like_arm
+def _must_be_checked(choice: MachineChoice) -> bool:
+    return choice.gpu is not None or choice.architecture is not None
 
 
 def _batch_may_pick(choice: MachineChoice, needs: Needs) -> bool:
@@ -221,9 +230,18 @@ def _glob(catalogue: Catalogue, pattern: str, wants_local_ssd: bool, wants_gpus:
         and not (machine.is_shared_core or machine.is_deprecated)
         and (named or machine.series in series.SUPPORTED)
         and (named or wants_gpus or not machine.gpus)
+        and ("edge" in pattern or "edgegpu" not in machine.name)
         and ("metal" in pattern or "metal" not in machine.name)
         and ("lssd" in pattern or wants_local_ssd or "lssd" not in machine.name)
     )
+
+
+def _without_leap_to_8_gpus(matches: Sequence[Machine], choice: MachineChoice, needs: Needs) -> Sequence[Machine]:
+    """On demand, the smallest A3 has 8 GPUs. A task that fits the one with 1 gets them only by asking."""
+    if choice.gpu or not choice.is_on_demand:
+        return matches
+    one_would_do = any(m.gpus == 1 and m.name in series.SMALL_A3 and needs.fit_on(m) for m in matches)
+    return [m for m in matches if m.series != "a3" or m.name in series.SMALL_A3] if one_would_do else matches
 
 
 def _a_few(fits: Iterable[Machine], *, one_series: bool) -> list[Machine]:

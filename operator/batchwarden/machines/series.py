@@ -3,6 +3,7 @@
 from batchwarden.api.vocabulary import Architecture, DiskType
 
 LOCAL_SSD_GIB = 375
+SMALLEST_BOOT_DISK_GIB = 30
 
 # Those that Batch supports, roughly from the cheapest.
 SUPPORTED = (
@@ -14,14 +15,19 @@ WITHOUT_COMPACT_PLACEMENT = frozenset({"e2", "n1", "n4", "n4a", "c4a", "t2d"})
 
 # The smaller G4 types get a slice of one GPU, which the catalogue counts as one.
 G4_CPUS_PER_GPU = 48
+_G4_CPUS_PER_LOCAL_SSD = 12
 
+# These are sold only as Spot or Flex-start VMs, and the larger two also through a reservation.
+SMALL_A3 = frozenset({"a3-highgpu-1g", "a3-highgpu-2g", "a3-highgpu-4g"})
+NOT_SOLD_ON_DEMAND = SMALL_A3 | {"a3-ultragpu-8g", "a4-highgpu-8g"}
+
+SHUT_DOWN_GPUS = frozenset({"nvidia-tesla-p100"})
 DEFAULT_N1_GPU = "nvidia-tesla-t4"
 # For each GPU that N1 takes: how many, and the most vCPUs that may go with that many.
 N1_GPUS = {
     "nvidia-tesla-t4": {1: 48, 2: 48, 4: 96},
     "nvidia-tesla-p4": {1: 24, 2: 48, 4: 96},
     "nvidia-tesla-v100": {1: 12, 2: 24, 4: 48, 8: 96},
-    "nvidia-tesla-p100": {1: 16, 2: 32, 4: 64},
 }
 
 # The series on which each platform can be asked for.
@@ -46,7 +52,7 @@ PLATFORMS = {
 _ARM = frozenset({"c4a", "n4a", "t2a", "a4x"})
 _HYPERDISK_ONLY = frozenset({"c4", "c4a", "c4d", "n4", "n4a", "a4", "g4"})
 _NO_HYPERDISK = frozenset({"e2", "n1", "n2", "n2d", "t2d", "c2", "c2d", "m1", "m2", "a2", "g2"})
-_NO_PD_STANDARD = frozenset({"c3", "c3d", "h3", "m3", "a3", "g2"})
+_WITHOUT_DISK = {DiskType.PD_STANDARD: {"c3", "c3d", "h3", "m3", "a3", "g2"}, DiskType.PD_SSD: {"h3"}}
 
 # Series: the counts of local SSDs on offer, and the vCPUs from which the least count is 2, 4, 8 and 16.
 _LOCAL_SSDS: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
@@ -84,13 +90,14 @@ def scratch_disk_type(machine_type: str | None) -> DiskType:
 def takes_disk(machine_type: str, disk: DiskType) -> bool:
     if disk is DiskType.HYPERDISK_BALANCED:
         return series_of(machine_type) not in _NO_HYPERDISK
-    refuses_standard = disk is DiskType.PD_STANDARD and series_of(machine_type) in _NO_PD_STANDARD
-    return not (needs_hyperdisk(machine_type) or refuses_standard)
+    return not (needs_hyperdisk(machine_type) or series_of(machine_type) in _WITHOUT_DISK.get(disk, ()))
 
 
 def attachable_local_ssds(series: str, cpus: int, gpus: int) -> tuple[int, ...]:
     if series == "g2":
         return (gpus,)
+    if series == "g4":
+        return (cpus // _G4_CPUS_PER_LOCAL_SSD,)
     counts, steps = _LOCAL_SSDS.get(series, ((), ()))
     least = 2 ** sum(cpus >= step for step in steps)
     return tuple(count for count in counts if count >= least)

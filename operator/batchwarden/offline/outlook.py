@@ -9,7 +9,8 @@ from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.vocabulary import Reason
 from batchwarden.files.problems import FieldPath, nearest
 from batchwarden.machines.catalogue import bundled_catalogue, find_machine
-from batchwarden.machines.selection import is_glob
+from batchwarden.machines.constraints import Needs
+from batchwarden.machines.selection import Selector, is_glob
 from batchwarden.offline.manifests import Manifest
 from batchwarden.offline.metadata import label_and_annotation_faults
 from batchwarden.offline.preview import Preview, classes_among, job_in, preview
@@ -70,12 +71,20 @@ def _preview(manifest: Manifest, namespace: str | None, classes: Mapping[str, Ba
     seen = preview(job, manifest.namespace or namespace, classes)
     if seen.create:
         _warn_of_unknown_types(manifest, job["spec"].get("machines", []), path)
+        _warn_of_unsold_machines(manifest, BatchJobSpec.model_validate(job["spec"]), path)
     elif seen.reason in _ABOUT_MACHINES:
         message = f"by the bundled catalogue, the operator would stop at {seen.reason}: {seen.message}"
         manifest.warn((*path, "machines"), message)
     else:
         manifest.warn(path, f"the operator would stop at {seen.reason}: {seen.message}")
     return seen
+
+
+def _warn_of_unsold_machines(manifest: Manifest, spec: BatchJobSpec, path: FieldPath) -> None:
+    """The job runs on its other entries, so nothing else would show that one is never used."""
+    selector = Selector(spec.machines, ["any region"], lambda _: bundled_catalogue())
+    for index, remedy in selector.remedies(Needs.of(spec, spec.task.memory_mib)):
+        manifest.warn((*path, "machines", index), f"the operator would skip this entry: {remedy}")
 
 
 def _warn_of_unknown_types(manifest: Manifest, machines: Sequence[Mapping[str, list[str]]], path: FieldPath) -> None:

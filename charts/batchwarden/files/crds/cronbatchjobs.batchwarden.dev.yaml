@@ -683,7 +683,8 @@ spec:
                               - amd64
                               - arm64
                               type: string
-                              description: 'The CPU''s architecture. Default: amd64.'
+                              description: 'The CPU''s architecture. Default: arm64 for a type or glob that names
+                                an Arm series, and otherwise amd64.'
                             minCpuPlatform:
                               maxLength: 63
                               type: string
@@ -694,8 +695,8 @@ spec:
                             reservation:
                               maxLength: 200
                               type: string
-                              description: 'A reservation to take VMs from, or NO_RESERVATION. Default: any that
-                                matches, if there is one.'
+                              description: 'A specifically targeted reservation to take VMs from, or NO_RESERVATION.
+                                Default: any that matches and is consumed automatically.'
                               x-kubernetes-validations:
                               - message: write a reservation's name, projects/PROJECT/reservations/NAME, or NO_RESERVATION
                                 rule: self.matches(r'^(NO_RESERVATION|(projects/[-a-z0-9.:]+/reservations/)?[a-z][-a-z0-9]*)$')
@@ -707,7 +708,7 @@ spec:
                                     write a disk size with a Kubernetes unit, such as 200Gi (not 200GB or 200),
                                     from 10Gi to 64Ti
                                   x-kubernetes-int-or-string: true
-                                  description: 'Its size, such as 200Gi. Default: Batch''s, which is 30Gi.'
+                                  description: 'Its size, such as 200Gi. Default, and the least that it gets: 30Gi.'
                                   x-kubernetes-validations:
                                   - message: write a disk size with a Kubernetes unit, such as 200Gi (not 200GB
                                       or 200), from 10Gi to 64Ti

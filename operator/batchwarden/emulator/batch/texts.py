@@ -86,16 +86,28 @@ def local_ssds_are_bundled(machine_type: str) -> str:
     return _no_zone_supports(f"{machine_type} comes with its local SSDs, and no more can be attached.")
 
 
+def not_sold_on_demand(machine_type: str) -> str:
+    return _no_zone_supports(f"{machine_type} is not available with the STANDARD provisioning model.")
+
+
+def boot_disk_too_small(size_gb: int, image_gb: int) -> str:
+    return _bad_request(f"Requested disk size ({size_gb} GB) cannot be smaller than the image size ({image_gb} GB).")
+
+
 def reservation_unknown(name: str) -> str:
-    return _no_zone_supports(f"Specified reservations [{name}] do not exist.")
+    return _bad_request(f"Specified reservations [{name}] do not exist.")
 
 
 def reservation_mismatch(name: str) -> str:
-    return _no_zone_supports(f"Specified reservations [{name}] do not match the instance's zone or properties.")
+    return _bad_request(f"No available resources in specified reservations [{name}].")
 
 
 def reservation_full(name: str) -> str:
     return f"Specified reservation '{name}' does not have available resources for the request."
+
+
+def _bad_request(reason: str) -> str:
+    return _non_retryable(_batch_error("CODE_GCE_BAD_REQUEST", reason))
 
 
 def _no_zone_supports(reason: str) -> str:

@@ -199,7 +199,10 @@ def _check_instances(job: Message) -> None:
         raise invalid_field("reservation", "RESERVATION_BOUND needs the name of a reservation")
     if model == "FLEX_START" and policy.reservation != "NO_RESERVATION":
         raise invalid_field("reservation", "FLEX_START needs NO_RESERVATION")
-    if names_reservation and job.allocation_policy.placement.collocation == "COLLOCATED":
+    is_compact = job.allocation_policy.placement.collocation == "COLLOCATED"
+    if model == "FLEX_START" and is_compact:
+        raise invalid_field("placement", "FLEX_START VMs cannot have a compact placement policy")
+    if names_reservation and is_compact:
         raise invalid_field("placement", "a job that consumes a reservation cannot have a compact placement policy")
     _check_disks(policy)
 

@@ -4,6 +4,7 @@ from batchwarden.emulator.compute.machines import Machine
 
 LOCAL_SSD = "local-ssd"
 LOCAL_SSD_GB = 375
+BOOT_IMAGE_GB = 30
 BOOT_DISK_TYPES = frozenset(
     {"pd-standard", "pd-balanced", "pd-ssd", "pd-extreme", "hyperdisk-balanced", "hyperdisk-balanced-high-availability"}
 )
@@ -11,7 +12,7 @@ DISK_TYPES = BOOT_DISK_TYPES | {LOCAL_SSD, "hyperdisk-extreme", "hyperdisk-throu
 
 _HYPERDISK_ONLY = ("c4-", "c4a-", "c4d-", "n4-", "n4a-", "a4-", "g4-", "a3-ultragpu-")
 _NO_HYPERDISK = {"e2", "n1", "n2", "n2d", "t2d", "c2", "c2d"}
-_NO_PD_STANDARD = {"g2", "c3", "c3d", "h3", "m3", "a3"}
+_NO_PD_STANDARD = {"g2", "c3", "c3d", "m3", "a3"}
 
 # Series: the local SSD counts that it takes, then vCPUs -> the least count from that size up.
 _LOCAL_SSDS: dict[str, tuple[tuple[int, ...], dict[int, int]]] = {
@@ -31,6 +32,8 @@ def takes_disk(machine: Machine, disk_type: str) -> bool:
         return machine.series not in _NO_HYPERDISK
     if disk_type == "pd-standard" and machine.series in _NO_PD_STANDARD:
         return False
+    if machine.series == "h3" and disk_type.startswith("pd-"):
+        return disk_type == "pd-balanced"
     return not (disk_type.startswith("pd-") and machine.name.startswith(_HYPERDISK_ONLY))
 
 
@@ -44,8 +47,8 @@ def local_ssd_counts(machine: Machine) -> list[int]:
         return [0, machine.bundled_ssds]
     if machine.series == "g2":
         return [0, int(machine.gpus)]
-    if machine.series == "g4" and machine.gpus >= 1:
-        return [0, 4 * int(machine.gpus)]
+    if machine.series == "g4" and machine.cpus >= 12:
+        return [0, machine.cpus // 12]
     counts, floors = _LOCAL_SSDS.get(machine.series, ((), {}))
     least = max((count for cpus, count in floors.items() if machine.cpus >= cpus), default=1)
     return [0, *(count for count in counts if count >= least)]

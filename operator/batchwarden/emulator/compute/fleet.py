@@ -7,7 +7,7 @@ from dataclasses import replace
 from batchwarden.emulator.batch import texts
 from batchwarden.emulator.batch.state import Blocker, JobState, Vm
 from batchwarden.emulator.batch.validation import SKIP_QUOTA_CHECK
-from batchwarden.emulator.compute.disks import local_ssd_counts, takes_disk
+from batchwarden.emulator.compute.disks import BOOT_IMAGE_GB, local_ssd_counts, takes_disk
 from batchwarden.emulator.compute.metrics import VmShape
 from batchwarden.emulator.compute.offerings import offers_gpu, offers_machine
 from batchwarden.emulator.compute.quota import Ledger
@@ -79,6 +79,8 @@ class Fleet:
         for disk in shape.disks:
             if not takes_disk(machine, disk.type):
                 return texts.disk_incompatible(disk.type, machine.name)
+        if (boot_gb := shape.disks[0].size_gb) < BOOT_IMAGE_GB:
+            return texts.boot_disk_too_small(boot_gb, BOOT_IMAGE_GB)
         if shape.local_ssds and machine.bundled_ssds and self._conditions.world.local_ssd_fails_on_bundled_types:
             return texts.local_ssds_are_bundled(machine.name)
         if shape.local_ssds not in (counts := local_ssd_counts(machine)):
@@ -86,6 +88,8 @@ class Fleet:
         if (name := job.plan.reservation) and not self._reservations.matching(job):
             exists = self._reservations.exists(job)
             return texts.reservation_mismatch(name) if exists else texts.reservation_unknown(name)
+        if shape.provisioning == "STANDARD" and not (machine.is_sold_on_demand or self._reservations.matching(job)):
+            return texts.not_sold_on_demand(machine.name)
         return None
 
     def _zones_with_machine(self, job: JobState) -> list[str]:

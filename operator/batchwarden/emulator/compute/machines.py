@@ -33,7 +33,11 @@ class Machine:
 
     @property
     def runs_on_batch(self) -> bool:
-        return self.series not in ("n4d", "t2a")
+        return self.series not in ("n4d", "t2a") and "edgegpu" not in self.name
+
+    @property
+    def is_sold_on_demand(self) -> bool:
+        return not (self.name.startswith(("a3-ultragpu-", "a4-")) or (self.series == "a3" and self.gpus < 8))
 
     def holds(self, cpu_milli: int, memory_mib: int) -> bool:
         return cpu_milli <= self.cpus * 1000 and memory_mib <= self.memory_mib
@@ -44,7 +48,6 @@ N1_GPUS = {
     "nvidia-tesla-t4": {1: 48, 2: 48, 4: 96},
     "nvidia-tesla-p4": {1: 24, 2: 48, 4: 96},
     "nvidia-tesla-v100": {1: 12, 2: 24, 4: 48, 8: 96},
-    "nvidia-tesla-p100": {1: 16, 2: 32, 4: 96},
 }
 
 # Series: its vCPU counts, then GiB per vCPU for standard, highmem and highcpu (0: no such class).
@@ -135,6 +138,7 @@ def _variants() -> Iterator[Machine]:
     """The types that a job gets only by naming them."""
     for name, gib in (("e2-micro", 1), ("e2-small", 2), ("e2-medium", 4)):
         yield Machine(name, 2, gib * 1024, shared_cpu=True)
+    yield replace(_PREDEFINED["a3-highgpu-8g"], name="a3-edgegpu-8g")
     for series, (kinds, sizes) in _LSSD.items():
         for kind in kinds:
             for cpus, ssds in sizes.items():

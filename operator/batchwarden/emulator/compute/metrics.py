@@ -11,7 +11,6 @@ _OWN_CPU_METRIC = {"n2", "n2d", "c2", "c2d", "c3", "t2d", "m1", "m2", "m3", "t2a
 _OWN_GPU_METRIC = {
     "nvidia-tesla-t4": "NVIDIA_T4",
     "nvidia-tesla-p4": "NVIDIA_P4",
-    "nvidia-tesla-p100": "NVIDIA_P100",
     "nvidia-tesla-v100": "NVIDIA_V100",
     "nvidia-l4": "NVIDIA_L4",
     "nvidia-tesla-a100": "NVIDIA_A100",

@@ -29,7 +29,9 @@ class Reservations:
         keyed = (
             (ReservationKey(owner, f"{job.name.region}-{reservation.zone[-1]}", reservation.name), reservation)
             for reservation in self._in_region(job)
-            if name in ("", reservation.name) and _same_hardware(reservation, job)
+            if name in ("", reservation.name)
+            and reservation.consumed != ("Automatically" if name else "ByName")
+            and _same_hardware(reservation, job)
         )
         return {key: reservation for key, reservation in keyed if key.zone in job.plan.zones}
 

@@ -10,7 +10,7 @@ from batchwarden.machines import series
 from batchwarden.machines.catalogue import find_machine
 from batchwarden.offline.importing.job import Json, SourceJob, given
 
-_SYSTEM_GIB, _LEAST_BOOT_GIB = 10, 30
+_SYSTEM_GIB = 10
 
 
 def import_machine(job: SourceJob) -> Json:
@@ -58,6 +58,7 @@ def _boot_disk(job: SourceJob) -> Json:
     if size:
         extra.take()  # Batch ignores it when sizeGb is given
     elif extra:
-        size = extra.take_as(DiskGib, f"{max(_LEAST_BOOT_GIB, _SYSTEM_GIB + math.ceil(extra.value / 1024))}Gi")
+        gib = max(series.SMALLEST_BOOT_DISK_GIB, _SYSTEM_GIB + math.ceil(extra.value / 1024))
+        size = extra.take_as(DiskGib, f"{gib}Gi")
         job.note(extra, f"Batch adds this for each task on a VM; bootDisk.size, {size}, has room for one")
     return given(size=size, type=disk["type"].take_as(DiskType))

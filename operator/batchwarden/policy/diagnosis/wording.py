@@ -38,12 +38,14 @@ _PERMANENT_CODE = re.compile("INVALID|BAD_REQUEST|DENIED|FORBIDDEN|NOT_FOUND|UNS
 _TRANSIENT_CODE = re.compile("INTERNAL|BACKEND|UNAVAILABLE|TIMEOUT|DEADLINE|RATE_LIMIT|NOT_READY")
 _PERMANENT_PHRASE = re.compile(
     r"INVALID_FIELD_VALUE|(?i:constraints/\S{1,200} violated|no VM has agent reporting|Invalid value for field"
-    r"|Required '\S{1,200}' permission|googleapi: Error 40[04])"
+    r"|Required '\S{1,200}' permission|googleapi: Error 40[04]"
+    r"|\breservations? \S{1,250} do(?:es)? not exist|No available resources in specified reservation)"
 )
 _GIVES_UP = re.compile(r"\b(?:non-?|not |no longer )retr(?:y|i)able|tries to schedule it", re.IGNORECASE)
 _MACHINE_OR_PLACE = re.compile(
     r"machine[ _]?type|accelerator|no zone supports|features are not compatible|provisioning[ _]?model"
-    r"|preemptible|\blocations?\b(?!/)|allowed_locations|resourceLocations|subnetworks[/.]|\bregion\b",
+    r"|preemptible|\blocations?\b(?!/)|allowed_locations|resourceLocations|subnetworks[/.]|\bregion\b"
+    r"|specified reservation|\breservations?[/ ]|reservationAffinity",
     re.IGNORECASE,
 )
 # A VM or job is named after the BatchJob, which may be called anything.

@@ -120,6 +120,11 @@ def _all_refused(situation: Situation, refusals: Sequence[Refusal]) -> NoCandida
     too_low = next((refusal for refusal in refusals if refusal.reason is Reason.QUOTA_TOO_LOW), None)
     if too_low is None:
         message = f"{said} No other candidate is left in spec.machines."
+        if reserved := next((r.candidate for r in refusals if r.candidate.is_reserved), None):
+            message += (
+                f" Reservation {reserved.reservation} must exist in one of the job's zones and match the machine."
+                " If it is one that is consumed automatically, leave reservation out."
+            )
         return NoCandidate(Verdict(reason=Reason.MISCONFIGURED, message=message))
     message = f"{said} Waiting can't help: raise the quota, or add another machine type or region."
     blocker = Blocker(

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.job import Gang
 from batchwarden.api.status import Verdict
-from batchwarden.api.vocabulary import Cause, Provisioning, Reason
+from batchwarden.api.vocabulary import Cause, Reason
+from batchwarden.machines.constraints import queues_like_flex_start
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
 from batchwarden.policy.placement.choice import Choice, NoCandidate, choose
 from batchwarden.policy.placement.situation import Situation
@@ -48,7 +49,7 @@ def release_gang(gang: Gang, candidate: Candidate, submitted_at: datetime, found
     """A gang may hold VMs from SCHEDULED on, whether or not Batch shows them."""
     holding_since = found.scheduled_time
     # Flex-start queues in that state with no VM, unless quota has let only some through.
-    if holding_since and candidate.provisioning is Provisioning.FLEX_START:
+    if holding_since and queues_like_flex_start(candidate):
         holding_since = found.first_node_time or (found.since if found.cause is Cause.QUOTA_EXCEEDED else None)
     if holding_since is None:
         return None
