@@ -1501,6 +1501,9 @@ spec:
                     message:
                       description: The story of one of them.
                       type: string
+                    beforeStart:
+                      type: boolean
+                      description: Set if that one failed before it started.
                   required:
                   - cause
                   - count
@@ -1867,6 +1870,10 @@ spec:
                       - Misconfigured
                       - Cancelled
                       type: string
+                    beforeStart:
+                      type: boolean
+                      description: 'Set if the trouble in `message` came before the task started: a VM was lost,
+                        or none has reported to Batch.'
                     exitCode:
                       type: integer
                       description: The task's exit code, or Batch's.

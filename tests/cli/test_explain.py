@@ -29,7 +29,10 @@ def test_every_field_case(explain, case):
     tasks = as_json(case["tasks"]) if "tasks" in case else None
     answer = json.loads(explain(as_json(case["job"]), tasks, "-o", "json").stdout)
     assert answer.keys() == {"cause", "exitCode", "finished", "quota", "zone", "message"}
-    assert {key: answer[key] for key in case["expect"]} == case["expect"]
+    expect = dict(case["expect"])
+    assert [word for word in expect.pop("messageHas", ()) if word not in answer["message"]] == []
+    assert [word for word in expect.pop("messageLacks", ()) if word in answer["message"].lower()] == []
+    assert {key: answer[key] for key in expect} == expect
     assert answer["quota"] == case["expect"].get("quota")
 
 

@@ -167,6 +167,8 @@ class IndexFailure(StatusModel, frozen=True):
     """Those indexes as ranges, or as many as fit in 1,000 characters."""
     message: str
     """The story of one of them."""
+    before_start: bool | None = None
+    """Set if that one failed before it started."""
 
 
 class Attempt(StatusModel):
@@ -204,6 +206,8 @@ class Attempt(StatusModel):
     """Kept until the Batch job is seen, so that the attempt can be withdrawn even if its class is gone."""
     cause: Cause | None = None
     """Why it did not succeed."""
+    before_start: bool | None = None
+    """Set if the trouble in `message` came before the task started: a VM was lost, or none has reported to Batch."""
     exit_code: int | None = None
     """The task's exit code, or Batch's."""
     quota_metric: str | None = None

@@ -1,5 +1,6 @@
 """`explain`."""
 
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -20,6 +21,7 @@ def explain(
 ) -> None:
     """Say why any Batch job failed or is waiting. Works offline."""
     from batchwarden.gcp.documents import DocumentError, read_job, read_tasks, report_of
+    from batchwarden.offline.explanation import explain_job
     from batchwarden.policy.diagnosis.diagnosis import diagnose
 
     if file == tasks == "-":
@@ -33,7 +35,7 @@ def explain(
         # gcloud prints nothing for a job that has no tasks yet, and also when it fails.
         say(f"warning: {tasks} holds no tasks, so the answer rests on the job's own status alone", err=True)
 
-    quota = found.quota
+    quota, message = found.quota, explain_job(job, found, datetime.now(UTC))
     if output is Output.JSON:
         answer = {
             "cause": found.cause,
@@ -41,8 +43,9 @@ def explain(
             "finished": found.finished,
             "quota": quota and {"metric": quota.metric, "limit": quota.limit, "region": quota.region},
             "zone": found.zone,
-            "message": found.message,
+            "message": message,
         }
         say_json(answer)
     else:
-        say(f"{found.cause or 'Healthy'} ({'finished' if found.finished else 'not finished'}): {found.message}")
+        verdict = found.cause or ("Waiting" if found.is_silent else "Healthy")
+        say(f"{verdict} ({'finished' if found.finished else 'not finished'}): {message}")

@@ -16,6 +16,16 @@ _JOB_HINT = "Give the output of `gcloud batch jobs describe JOB --location REGIO
 _TASKS_HINT = "Give the output of `gcloud batch tasks list --job JOB --location REGION --page-size 500 --format json`."
 # Enough for the 100,000 tasks that a job can have.
 _MAX_MIB = 256
+_DETAILS = {
+    "uid",
+    "labels",
+    "createTime",
+    "create_time",
+    "allocationPolicy",
+    "allocation_policy",
+    "logsPolicy",
+    "logs_policy",
+}
 
 
 class DocumentError(Exception):
@@ -31,6 +41,11 @@ def read_job(path: str) -> RawMessage:
     if jobs[0].get("kind") == "BatchJob":
         raise DocumentError(f"it is a BatchJob, whose diagnosis is already in its status.message. {_JOB_HINT}")
     job = _parse(jobs[0], batch_v1.Job.pb()(), _JOB_HINT)
+    # These only sharpen the advice, so a part that can't be read is left out.
+    for key in _DETAILS & jobs[0].keys():
+        with suppress(json_format.ParseError, TypeError):
+            part = _with_standard_times({key: jobs[0][key]})
+            job.MergeFrom(json_format.ParseDict(part, batch_v1.Job.pb()(), ignore_unknown_fields=True))
     if not job.status.state and not job.status.status_events:
         raise DocumentError(f"it has no status.state that Batch uses, and no status.statusEvents. {_JOB_HINT}")
     return job
@@ -92,7 +107,7 @@ def _with_standard_times(value: Any, key: str = "") -> Any:
         return {name: _with_standard_times(child, name) for name, child in value.items()}
     if isinstance(value, list):
         return [_with_standard_times(item) for item in value]
-    if isinstance(value, str) and key in ("eventTime", "event_time"):
+    if isinstance(value, str) and key in ("eventTime", "event_time", "createTime", "create_time"):
         with suppress(ValueError):
             return datetime.fromisoformat(value).isoformat()
     return value

@@ -15,8 +15,17 @@ from batchwarden.api.ranges import format_ranges
 from batchwarden.api.status import ArrayPart
 from batchwarden.api.vocabulary import Provisioning
 from batchwarden.gcp.receipts import read_receipt
-from batchwarden.policy.diagnosis.reports import JobReport, JobRequest, JobState, Record, StatusEvent, TaskReport
-from batchwarden.policy.labels import RECEIPT_LABEL
+from batchwarden.policy.diagnosis.reports import (
+    JobReport,
+    JobRequest,
+    JobState,
+    Record,
+    StatusEvent,
+    TaskReport,
+    VmSetup,
+)
+from batchwarden.policy.diagnosis.wording import one_line
+from batchwarden.policy.labels import RECEIPT_LABEL, class_named_by
 
 RawMessage = Any
 
@@ -42,7 +51,25 @@ def job_report(job: RawMessage, tasks: Iterable[RawMessage] = ()) -> JobReport:
         counts=counts,
         machine_type=machine_type,
         task_timeout=next((group.task_spec.max_run_duration.ToTimedelta() for group in job.task_groups), None) or None,
+        setup=_vm_setup(job),
         tasks=tuple(map(task_report, tasks)),
+    )
+
+
+def _vm_setup(job: RawMessage) -> VmSetup:
+    allocation = job.allocation_policy
+    instance = next(iter(allocation.instances), None)
+    interfaces = allocation.network.network_interfaces
+    has_address = None
+    if interfaces:
+        has_address = not all(interface.no_external_ip_address for interface in interfaces)
+    elif instance and not instance.instance_template:
+        has_address = True
+    return VmSetup(
+        account=intern(one_line(allocation.service_account.email)) or None,
+        has_external_address=has_address,
+        is_flex_start=bool(instance and instance.policy.provisioning_model == allocation.FLEX_START),
+        class_name=class_named_by(job.labels),
     )
 
 

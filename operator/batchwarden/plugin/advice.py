@@ -1,5 +1,6 @@
 """What to do next about a BatchJob, for each reason that it can have."""
 
+import shlex
 from collections.abc import Callable
 from datetime import timedelta
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from urllib.parse import quote
 
 from batchwarden.api import FINALIZER, GROUP, JOB_PLURAL
 from batchwarden.api.ranges import abridge_ranges, format_ranges, parse_ranges
+from batchwarden.api.status import Attempt, IndexFailure
 from batchwarden.api.units import format_duration, format_memory
 from batchwarden.api.vocabulary import NOT_OBSERVED, Cause, Phase, Reason, SpecField
 from batchwarden.machines.quota import is_global
@@ -81,6 +83,30 @@ def _the_class(case: Case) -> str:
 
 def _console(case: Case, text: str) -> Step:
     return Step(text, link=case.status.links.console if case.status.links else None)
+
+
+def _doctor(case: Case) -> str:
+    return f"batchwarden doctor --class {shlex.quote(case.class_name or 'NAME')}"
+
+
+def _check_setup(case: Case) -> list[Step]:
+    """Empty unless the newest attempt's VMs have not reported to Batch."""
+    last = case.status.last_attempt
+    if not (last and last.before_start) or last.charged_to:
+        return []
+    text = (
+        f"Check that the serviceAccount of {_the_class(case)} has roles/batch.agentReporter, and that VMs with no "
+        "external address have Private Google Access or Cloud NAT."
+    )
+    return [Step(text, _doctor(case))]
+
+
+def _waiting_for_machines(case: Case) -> list[Step]:
+    return _check_setup(case) or [_console(case, "Nothing: Batch reports no trouble in getting VMs.")]
+
+
+def _unknown_wait(case: Case) -> list[Step]:
+    return [*_check_setup(case), _console(case, "Batch gives no known cause for the wait. Read its events.")]
 
 
 def _unheard_of(case: Case) -> list[Step]:
@@ -188,7 +214,8 @@ def _capacity_deadline(case: Case) -> list[Step]:
 
 def _wait_deadline(case: Case) -> list[Step]:
     blocker = case.status.blocked_by
-    mend = ADVISERS.get(blocker.cause, _unheard_of)(case) if blocker else [_console(case, "Read Batch's events.")]
+    mend = ADVISERS.get(blocker.cause, _unheard_of)(case) if blocker else _check_setup(case)
+    mend = mend or [_console(case, "Read Batch's events.")]
     return [*mend, Step(f"To wait longer, raise {_timeout(case, 'wait')}.")]
 
 
@@ -217,9 +244,24 @@ def _read_logs(case: Case, text: str, index: int | None = None) -> Step:
     return Step(text, _plugin(case, "logs", f"--attempt {attempt.number}" if attempt else ""))
 
 
-def _cure(case: Case, cause: Cause | None, exit_code: int | None, index: int | None = None) -> Step:
-    retry = case.retry
+def _cure(case: Case, failure: Attempt | IndexFailure | None, index: int | None = None) -> Step:
+    """With the command for its logs, if a task failed."""
+    step = _remedy(case, failure)
+    if failure and failure.cause in (Cause.QUOTA_EXCEEDED, Cause.CAPACITY_EXHAUSTED, Cause.MISCONFIGURED):
+        return step
+    if failure and failure.before_start:  # the task printed nothing, but Batch's agent may have
+        link = case.status.links.logs if case.status.links else None
+        return step._replace(text=f"{step.text} The logs of Batch's agent may say more.", link=link)
+    logs = _read_logs(case, f"{step.text} To read its logs:", index)
+    return step._replace(text=logs.text, command=logs.command)
+
+
+def _remedy(case: Case, failure: Attempt | IndexFailure | None) -> Step:
+    retry, cause, exit_code = case.retry, failure.cause if failure else None, failure.exit_code if failure else None
     match cause:
+        case Cause.UNRESPONSIVE if failure and failure.before_start:
+            text = f"The VM went silent before the task started. Raise spec.retry.hostErrors (now {retry.host_errors})."
+            return Step(f"{text} If this keeps happening, run `{_doctor(case)}`.")
         case Cause.PREEMPTED:
             text = f"Raise spec.retry.preemptions (now {retry.preemptions}), or add Standard to spec.machines."
             return _about_machines(text)
@@ -231,14 +273,13 @@ def _cure(case: Case, cause: Cause | None, exit_code: int | None, index: int | N
             return Step(f"Raise {_timeout(case, 'task')}.")
         case Cause.CONTAINER_START:
             text = "Check that spec.task.image exists, and that the class's serviceAccount may pull it."
-            return _read_logs(case, text, index)._replace(redefines="spec.task.image")
+            return Step(text, redefines="spec.task.image")
         case Cause.QUOTA_EXCEEDED:
             return _raise_quota(case)
         case Cause.CAPACITY_EXHAUSTED | Cause.MISCONFIGURED:
             return _about_machines("Add a machine to spec.machines that has the memory and can be had.")
     what = f"exit code {exit_code}" if exit_code else "the failure"
-    text = f"Find the cause of {what} in the logs. If it may pass, raise spec.retry.failures (now {retry.failures})."
-    return _read_logs(case, text, index)
+    return Step(f"Find the cause of {what}. If it may pass, raise spec.retry.failures (now {retry.failures}).")
 
 
 def _cure_lost_vm_or_memory(case: Case, cause: Cause) -> Step:
@@ -258,7 +299,7 @@ def _cure_lost_vm_or_memory(case: Case, cause: Cause) -> Step:
 
 def _retries_exhausted(case: Case) -> list[Step]:
     last = next((attempt for attempt in reversed(case.status.attempts) if attempt.charged_to), None)
-    return [_cure(case, last.cause, last.exit_code) if last else _cure(case, None, None)]
+    return [_cure(case, last)]
 
 
 def _fatal(case: Case) -> list[Step]:
@@ -274,7 +315,7 @@ def _indexes_failed(case: Case) -> list[Step]:
         left = [index for index in listed if not case.remainder or index in case.remainder.missing]
         if not left:
             continue
-        cure, more = _cure(case, kind.cause, kind.exit_code, left[0]), kind.count - len(listed) + len(left) - 1
+        cure, more = _cure(case, kind, left[0]), kind.count - len(listed) + len(left) - 1
         others = f" and {more} more" if more else ""
         steps.append(cure._replace(text=f"Index {left[0]}{others}: {cure.text}"))
     return steps[:_MOST_NAMED] or [Step("Find the cause in the logs.", _plugin(case, "logs", "--failed"))]
@@ -287,7 +328,9 @@ def _running(case: Case) -> list[Step]:
 
 def _backing_off(case: Case) -> list[Step]:
     when = f" at {timestamp(case.status.retry_time)}" if case.status.retry_time else ""
-    return [Step(f"Nothing: the next attempt follows{when}, by spec.retry.backoff.")]
+    last = case.status.last_attempt
+    logs = [_read_logs(case, "To read the logs of the attempt that failed:")] if last and last.charged_to else []
+    return [Step(f"Nothing: the next attempt follows{when}, by spec.retry.backoff."), *logs, *_check_setup(case)]
 
 
 def _access_denied(case: Case) -> list[Step]:
@@ -329,7 +372,7 @@ def _not_allowed(case: Case) -> list[Step]:
 
 def _misconfigured(case: Case) -> list[Step]:
     text = f"Correct what Google refuses: in spec.machines or spec.task, or else in {_the_class(case)}."
-    return [_console(case, text)._replace(redefines=_TASK, about=SpecField.MACHINES)]
+    return _check_setup(case) or [_console(case, text)._replace(redefines=_TASK, about=SpecField.MACHINES)]
 
 
 def _status_unreadable(case: Case) -> list[Step]:
@@ -351,7 +394,7 @@ ADVISERS: dict[str, Adviser] = {
     STALE: _find_the_operator,
     Cause.QUOTA_EXCEEDED: _quota_in_use,
     Cause.CAPACITY_EXHAUSTED: _capacity,
-    Cause.UNKNOWN: lambda case: [_console(case, "Batch gives no known cause for the wait. Read its events.")],
+    Cause.UNKNOWN: _unknown_wait,
     Reason.STARTING: _saying(_PASSING),
     Reason.SUBMITTING: _saying(_PASSING),
     Reason.BACKING_OFF: _backing_off,
@@ -384,13 +427,14 @@ ADVISERS: dict[str, Adviser] = {
             link="https://status.cloud.google.com",
         )
     ],
-    Reason.WAITING_FOR_MACHINES: lambda case: [_console(case, "Nothing: Batch reports no trouble in getting VMs.")],
+    Reason.WAITING_FOR_MACHINES: _waiting_for_machines,
     Reason.FAILING_OVER: _saying(
         "Nothing: the next candidate in spec.machines is tried once this attempt has stopped.", about=SpecField.MACHINES
     ),
-    Reason.GANG_INCOMPLETE: _saying(
-        "It is tried again. If this recurs, raise spec.gang.assembleWithin or add regions."
-    ),
+    Reason.GANG_INCOMPLETE: lambda case: [
+        Step("It is tried again. If this recurs, raise spec.gang.assembleWithin or add regions."),
+        *_check_setup(case),
+    ],
     Reason.NODE_FAILED: lambda case: [
         _read_logs(case, "The gang is retried if a budget allows. See why a node failed.")
     ],

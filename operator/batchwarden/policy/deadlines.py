@@ -71,7 +71,7 @@ def deadline_verdict(deadline: Deadline, status: BatchJobStatus) -> Verdict:
     elif cause == Cause.CAPACITY_EXHAUSTED:
         reason, remedy = Reason.CAPACITY_DEADLINE_EXCEEDED, "Add machine types or regions, or raise the timeout."
     else:
-        reason, remedy = Reason.WAIT_DEADLINE_EXCEEDED, "" if explanation else "Batch gave no reason for the wait."
+        reason, remedy = Reason.WAIT_DEADLINE_EXCEEDED, "" if cause else "Batch gave no reason for the wait."
     unmet = "Not finished" if deadline.setting == "total" else "No task was running"
     message = " ".join(filter(None, (f"{unmet} by {deadline}.", explanation, remedy)))
     return Verdict(reason=reason, message=message, field=SpecField(f"spec.timeouts.{deadline.setting}"))
@@ -84,6 +84,6 @@ def _what_held_it_up(status: BatchJobStatus) -> tuple[str | None, str | None]:
     for attempt in reversed(status.attempts[-2:]):
         if attempt.task_start_time or attempt.charged_to:
             break
-        if attempt.cause:
+        if attempt.cause or attempt.message:
             return attempt.cause, attempt.message
     return None, None

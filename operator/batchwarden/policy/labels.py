@@ -44,6 +44,12 @@ def label_value(name: str) -> str:
     return name.replace(".", "_")[:LONGEST_VALUE]
 
 
+def class_named_by(labels: Labels) -> str | None:
+    """None if the label is missing, may have been cut, or is not one that `label_value` wrote."""
+    value = labels.get(CLASS_LABEL, "")
+    return value.replace("_", ".") if len(value) < LONGEST_VALUE and INSTALLATION_ID.fullmatch(value) else None
+
+
 def run_named_by(labels: Labels) -> str | None:
     """The run that an attempt's job or a receipt belongs to."""
     return labels.get(RUN_LABEL) or labels.get(RECEIPT_LABEL)

@@ -1,5 +1,6 @@
 """The parts of the status that follow from the rest: conditions, counts, columns and links."""
 
+import json
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -99,10 +100,15 @@ def _links(attempt: Attempt) -> Links | None:
     if not attempt.uid:
         return None
     name = JobName.parse(attempt.job)
-    query = quote(f'labels.job_uid="{attempt.uid}"', safe="")
-    # Without a start time, the Logs Explorer shows only the last hour.
-    since = timestamp(attempt.start_time)
     return Links(
         console=f"{_CONSOLE}/batch/jobsDetail/regions/{name.region}/jobs/{name.job_id}/details?project={name.project}",
-        logs=f"{_CONSOLE}/logs/query;query={query};startTime={since}?project={name.project}",
+        logs=logs_link(attempt.uid, name.project, attempt.start_time),
     )
+
+
+def logs_link(uid: str, project: str | None, since: datetime | None) -> str:
+    """To the logs of a Batch job's tasks and of Batch's agent."""
+    query = quote(f"labels.job_uid={json.dumps(uid)}", safe="")
+    # Without a start time, the Logs Explorer shows only the last hour.
+    start = f";startTime={timestamp(since)}" if since else ""
+    return f"{_CONSOLE}/logs/query;query={query}{start}" + (f"?project={quote(project, safe=':')}" if project else "")

@@ -86,7 +86,7 @@ def _failure_before_withdrawal(attempt: Attempt, failure: Finding | None) -> Fin
         came_before_the_stop = failure.since and attempt.stop_time and failure.since <= attempt.stop_time
         if came_before_the_stop or failure.cause is Cause.PREEMPTED:
             return failure
-    return Finding(attempt.cause, attempt.message or "", attempt.exit_code)
+    return Finding(attempt.cause, attempt.message or "", attempt.exit_code, before_start=bool(attempt.before_start))
 
 
 def close_rejected(run: RunState, attempt: Attempt, refusal: Finding) -> Result:

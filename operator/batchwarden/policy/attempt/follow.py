@@ -160,6 +160,6 @@ def _describe_running(run: RunState, attempt: Attempt, started: datetime) -> str
     else:
         story = f"{name} has run on {attempt.candidate.describe(run.spec.nodes, attempt.machine_type)} since {since}."
     if run.status.failed_indexes:
-        story += f" So far, {describe_failed(Indexes.of(run.status), run.spec)}"
+        story += f" So far, {describe_failed(Indexes.of(run.status), run.spec)} The logs are at status.links.logs."
     limit = describe_task_limit(run.status, run.spec.timeouts, run.job.own_timeouts)
     return f"{story} {limit}" if limit else story

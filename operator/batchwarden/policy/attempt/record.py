@@ -36,8 +36,16 @@ def end_attempt(run: RunState, attempt: Attempt, state: AttemptState) -> None:
             part.indexes = None
 
 
-def set_cause(attempt: Attempt, cause: Cause | None, message: str | None, quota_metric: str | None = None) -> None:
+def set_cause(
+    attempt: Attempt,
+    cause: Cause | None,
+    message: str | None,
+    quota_metric: str | None = None,
+    *,
+    before_start: bool = False,
+) -> None:
     attempt.cause, attempt.message, attempt.quota_metric = cause, message, quota_metric
+    attempt.before_start = before_start or None
 
 
 def clear_cause(attempt: Attempt) -> None:
@@ -45,7 +53,7 @@ def clear_cause(attempt: Attempt) -> None:
 
 
 def set_failure(attempt: Attempt, failure: Finding | IndexResult) -> None:
-    set_cause(attempt, failure.cause, failure.message, attempt.quota_metric)
+    set_cause(attempt, failure.cause, failure.message, attempt.quota_metric, before_start=failure.before_start)
     attempt.exit_code = failure.exit_code
 
 

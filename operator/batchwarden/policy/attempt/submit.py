@@ -23,7 +23,7 @@ from batchwarden.policy.placement.gang_quota import gang_shortage
 from batchwarden.policy.placement.refusals import refusal_against
 from batchwarden.policy.placement.situation import Situation
 from batchwarden.policy.placement.turns import candidate_timeout, turn_length
-from batchwarden.policy.retry.budgets import describe_charge
+from batchwarden.policy.retry.budgets import SEE_LOGS, describe_charge
 from batchwarden.policy.retry.demand import next_cohort
 from batchwarden.policy.retry.indexes import Indexes, array_verdict
 from batchwarden.policy.retry.usage import Usage
@@ -119,6 +119,8 @@ def _wait_out_backoff(run: RunState) -> Result | None:
     else:
         cost = describe_charge(last.charged_to, Usage.of_run(status), run.spec.retry)
     plan = f"Attempt {last.number + 1} follows at {timestamp(status.retry_time)} ({cost})."
+    if last.charged_to:
+        plan = f"{SEE_LOGS} {plan}"
     run.show_with_deadline(Phase.PENDING, Reason.BACKING_OFF, f"{last.message or ''} {plan}".lstrip())
     return Result(wake_at=status.retry_time)
 

@@ -14,6 +14,7 @@ from batchwarden.policy.attempt.stop import stop
 from batchwarden.policy.deadlines import deadline_verdict, is_blocked_by_batch, timestamp
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
 from batchwarden.policy.diagnosis.observation import Answer
+from batchwarden.policy.diagnosis.silence import LONG_SILENCE, describe_silence, milestones
 from batchwarden.policy.placement.failover import PlannedStop, leave_candidate, release_gang, until_deadline
 from batchwarden.policy.state import Result, RunState
 
@@ -83,7 +84,7 @@ def mirror_blocker(run: RunState, attempt: Attempt, found: Diagnosis) -> None:
     metric, limit = (quota.metric, quota.limit) if quota else (None, None)
     cause = Cause.QUOTA_EXCEEDED if metric else found.cause
     message = refusal.message if refusal else found.message
-    set_cause(attempt, cause, message, metric)
+    set_cause(attempt, cause, message, metric, before_start=found.before_start)
     run.block(
         Blocker(
             cause=cause,
@@ -105,6 +106,7 @@ def _wait_or_stop(run: RunState, attempt: Attempt, answer: Answer, found: Diagno
             return Result(GetJob(attempt.job))
         add_refusal(run, refusal)
 
+    next_milestone = _note_silence(run, attempt, found)
     stops = _planned_stops(run, attempt, found, at_once=answer.at)
     if due := [planned for planned in stops if planned.at <= run.now]:
         # A verdict goes before a move to another candidate, which it would only end.
@@ -120,9 +122,25 @@ def _wait_or_stop(run: RunState, attempt: Attempt, answer: Answer, found: Diagno
     blocker = run.status.blocked_by
     story = [f"Attempt {attempt.number} is waiting for {attempt.candidate.describe(run.spec.nodes)}."]
     story += filter(None, (_CATALOGUE_NOTES.get(attempt.catalogue), blocker.message if blocker else None))
+    if found.is_silent and attempt.message:
+        story.append(attempt.message)
     story += [_PLANS[planned.why].format(timestamp(planned.at)) for planned in stops if isinstance(planned.why, Reason)]
     run.show_with_deadline(Phase.WAITING, blocker.cause if blocker else Reason.WAITING_FOR_MACHINES, " ".join(story))
-    return Result(wake_at=min((planned.at for planned in stops), default=None))
+    return Result(wake_at=min(filter(None, (next_milestone, *(planned.at for planned in stops))), default=None))
+
+
+def _note_silence(run: RunState, attempt: Attempt, found: Diagnosis) -> datetime | None:
+    """Gives the attempt a message once Batch has been silent for long. Returns when that is next due to change."""
+    if not found.is_silent:
+        return None
+    # Google's clock may be behind ours.
+    since = max(found.last_event_time or attempt.start_time, attempt.start_time)
+    if run.now - since < LONG_SILENCE:
+        return since + LONG_SILENCE
+    length, following = milestones(run.now - since)
+    message = describe_silence(since, length, found.setup, has_vm=found.has_vm)
+    set_cause(attempt, None, message, before_start=not (found.has_vm or found.setup.is_flex_start))
+    return since + following
 
 
 def _plan_release(run: RunState, gang: Gang, attempt: Attempt, found: Diagnosis) -> PlannedStop | None:

@@ -11,7 +11,8 @@ from batchwarden.api.vocabulary import Cause
 from batchwarden.policy.diagnosis import wording
 from batchwarden.policy.diagnosis.array_tasks import ArrayTasks
 from batchwarden.policy.diagnosis.evidence import Evidence, Notice, TaskFailure, cancel_time, gather
-from batchwarden.policy.diagnosis.reports import JobReport, JobRequest, JobState
+from batchwarden.policy.diagnosis.reports import JobReport, JobRequest, JobState, VmSetup
+from batchwarden.policy.diagnosis.silence import likely_faults
 from batchwarden.policy.diagnosis.wording import Quota
 
 LOST_VM = (Cause.PREEMPTED, Cause.HOST_ERROR, Cause.UNRESPONSIVE)
@@ -48,7 +49,7 @@ class Finding:
     unresolved_quotas: tuple[Quota, ...] = ()
     """Every quota that the job has hit and not been seen to pass, whatever the cause."""
     before_start: bool = False
-    """The task failed before it ran."""
+    """The task failed before it ran, or Batch gave up on VMs that never reported to it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,6 +63,7 @@ class Diagnosis(Finding):
     machine_type: str | None = None
     task_timeout: timedelta | None = None
     request: JobRequest | None = None
+    setup: VmSetup = field(default_factory=VmSetup)
     has_vm: bool = False
     task_running: bool = False
     task_ran: bool = False
@@ -82,6 +84,11 @@ class Diagnosis(Finding):
     def finished(self) -> bool:
         return self.state.is_finished
 
+    @property
+    def is_silent(self) -> bool:
+        """SCHEDULED, with no task started and no word of why."""
+        return self.state is JobState.SCHEDULED and not (self.cause or self.task_ran or self.task_failure)
+
 
 def diagnose(job: JobReport, nodes: int = 1) -> Diagnosis:
     """With several `nodes`, the job is a gang: it runs, and succeeds, only when all its tasks do."""
@@ -91,6 +98,8 @@ def diagnose(job: JobReport, nodes: int = 1) -> Diagnosis:
     if not worst and job.counts.get("FAILED"):
         task_failure = Finding(Cause.UNKNOWN, "A task failed, for no known reason.")
     finding = _explain_job(job.state, evidence, worst)
+    if _no_vm_reported(finding, evidence):
+        finding = replace(finding, message=f"{finding.message} {likely_faults(job.setup)}", before_start=True)
     return Diagnosis(
         *(getattr(finding, each.name) for each in fields(Finding)),
         state=job.state,
@@ -100,6 +109,7 @@ def diagnose(job: JobReport, nodes: int = 1) -> Diagnosis:
         machine_type=job.machine_type,
         task_timeout=job.task_timeout,
         request=job.request,
+        setup=job.setup,
         has_vm=evidence.has_vm,
         task_running=evidence.task_running,
         task_ran=evidence.task_ran,
@@ -141,6 +151,12 @@ def _explain_job(state: JobState, evidence: Evidence, worst: TaskFailure | None)
     if evidence.has_vm or not evidence.notices:
         return Finding(message="The job is waiting to run a task, and nothing blocks it.")
     return _explain_notices(evidence.notices)
+
+
+def _no_vm_reported(finding: Finding, evidence: Evidence) -> bool:
+    if finding.cause not in (Cause.MISCONFIGURED, Cause.UNKNOWN) or evidence.task_ran:
+        return False
+    return any(wording.says_no_vm_reported(notice.text) for notice in evidence.notices)
 
 
 def _worst_failure(evidence: Evidence, *, is_gang: bool) -> TaskFailure | None:

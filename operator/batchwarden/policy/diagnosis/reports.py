@@ -59,6 +59,16 @@ class JobRequest:
 
 
 @dataclass(frozen=True, slots=True)
+class VmSetup:
+    """What a job's VMs need in order to reach Batch. None where the job doesn't say."""
+
+    account: str | None = None
+    has_external_address: bool | None = None
+    is_flex_start: bool = False
+    class_name: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class JobReport:
     state: JobState
     name: str = ""
@@ -70,6 +80,7 @@ class JobReport:
     machine_type: str | None = None
     task_timeout: timedelta | None = None
     """The limit on one try of a task, which was fixed when the job was created."""
+    setup: VmSetup = VmSetup()
     tasks: tuple[TaskReport, ...] = ()
     """Some, all or none of the job's tasks."""
     request: JobRequest | None = field(default=None, compare=False)

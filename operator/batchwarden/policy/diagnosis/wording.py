@@ -41,6 +41,7 @@ _PERMANENT_PHRASE = re.compile(
     r"|Required '\S{1,200}' permission|googleapi: Error 40[04]"
     r"|\breservations? \S{1,250} do(?:es)? not exist|No available resources in specified reservation)"
 )
+_NO_VM_REPORTED = re.compile("no VM has agent reporting|VMs not functioning", re.IGNORECASE)
 _GIVES_UP = re.compile(r"\b(?:non-?|not |no longer )retr(?:y|i)able|tries to schedule it", re.IGNORECASE)
 _MACHINE_OR_PLACE = re.compile(
     r"machine[ _]?type|accelerator|no zone supports|features are not compatible|provisioning[ _]?model"
@@ -132,6 +133,10 @@ def scheduling_cause(text: str) -> Cause:
     if codes and _GIVES_UP.search(text) and not (_TRANSIENT_CODE.search(codes) or "not functioning" in text):
         return Cause.MISCONFIGURED
     return Cause.UNKNOWN
+
+
+def says_no_vm_reported(text: str) -> bool:
+    return bool(_NO_VM_REPORTED.search(text))
 
 
 def is_quota_check(text: str) -> bool:

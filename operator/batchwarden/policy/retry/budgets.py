@@ -22,7 +22,8 @@ _REMEDIES = {
     Cause.OUT_OF_MEMORY: "Raise task.memory or retry.growMemory.max, on machines that have it.",
     Cause.TIMEOUT: "Raise timeouts.task, or the step's timeout, if it needs longer.",
 }
-_SEE_LOGS = "Its logs are at status.links.logs."
+_SILENT_VM_REMEDY = "Raise it. If this keeps happening, run `batchwarden doctor` on the job's class."
+SEE_LOGS = "Its logs are at status.links.logs."
 _MOUNT_FAILURE = 32
 _MAY_BE_A_BIND = "That is mount's code for a failure, so a volume may not have been bound to its mountPath."
 
@@ -55,18 +56,20 @@ class IndexResult:
     charged_to: Budget | None = None
     verdict: Verdict | None = None
     """Set if no retry follows."""
+    before_start: bool = False
 
 
 def charge(failure: Finding, usage: Usage, terms: RetryTerms) -> IndexResult:
     """Applies the user's rule for the exit code, then grows the memory or spends a budget, or both."""
     result = IndexResult(failure.cause or Cause.UNKNOWN, failure.exit_code, failure.message, usage)
+    result = replace(result, before_start=failure.before_start)
     if terms.binds_volumes and failure.exit_code == _MOUNT_FAILURE:
         result = replace(result, message=f"{result.message} {_MAY_BE_A_BIND}")
     if rule := matching_rule(terms.retry, failure.exit_code):
         position, treatment = rule
         said = f"{result.message} retry.exitCodes[{position}]"
         if treatment is Treatment.FATAL:
-            verdict = Verdict(reason=Reason.FATAL_EXIT_CODE, message=f"{said} makes that fatal. {_SEE_LOGS}")
+            verdict = Verdict(reason=Reason.FATAL_EXIT_CODE, message=f"{said} makes that fatal. {SEE_LOGS}")
             return replace(result, verdict=verdict)
         result = replace(result, cause=Cause(treatment), message=f"{said} treats that as {treatment}.")
 
@@ -95,10 +98,10 @@ def _spend_budget(result: IndexResult, terms: RetryTerms) -> IndexResult:
     allowed = Usage.allowed_by(terms.retry).of(budget)
     if result.usage.of(budget) <= allowed or (budget is Budget.PREEMPTIONS and terms.can_leave_spot):
         return result
-    message = (
-        f"{result.message} That was attempt {terms.attempt_number}, and retry.{budget} ({allowed}) allows no more. "
-        f"{_REMEDIES.get(result.cause, _SEE_LOGS)}"
-    )
+    spent = f"That was attempt {terms.attempt_number}, and retry.{budget} ({allowed}) allows no more."
+    was_silent = result.cause is Cause.UNRESPONSIVE and result.before_start
+    remedy = _SILENT_VM_REMEDY if was_silent else _REMEDIES.get(result.cause)
+    message = " ".join(filter(None, (result.message, spent, remedy, SEE_LOGS)))
     return replace(result, verdict=Verdict(reason=Reason.RETRIES_EXHAUSTED, message=message))
 
 

@@ -74,8 +74,14 @@ class Indexes:
 
         kinds = {(kind.cause, kind.exit_code): kind for kind in self.failures}
         for (cause, code), indexes in new.items():
+            first = final[indexes[0]]
             empty = IndexFailure(
-                cause=cause, exit_code=code, count=0, indexes="", message=_message_of(final[indexes[0]])
+                cause=cause,
+                exit_code=code,
+                count=0,
+                indexes="",
+                message=_message_of(first),
+                before_start=first.before_start or None,
             )
             kind = kinds.get((cause, code), empty)
             listed = first_ranges(format_ranges([*parse_ranges(kind.indexes), *indexes]), _LONGEST_LIST)
