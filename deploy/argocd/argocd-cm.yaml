@@ -102,3 +102,17 @@ data:
           for i = 1, #(spec.machines or {}) do spec.machines[i].keepAsMap = true end
           for i = 1, #(spec.task.steps or {}) do spec.task.steps[i].keepAsMap = true end
           return obj
+
+  resource.customizations.health.batchwarden.dev_BatchJobClass: |
+    local status = obj.status
+    if status == nil or status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "The operator has not checked the latest change yet. Is it running?"}
+    end
+    local health = "Progressing"
+    for i = 1, #(status.conditions or {}) do
+      local condition = status.conditions[i]
+      if condition.type == "Ready" then
+        health = condition.status == "True" and "Healthy" or "Degraded"
+      end
+    end
+    return {status = health, message = status.message}

@@ -319,3 +319,9 @@ def test_a_result_that_needs_editing_is_printed_and_fails():
     result = invoke("import", "-", stdin=json.dumps(job({"runnables": [{"script": {"text": "a\x1b[2J"}}] * 21})))
     assert (result.exit_code, result.stdout.count(r'script: "#!/bin/sh\na\e[2J"')) == (1, 21)
     assert "the BatchJob: error: spec.task.steps: write at most 20, not 21" in result.stderr
+
+
+def test_a_network_with_no_subnetwork_is_refused_with_what_to_write():
+    allocation = {"network": {"networkInterfaces": [{"network": "projects/acme/global/networks/vpc"}]}}
+    result = invoke("import", "-", stdin=json.dumps(job(allocationPolicy=allocation)))
+    assert (result.exit_code, "a subnetwork for every region" in result.stderr) == (1, True)

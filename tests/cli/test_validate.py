@@ -261,3 +261,16 @@ def test_help_loads_nothing_heavy():
     code = "import sys, batchwarden.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"pydantic", "yaml", "google", "grpc", "kubernetes", "kopf"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        (class_spec("us-east4", "africa-south1"), "Batch was not available in africa-south1"),
+        (class_spec("us-centrall1"), "did you mean us-central1?"),
+        (class_spec(defaults={"machines": [{"regions": ["us-west1"]}]}), "the class would not be Ready"),
+    ],
+)
+def test_a_class_that_would_not_be_ready_gets_a_warning(spec, words):
+    result = invoke("validate", "-", stdin=json.dumps(manifest(CLASS_KIND, "ml", spec)))
+    assert (result.exit_code, words in result.stdout, "1 warning" in result.stdout) == (0, True, True)

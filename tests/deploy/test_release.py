@@ -85,6 +85,7 @@ def test_jobs_of_every_kind_run_with_the_charts_roles_and_class(tenant):
     tenant.delete("endless-deleted")
 
     assert tenant.wait("plain", phase="Succeeded")["class"]["name"] == "default"
+    eventually(lambda: tenant.api.request("GET", CLASS_PATH)["status"]["reason"] == "Verified")
     tenant.wait("retried", phase="Succeeded", attempt=2)
     tenant.wait("array", phase="Succeeded", progress="3/3")
     tenant.wait("endless-cancelled", phase="Cancelled")

@@ -46,6 +46,8 @@ def pod_of(objects):
         ({"google": {"serviceAccount": ACCOUNT}, "serviceAccount": {"create": False}}, "Annotate your own"),
         ({"google": {"tokenAudience": "pool"}}, "needs google.credentialsSecret"),
         ({"defaultClass": {"spec": {"project": "acme-ml"}}}, "list the namespaces that may use the class"),
+        ({"defaultClass": {"spec": class_spec(network="vpc")}}, "network and subnetwork together"),
+        ({"defaultClass": {"spec": class_spec(regions=[{"name": "us-east4", "subnetwork": "a"}])}}, "Write network"),
     ],
 )
 def test_bad_values_say_what_to_write(values, words):

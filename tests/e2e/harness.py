@@ -186,7 +186,8 @@ class Tenant:
     def owns(self, thing):
         place = getattr(thing, "parent", "") or thing.name
         is_sweep = place.endswith("/-") and "status.state" in thing.filter  # it comes at times of its own
-        return f"projects/{self.name}/" in place and not is_sweep
+        is_class_check = getattr(thing, "page_size", 0) == 1  # and so does this
+        return f"projects/{self.name}/" in place and not (is_sweep or is_class_check)
 
     def calls(self, method):
         return [call for call in self.emulator.calls if call.method == method and self.owns(call.request)]

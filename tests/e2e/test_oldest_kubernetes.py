@@ -2,11 +2,12 @@
 
 import json
 import re
+from contextlib import suppress
 
 import pytest
 import yaml
 
-from batchwarden.api import FINALIZER, JOB_KIND
+from batchwarden.api import CLASS_KIND, FINALIZER, JOB_KIND
 from batchwarden.api.crd import RESOURCES
 from batchwarden.emulator.world import World
 from batchwarden.kube.errors import ClusterError
@@ -28,7 +29,7 @@ from tests.e2e.test_validation import (  # noqa: F401
     test_the_limits_of_durations_and_sizes_are_accepted,
     test_what_defines_the_run_cannot_change,
 )
-from tests.support.manifests import job_spec, manifest
+from tests.support.manifests import class_spec, job_spec, manifest
 
 OLDEST = "1.31.4"
 
@@ -75,6 +76,29 @@ def test_the_cost_budgets_have_room_for_new_fields(box, resource):
     costliest = max(rules, key=rules.get)
     assert total <= 50, rules
     assert rules[costliest] <= 75, costliest
+
+
+def test_a_stored_class_with_half_a_network_can_be_edited_and_given_a_status(box):
+    api, (resource,) = box.control_plane.api, (each for each in RESOURCES if each.kind == CLASS_KIND)
+    half = class_spec(network="vpc", default=False)
+
+    def accepts(name, spec, **options):
+        with suppress(ClusterError):
+            return api.apply(manifest(CLASS_KIND, name, spec), **options)
+
+    older = resource.definition()
+    del older["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["x-kubernetes-validations"]
+    api.apply(older)
+    eventually(lambda: accepts("stored", half))
+    api.apply(resource.definition())
+    eventually(lambda: not accepts("new", half, dry_run=True))
+
+    path = f"{collection_path(CLASS_KIND)}/stored"
+    api.request("PATCH", f"{path}/status", {"status": {"reason": "InvalidSpec"}}, "application/merge-patch+json")
+    assert accepts("stored", half | {"hold": True})
+    assert accepts("stored", class_spec(default=False))
+    assert not accepts("stored", half)
+    api.request("DELETE", path)
 
 
 def test_the_kustomize_overlay_and_the_sample_jobs_are_admitted(box):

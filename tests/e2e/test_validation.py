@@ -103,6 +103,8 @@ def test_kubectl_apply_says_what_to_write(box, spec, sentence):
         (class_spec(serviceAccount="runner"), "email"),
         (class_spec(network="projects/p1/global/networks/vpc/"), "no slash at the end"),
         (class_spec(externalIP=False, network="vpc"), "a subnetwork for every region"),
+        (class_spec(network="vpc"), "network and subnetwork together"),
+        (class_spec(regions=[{"name": "us-east4", "subnetwork": "a"}]), "network and subnetwork together"),
         (class_spec("us-east4", "us-east4"), "each region once"),
         (class_spec(regions=[{"name": "us-east4", "subnetwork": "regions/us-west1/subnetworks/a"}]), "another region"),
         (class_spec(namespaces=["Team A"]), "or a glob"),

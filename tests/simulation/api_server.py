@@ -35,7 +35,7 @@ class ApiServer:
         if old is None:
             uid = f"{self.name}-{next(self._versions)}"
             born = {"uid": uid, "generation": 1, "creationTimestamp": self._timestamp()}
-            status = {} if manifest["kind"] == CLASS_KIND else {"status": _INITIAL_STATUS[manifest["kind"]]}
+            status = {"status": _INITIAL_STATUS[manifest["kind"]]}
             return self._store(None, _with_metadata(manifest | status, **born))
         generation = old["metadata"]["generation"] + (manifest["spec"] != old["spec"])
         new = old | {"spec": manifest["spec"]}
@@ -175,6 +175,10 @@ class MemoryCluster:
 
     async def write_status(self, job, status):
         return await self._call("write_status", key_of(job)[1], lambda: self._server.write_status(job, status))
+
+    async def write_class_status(self, job_class, status):
+        name = key_of(job_class)[1]
+        return await self._call("write_class_status", name, lambda: self._server.write_status(job_class, status))
 
     async def set_finalizer(self, job, *, present):
         finalizers = job["metadata"].get("finalizers", [])

@@ -42,6 +42,13 @@
   {{- fail "defaultClass.spec.namespaces: list the namespaces that may use the class, or write ['*'] for all." }}
 {{- end }}
 
+{{- /* On a first install the class is a hook, which the API server would refuse only after the rest is installed. */ -}}
+{{- range (.Values.defaultClass.spec | default dict).regions }}
+  {{- if and (kindIs "map" .) (ne (empty .subnetwork) (empty $.Values.defaultClass.spec.network)) }}
+    {{- fail "defaultClass.spec: Batch needs network and subnetwork together. Write network and a subnetwork for every region, or neither for the default network." }}
+  {{- end }}
+{{- end }}
+
 {{- /* Helm 3 adopts a custom resource without applying it, so an edit to the class would be lost in silence. */ -}}
 {{- if and .Values.defaultClass.spec (hasPrefix "v3." .Capabilities.HelmVersion.Version) (include "batchwarden.isLive" .) }}
   {{- fail "defaultClass needs Helm 4. With Helm 3, leave it out and apply the BatchJobClass as a manifest of its own." }}

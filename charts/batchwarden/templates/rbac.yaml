@@ -45,6 +45,9 @@ rules:
   - apiGroups: [batchwarden.dev]
     resources: [batchjobclasses]
     verbs: [list, watch]
+  - apiGroups: [batchwarden.dev]
+    resources: [batchjobclasses/status]
+    verbs: [patch]
   - apiGroups: [""]
     # Its uid tells this cluster from a rebuilt one.
     resources: [namespaces]

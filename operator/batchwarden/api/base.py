@@ -15,6 +15,7 @@ from pydantic import (
     GetJsonSchemaHandler,
     TypeAdapter,
     ValidationError,
+    ValidationInfo,
     WithJsonSchema,
     model_validator,
 )
@@ -23,6 +24,8 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
 VALIDATIONS = "x-kubernetes-validations"
+STORED = "stored"
+"""The validation context for an object that the API server has accepted."""
 CANNOT_CHANGE = (
     "defines the run and can't change; use a new name or a new runId, or delete the BatchJob and apply it again"
 )
@@ -38,6 +41,8 @@ class Rule:
     cel: str
     message: str
     holds: Callable[[Any], object] = lambda _: True
+    spares_stored: bool = False
+    """For a model's rule that stored objects may break. Those can still be read, edited and given a status."""
 
     def enforce(self, value: Any) -> Any:
         if not self.holds(value):
@@ -45,7 +50,11 @@ class Rule:
         return value
 
     def add_to(self, schema: JsonSchemaValue) -> JsonSchemaValue:
-        schema[VALIDATIONS] = [*schema.get(VALIDATIONS, []), {"rule": self.cel, "message": self.message}]
+        rule: dict[str, object] = {"rule": self.cel, "message": self.message}
+        if self.spares_stored:
+            held_before = re.sub(r"\bself\b", "oldSelf.value()", self.cel)
+            rule |= {"rule": f"({self.cel}) || (oldSelf.hasValue() && !({held_before}))", "optionalOldSelf": True}
+        schema[VALIDATIONS] = [*schema.get(VALIDATIONS, []), rule]
         return schema
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
@@ -83,9 +92,10 @@ class SpecModel(BaseModel):
     rules: ClassVar[tuple[Rule, ...]] = ()
 
     @model_validator(mode="after")
-    def _enforce_rules(self) -> Self:
+    def _enforce_rules(self, info: ValidationInfo) -> Self:
         for rule in self.rules:
-            rule.enforce(self)
+            if not (rule.spares_stored and info.context == STORED):
+                rule.enforce(self)
         return self
 
     @classmethod

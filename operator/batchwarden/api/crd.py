@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from batchwarden.api import CLASS_KIND, CLASS_PLURAL, CRON_KIND, CRON_PLURAL, GROUP, JOB_KIND, JOB_PLURAL, VERSION
 from batchwarden.api.base import VALIDATIONS
+from batchwarden.api.class_status import UNSEEN_CLASS, BatchJobClassStatus
 from batchwarden.api.cron import CronBatchJobSpec, CronBatchJobStatus
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.job_class import BatchJobClassSpec
@@ -17,9 +18,13 @@ from batchwarden.api.vocabulary import NOT_OBSERVED
 Schema = dict[str, Any]
 
 
-def _initial_status(noun: str, *unmet: str) -> Schema:
+def _unseen(noun: str) -> str:
+    return f"The operator has not seen this {noun} yet. Is it running?"
+
+
+def _initial_status(message: str, *unmet: str) -> Schema:
     """Helm and Flux count an object with no status as healthy, so the API server supplies one from the start."""
-    unseen = {"reason": NOT_OBSERVED, "message": f"The operator has not seen this {noun} yet. Is it running?"}
+    unseen = {"reason": NOT_OBSERVED, "message": message}
     holds = dict.fromkeys(unmet, "False") | {"Reconciling": "True"}
     conditions = [
         {"type": kind, "status": status, **unseen, "lastTransitionTime": "1970-01-01T00:00:00Z"}
@@ -76,7 +81,7 @@ class Resource:
     description: str
     spec: type[BaseModel]
     columns: list[Schema]
-    status: type[BaseModel] | None = None
+    status: type[BaseModel]
     selectable_fields: list[str] = field(default_factory=list)
     initial_status: Schema = field(default_factory=dict)
     is_template: bool = False
@@ -89,13 +94,12 @@ class Resource:
     def schema(self) -> Schema:
         spec = structural_schema(self.spec) | {"description": "What you declare."}
         properties = {"spec": without_transition_rules(spec) if self.is_template else spec}
-        if self.status:
-            properties["status"] = structural_schema(self.status) | {
-                "description": "What the operator has observed and decided.",
-                # It has one writer, so tracking each field's owner would only swell every object and write.
-                "x-kubernetes-map-type": "atomic",
-                "default": self.initial_status,
-            }
+        properties["status"] = structural_schema(self.status) | {
+            "description": "What the operator has observed and decided.",
+            # It is written whole, so tracking each field's owner would only swell every object and write.
+            "x-kubernetes-map-type": "atomic",
+            "default": self.initial_status,
+        }
         return {
             "type": "object",
             "description": self.description,
@@ -104,9 +108,7 @@ class Resource:
         }
 
     def definition(self) -> Schema:
-        version: Schema = {"name": VERSION, "served": True, "storage": True}
-        if self.status:
-            version["subresources"] = {"status": {}}
+        version: Schema = {"name": VERSION, "served": True, "storage": True, "subresources": {"status": {}}}
         version["additionalPrinterColumns"] = self.columns
         version["selectableFields"] = [{"jsonPath": path} for path in self.selectable_fields]
         version["schema"] = {"openAPIV3Schema": self.schema()}
@@ -146,7 +148,8 @@ RESOURCES = (
         description="One run of a task on Google Cloud Batch, with its retry policy, timeouts and machines.",
         spec=BatchJobSpec,
         status=BatchJobStatus,
-        initial_status={"observedGeneration": -1, "phase": "Pending"} | _initial_status("job", "Ready", "Finished"),
+        initial_status={"observedGeneration": -1, "phase": "Pending"}
+        | _initial_status(_unseen("job"), "Ready", "Finished"),
         columns=[
             _column("Phase", ".status.phase"),
             _column("Reason", ".status.reason"),
@@ -167,12 +170,17 @@ RESOURCES = (
         scope="Cluster",
         description="The project, identity and network that BatchJobs run with, and who may use them.",
         spec=BatchJobClassSpec,
+        status=BatchJobClassStatus,
+        initial_status=_initial_status(UNSEEN_CLASS, "Ready"),
         columns=[
+            _column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
+            _column("Reason", ".status.reason"),
             _column("Project", ".spec.project"),
             _column("Default", ".spec.default", "boolean"),
             _column("Namespaces", ".spec.namespaces"),
             _AGE,
             _column("Service account", ".spec.serviceAccount", wide=True),
+            _column("Message", ".status.message", wide=True),
         ],
         selectable_fields=[".spec.project"],
     ),
@@ -184,7 +192,7 @@ RESOURCES = (
         description="Creates a BatchJob at each time of a cron schedule.",
         spec=CronBatchJobSpec,
         status=CronBatchJobStatus,
-        initial_status=_initial_status("schedule", "Ready"),
+        initial_status=_initial_status(_unseen("schedule"), "Ready"),
         is_template=True,
         columns=[
             _column("Schedule", ".spec.schedule"),

@@ -49,7 +49,7 @@ Subnetwork = Annotated[
 
 class ClassRegion(SpecModel):
     name: Region = required("The region.")
-    subnetwork: Subnetwork | None = optional("The subnetwork for VMs in this region: a name or a full path.")
+    subnetwork: Subnetwork | None = optional("The subnetwork of `network` in this region: a name or a full path.")
 
     rules = (
         Rule(
@@ -59,6 +59,15 @@ class ClassRegion(SpecModel):
             lambda region: "/" not in (region.subnetwork or "") or f"regions/{region.name}/" in region.subnetwork,
         ),
     )
+
+
+NETWORK_IS_COMPLETE = Rule(
+    "self.regions.all(region, has(region.subnetwork) == has(self.network))",
+    "Batch needs network and subnetwork together; write network and a subnetwork for every region, "
+    "or neither for the default network",
+    lambda spec: all(bool(region.subnetwork) == bool(spec.network) for region in spec.regions),
+    spares_stored=True,
+)
 
 
 class BatchJobClassSpec(SpecModel):
@@ -73,7 +82,8 @@ class BatchJobClassSpec(SpecModel):
     impersonate: ServiceAccount | None = optional("Call Google as this account. Default: as the operator itself.")
     regions: list[ClassRegion] = required("Where jobs may run, in order of preference.", min_length=1, max_length=64)
     network: Network | None = optional(
-        "The VPC network: a name, or a full path for a Shared VPC. Default: the project's default network."
+        "The VPC network: a name, or a full path for a Shared VPC. Every region then needs its `subnetwork`. "
+        "Default: the project's default network."
     )
     external_ip: bool = optional("Give VMs an external address.", True, alias="externalIP", strict=True)
     labels: Labels = optional("Google Cloud labels for every Batch job and VM. They win over a job's own.", {})
@@ -90,6 +100,7 @@ class BatchJobClassSpec(SpecModel):
             "with externalIP: false, Batch needs network, and a subnetwork for every region",
             lambda spec: spec.external_ip or (spec.network and all(r.subnetwork for r in spec.regions)),
         ),
+        NETWORK_IS_COMPLETE,
         Rule(
             "self.regions.all(a, self.regions.exists_one(b, a.name == b.name))",
             "list each region once",

@@ -241,6 +241,8 @@ class Refusal(StatusModel, frozen=True):
     """QuotaTooLow or Misconfigured."""
     candidate: Candidate
     """What was asked for."""
+    whole_region: bool | None = None
+    """Batch doesn't serve the candidate's region, so no other candidate there is tried."""
     metric: str | None = None
     """The quota's metric."""
     limit: int | float | None = None

@@ -13,13 +13,15 @@ from batchwarden.policy.admission.classes import Classes, read_classes
 class ClassCache:
     def __init__(self, cluster: Cluster, cluster_id: ClusterId, on_change: Callable[[], None]) -> None:
         self.classes: Classes = {}
+        self.bodies: list[Body] | None = None
+        self.has_new_bodies = asyncio.Event()
+        """Set by any change, even to a status. `on_change` is called only for a change to a spec."""
         self._cluster = cluster
         self._cluster_id = cluster_id
         self._on_change = on_change
         self._lock = asyncio.Lock()
         self._reads_begun = 0
         self._newest_read = 0
-        self._bodies: list[Body] | None = None
         self._arrivals: dict[Key, int] = {}
 
     def note_arrival(self, key: Key) -> None:
@@ -40,12 +42,13 @@ class ClassCache:
                 return
             self._reads_begun += 1
             bodies = await self._cluster.list_classes()
-            if bodies != self._bodies:  # as they do in a rebuilt cluster, before any of its jobs can start
+            if bodies != self.bodies:  # as they do in a rebuilt cluster, before any of its jobs can start
                 await self._cluster_id.confirm()
             self._newest_read = self._reads_begun
-            if bodies == self._bodies:
+            if bodies == self.bodies:
                 return
-            self._bodies = bodies
+            self.bodies = bodies
+            self.has_new_bodies.set()
             if (classes := read_classes(bodies)) != self.classes:
                 self.classes = classes
                 self._on_change()

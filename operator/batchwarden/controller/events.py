@@ -5,8 +5,8 @@ import logging
 from collections import deque
 from datetime import datetime
 
-from batchwarden.api import JOB_KIND, Body
-from batchwarden.controller import Clock
+from batchwarden.api import CLASS_KIND, JOB_KIND, Body
+from batchwarden.controller import Clock, Key
 from batchwarden.controller.jobs import key_of
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError
@@ -20,6 +20,11 @@ _MAX_BACKLOG = 10_000
 _MAX_ROUTINE_BACKLOG = 3_000
 # No status of ours records these, so every pass over the job finds them anew.
 _SAID_ONCE = frozenset({"OtherInstallation"})
+
+
+def _subject(body: Body) -> Key:
+    """For the log. A class has no namespace, so its kind stands there."""
+    return (CLASS_KIND, body["metadata"]["name"]) if body.get("kind") == CLASS_KIND else key_of(body)
 
 
 class EventRecorder:
@@ -37,10 +42,10 @@ class EventRecorder:
     def announce(self, job: Body, event: Event) -> None:
         if self._is_repeat(job, event):
             return
-        key, reason = key_of(job), event.reason
+        key, reason = _subject(job), event.reason
         level = logging.WARNING if event.is_warning else logging.INFO
         log.log(level, "%s/%s: %s: %s", *key, reason, event.message, extra=about(key, reason))
-        metadata = {name: job["metadata"][name] for name in ("namespace", "name", "uid")}
+        metadata = {name: job["metadata"][name] for name in ("namespace", "name", "uid") if name in job["metadata"]}
         regarding = {"kind": job.get("kind", JOB_KIND), "metadata": metadata}
         backlog = self._warnings if event.is_warning else self._routine
         backlog.append((regarding, event, self._clock()))
@@ -58,7 +63,7 @@ class EventRecorder:
             try:
                 await self._cluster.post_event(job, event.reason, event.message, is_warning=event.is_warning, at=at)
             except ClusterError as error:
-                log.info("%s/%s: an Event was not posted: %s", *key_of(job), error, extra=about(key_of(job)))
+                log.info("%s/%s: an Event was not posted: %s", *_subject(job), error, extra=about(_subject(job)))
 
     def _is_repeat(self, job: Body, event: Event) -> bool:
         said = job["metadata"]["uid"], event.reason

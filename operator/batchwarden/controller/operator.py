@@ -13,6 +13,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from batchwarden.api import Body
 from batchwarden.controller import Key
 from batchwarden.controller.abandoned import AbandonedJobs
+from batchwarden.controller.class_checks import ClassChecks
 from batchwarden.controller.classes import ClassCache
 from batchwarden.controller.clock import SystemClock
 from batchwarden.controller.cloud_cache import CloudCache
@@ -98,6 +99,9 @@ class Operator:
         )
         self._classes = ClassCache(cluster, cluster_id, self._on_new_classes)
         self._events = EventRecorder(cluster, clock)
+        self._class_checks = ClassChecks(
+            settings.installation, settings.namespaces, poll, cluster, self._batch, self._events, clock
+        )
         earlier_jobs = EarlierJobs(self._batch, settings.installation, cluster_id, self._classes, clock.steady)
         self.schedules = Schedules(cluster, earlier_jobs, self._events, poll, clock)
         self._queue: WorkQueue = WorkQueue(
@@ -162,6 +166,7 @@ class Operator:
             async with asyncio.TaskGroup() as group:
                 for work in (self._events.run, self._follow_classes, self.deletions.run):
                     group.create_task(work())
+                group.create_task(self._class_checks.run(self._classes))
                 group.create_task(self._clock.watch(self._settings.poll_interval.total_seconds(), self._on_clock_step))
                 for polling in (self._sweeper.run, self._abandoned.run):
                     group.create_task(polling(self._settings.poll_interval.total_seconds()))

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
-from batchwarden.api import CRON_PLURAL, JOB_PLURAL
+from batchwarden.api import CLASS_PLURAL, CRON_PLURAL, JOB_PLURAL
 from batchwarden.controller import StartupError
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.credentials import Credentials
@@ -45,6 +46,18 @@ async def check_cluster(
             raise StartupError(f"Can't read from the API server at {cluster.address}: {error}") from error
         await _check_crds(cluster, crd_timeout)
         await _check_cluster_id(cluster)
+        await _check_class_status(cluster)
+
+
+async def _check_class_status(cluster: Cluster) -> None:
+    """Jobs run without this permission, so it is only a warning."""
+    with suppress(ClusterError):
+        if not await cluster.is_allowed("patch", f"{CLASS_PLURAL}/status", None):
+            log.warning(
+                "no class will become Ready: the operator may not patch %s/status. "
+                "Upgrade the chart, or apply deploy/base.",
+                CLASS_PLURAL,
+            )
 
 
 async def _check_cluster_id(cluster: Cluster) -> None:

@@ -9,7 +9,7 @@ from google.api_core.exceptions import AlreadyExists, NotFound
 from google.cloud import batch_v1
 
 from batchwarden.gcp.connection import Connector, Endpoints
-from batchwarden.gcp.errors import GOOGLE_ERRORS, classify
+from batchwarden.gcp.errors import GOOGLE_ERRORS, classify, is_token_outage
 from batchwarden.gcp.messages import RawMessage, ReportMemo, is_array, job_record, job_report, job_request, task_report
 from batchwarden.gcp.metering import MeteredClient
 from batchwarden.gcp.requests import create_request, placeholder_request, receipt_request
@@ -123,6 +123,16 @@ class BatchGateway:
     ) -> Observation:
         query = f"{_has(INSTALLATION_LABEL, installation)} AND NOT {_has(CLUSTER_LABEL, cluster)} AND ({_UNFINISHED})"
         return await self._list_records(project, query, account)
+
+    async def probe(self, parent: str, account: str | None) -> CallFailure | None:
+        """The least call that shows whether Batch serves a project and region. It has no filter to be refused for."""
+        request = batch_v1.ListJobsRequest(parent=parent, page_size=1)
+        try:
+            await self._client.call("ListJobs", account, parent, request=request)
+        except GOOGLE_ERRORS as error:
+            failure = classify(error)
+            return replace(failure, kind=FailureKind.TRANSIENT) if is_token_outage(error) else failure
+        return None
 
     async def read(self, name: str, account: str | None) -> JobReport | CallFailure | None:
         """Without its tasks. None if there is no such job."""

@@ -5,11 +5,12 @@ from google.api_core.exceptions import GoogleAPICallError
 from google.auth.exceptions import GoogleAuthError, TransportError
 from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
 
-from batchwarden.gcp.http import MAX_RETRY_AFTER_SECONDS, retry_after
+from batchwarden.gcp.http import MAX_RETRY_AFTER_SECONDS, RestError, retry_after
 from batchwarden.policy.diagnosis.observation import CallFailure, FailureKind
 
 GOOGLE_ERRORS = (GoogleAPICallError, GoogleAuthError)
 
+_NO_SUCH_LOCATION = "LOCATION_POLICY_VIOLATED"
 _KINDS = {
     "INVALID_ARGUMENT": FailureKind.REJECTED,
     "OUT_OF_RANGE": FailureKind.REJECTED,
@@ -26,7 +27,20 @@ def classify(error: GoogleAPICallError | GoogleAuthError) -> CallFailure:
         kind = FailureKind.TRANSIENT if isinstance(error, TransportError) else FailureKind.UNAUTHENTICATED
         return CallFailure(kind, type(error).__name__, str(error))
     code = error.grpc_status_code.name if error.grpc_status_code else "UNKNOWN"
-    return CallFailure(_KINDS.get(code, FailureKind.TRANSIENT), code, error.message)
+    reason = error.reason or ""
+    kind = FailureKind.REGION_REFUSED if reason == _NO_SUCH_LOCATION else _KINDS.get(code, FailureKind.TRANSIENT)
+    return CallFailure(kind, code, error.message, reason)
+
+
+def is_token_outage(error: BaseException | None) -> bool:
+    """Whether the source of the operator's own token failed to answer. google-auth words that as it does a refusal."""
+    if not isinstance(error, GoogleAuthError | RestError):
+        return False
+    if isinstance(error, RestError):
+        return error.may_pass
+    if isinstance(error, TransportError):  # the metadata server's refusals come as this too, with the response
+        return getattr(error.args[-1], "status", None) not in (400, 401, 403, 404)
+    return bool(error.retryable) or is_token_outage(error.__cause__)
 
 
 def retry_delay(error: GoogleAPICallError | GoogleAuthError) -> float:

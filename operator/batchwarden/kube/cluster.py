@@ -126,6 +126,10 @@ class Cluster:
     async def write_status(self, job: Body, status: Body) -> Body:
         return await self._patch(_target(job, "/status"), job, "/status", status)
 
+    async def write_class_status(self, job_class: Body, status: Body) -> Body:
+        target = Target.of(f"{CLASS_PLURAL}/status", name=job_class["metadata"]["name"])
+        return await self._patch(target, job_class, "/status", status)
+
     async def set_finalizer(self, job: Body, *, present: bool) -> Body:
         finalizers = job["metadata"].get("finalizers", [])
         if (FINALIZER in finalizers) == present:
@@ -150,7 +154,7 @@ class Cluster:
             "kind": "Event",
             "metadata": {"generateName": f"{metadata['name'][:50].rstrip('.-')}-"},
             "regarding": {"apiVersion": API_VERSION, "kind": job.get("kind", JOB_KIND)}
-            | {key: metadata[key] for key in ("namespace", "name", "uid")},
+            | {key: metadata[key] for key in ("namespace", "name", "uid") if key in metadata},
             "type": "Warning" if is_warning else "Normal",
             "reason": reason,
             "action": "Reconcile",
@@ -159,7 +163,7 @@ class Cluster:
             "reportingController": _MANAGER,
             "reportingInstance": _MANAGER,
         }
-        target = Target.of("events", metadata["namespace"], api=api)
+        target = Target.of("events", metadata.get("namespace", "default"), api=api)  # where kubectl looks for a class's
         await self._call("create", target, event, dryRun="All" if dry_run else None)
 
     async def _patch(self, target: Target, job: Body, path: str, value: object) -> Body:

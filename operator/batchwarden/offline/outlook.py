@@ -14,6 +14,8 @@ from batchwarden.machines.selection import Selector, is_glob
 from batchwarden.offline.manifests import Manifest
 from batchwarden.offline.metadata import label_and_annotation_faults
 from batchwarden.offline.preview import Preview, classes_among, job_in, preview
+from batchwarden.policy.admission.regions import WITHOUT_BATCH, likely_meant
+from batchwarden.policy.admission.terms import fault_in_defaults
 from batchwarden.policy.cron.schedule import BadSchedule, Schedule
 
 _ABOUT_MACHINES = (Reason.NO_MACHINE_MATCHES, Reason.MACHINE_UNVERIFIED)
@@ -23,6 +25,9 @@ def look_ahead(manifests: Sequence[Manifest], namespace: str | None) -> list[tup
     """Adds warnings to the manifests. `namespace` is for those that name none."""
     _warn_of_repeats(manifests, namespace)
     _warn_of_a_cycle(manifests, namespace)
+    for manifest in manifests:
+        if isinstance(manifest.spec, BatchJobClassSpec):
+            _warn_of_class(manifest, manifest.spec)
     classes = classes_among(manifests)
     previews = ((manifest, _preview(manifest, namespace, classes)) for manifest in manifests if manifest.is_valid)
     return [(manifest, found) for manifest, found in previews if found]
@@ -53,6 +58,21 @@ def _warn_of_a_cycle(manifests: Sequence[Manifest], namespace: str | None) -> No
         jobs[cycle[0]].warn(("spec", "dependsOn"), f"no job in a cycle can start: {names}; remove a dependency")
 
 
+def _warn_of_class(manifest: Manifest, spec: BatchJobClassSpec) -> None:
+    for i, region in enumerate(spec.regions):
+        _warn_of_region(manifest, ("spec", "regions", i, "name"), region.name)
+    if fault := fault_in_defaults(spec):
+        manifest.warn(("spec", "defaults"), f"the class would not be Ready: {fault}")
+
+
+def _warn_of_region(manifest: Manifest, path: FieldPath, region: str) -> None:
+    """Only a warning, since Google adds regions, and adds Batch to them."""
+    if region in WITHOUT_BATCH:
+        manifest.warn(path, f"Batch was not available in {region} at this release; if it still isn't, write another")
+    elif meant := likely_meant(region):
+        manifest.warn(path, f"this release knows no region {region}; did you mean {meant}?")
+
+
 def _warn_of_schedule(manifest: Manifest, spec: CronBatchJobSpec, job_metadata: Mapping[str, object]) -> None:
     try:
         Schedule.parse(spec.schedule, spec.time_zone)
@@ -68,6 +88,9 @@ def _preview(manifest: Manifest, namespace: str | None, classes: Mapping[str, Ba
     job, path = found
     if isinstance(manifest.spec, CronBatchJobSpec):
         _warn_of_schedule(manifest, manifest.spec, job["metadata"])
+    for i, choice in enumerate(job["spec"].get("machines", [])):
+        for j, region in enumerate(choice.get("regions", ())):
+            _warn_of_region(manifest, (*path, "machines", i, "regions", j), region)
     seen = preview(job, manifest.namespace or namespace, classes)
     if seen.create:
         _warn_of_unknown_types(manifest, job["spec"].get("machines", []), path)

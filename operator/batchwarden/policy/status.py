@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
+from batchwarden.api.class_status import BatchJobClassStatus
 from batchwarden.api.cron import CronBatchJobStatus
 from batchwarden.api.ranges import count_ranges
 from batchwarden.api.status import Attempt, BatchJobStatus, Condition, Links, TaskCounts
@@ -79,7 +80,10 @@ def _conditions_that_hold(phase: Phase) -> dict[str, bool]:
 
 
 def conditions(
-    status: BatchJobStatus | CronBatchJobStatus, holds: Mapping[str, bool], generation: int, now: datetime
+    status: BatchJobStatus | CronBatchJobStatus | BatchJobClassStatus,
+    holds: Mapping[str, bool],
+    generation: int,
+    now: datetime,
 ) -> list[Condition]:
     # The API server's initial conditions have no generation, and no real time.
     earlier = {(c.type, c.status == "True"): c.last_transition_time for c in status.conditions if c.observed_generation}

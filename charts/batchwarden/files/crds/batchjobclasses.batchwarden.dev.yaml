@@ -19,7 +19,15 @@ spec:
   - name: v1alpha1
     served: true
     storage: true
+    subresources:
+      status: {}
     additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
     - name: Project
       type: string
       jsonPath: .spec.project
@@ -35,6 +43,10 @@ spec:
     - name: Service account
       type: string
       jsonPath: .spec.serviceAccount
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
       priority: 1
     selectableFields:
     - jsonPath: .spec.project
@@ -98,7 +110,7 @@ spec:
                       x-kubernetes-validations:
                       - message: write a subnetwork's name, or projects/PROJECT/regions/REGION/subnetworks/NAME
                         rule: self.matches(r'^(((projects/([a-z0-9.-]+:)?[a-z][-a-z0-9]*[a-z0-9]/)?regions/[a-z]([-a-z0-9]*[a-z0-9])?/subnetworks/)?[a-z]([-a-z0-9]*[a-z0-9])?)$')
-                      description: 'The subnetwork for VMs in this region: a name or a full path.'
+                      description: 'The subnetwork of `network` in this region: a name or a full path.'
                   required:
                   - name
                   type: object
@@ -116,8 +128,8 @@ spec:
                 - message: write a network's name, or projects/PROJECT/global/networks/NAME with no slash at the
                     end
                   rule: self.matches(r'^(((projects/([a-z0-9.-]+:)?[a-z][-a-z0-9]*[a-z0-9]/)?global/networks/)?[a-z]([-a-z0-9]*[a-z0-9])?)$')
-                description: 'The VPC network: a name, or a full path for a Shared VPC. Default: the project''s
-                  default network.'
+                description: 'The VPC network: a name, or a full path for a Shared VPC. Every region then needs
+                  its `subnetwork`. Default: the project''s default network.'
               externalIP:
                 description: 'Give VMs an external address. Default: true.'
                 type: boolean
@@ -592,6 +604,123 @@ spec:
             - message: 'with externalIP: false, Batch needs network, and a subnetwork for every region'
               rule: '!has(self.externalIP) || self.externalIP || (has(self.network) && self.regions.all(region,
                 has(region.subnetwork)))'
+            - message: Batch needs network and subnetwork together; write network and a subnetwork for every region,
+                or neither for the default network
+              optionalOldSelf: true
+              rule: (self.regions.all(region, has(region.subnetwork) == has(self.network))) || (oldSelf.hasValue()
+                && !(oldSelf.value().regions.all(region, has(region.subnetwork) == has(oldSelf.value().network))))
             - message: list each region once
               rule: self.regions.all(a, self.regions.exists_one(b, a.name == b.name))
             description: What you declare.
+          status:
+            properties:
+              observedGeneration:
+                description: The generation that this status describes; -1 until an operator has checked the class.
+                type: integer
+              reason:
+                description: Why the class is Ready or not, in a word.
+                type: string
+              message:
+                description: What was checked, or what to mend.
+                type: string
+              conditions:
+                description: Ready always; Stalled while a check fails; Reconciling until the first check.
+                items:
+                  properties:
+                    type:
+                      description: Ready, Finished, Reconciling or Stalled.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: As `status.reason`.
+                      type: string
+                    message:
+                      description: As `status.message`.
+                      type: string
+                    lastTransitionTime:
+                      description: When the condition's status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation that it describes.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              installations:
+                description: What each installation that serves the class has found. The fields above sum these
+                  up.
+                items:
+                  properties:
+                    name:
+                      description: The installation's id.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it checked. An entry for an older one doesn't count.
+                      type: integer
+                    faults:
+                      description: What keeps the class from being Ready.
+                      items:
+                        properties:
+                          reason:
+                            description: What is wrong, in a word.
+                            type: string
+                          message:
+                            description: What to write or run.
+                            type: string
+                          checks:
+                            description: The calls to Batch that showed it. It stands until Batch answers those
+                              otherwise.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - reason
+                        - message
+                        type: object
+                      type: array
+                    unanswered:
+                      description: The regions where Batch has never answered a check of this generation.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - name
+                  - observedGeneration
+                  type: object
+                type: array
+            type: object
+            description: What the operator has observed and decided.
+            x-kubernetes-map-type: atomic
+            default:
+              observedGeneration: -1
+              reason: NotObserved
+              message: No operator has checked this class yet. Is one running, and does it watch any of the class's
+                namespaces?
+              conditions:
+              - type: Ready
+                status: 'False'
+                reason: NotObserved
+                message: No operator has checked this class yet. Is one running, and does it watch any of the class's
+                  namespaces?
+                lastTransitionTime: '1970-01-01T00:00:00Z'
+              - type: Reconciling
+                status: 'True'
+                reason: NotObserved
+                message: No operator has checked this class yet. Is one running, and does it watch any of the class's
+                  namespaces?
+                lastTransitionTime: '1970-01-01T00:00:00Z'

@@ -1647,6 +1647,9 @@ spec:
                       - provisioning
                       type: object
                       description: What was asked for.
+                    wholeRegion:
+                      type: boolean
+                      description: Batch doesn't serve the candidate's region, so no other candidate there is tried.
                     metric:
                       type: string
                       description: The quota's metric.

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pydantic import ValidationError
 
 from batchwarden.api import Body
-from batchwarden.api.base import describe_errors
+from batchwarden.api.base import STORED, describe_errors
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.status import ClassSettings, PinnedClass, Verdict
 from batchwarden.api.vocabulary import Reason, SpecField
@@ -79,7 +79,7 @@ def read_classes(bodies: list[Body]) -> Classes:
     classes: dict[str, BatchJobClassSpec | str] = {}
     for body in bodies:
         try:
-            classes[body["metadata"]["name"]] = BatchJobClassSpec.model_validate(body.get("spec"))
+            classes[body["metadata"]["name"]] = BatchJobClassSpec.model_validate(body.get("spec"), context=STORED)
         except ValidationError as error:
             classes[body["metadata"]["name"]] = describe_errors(error, "spec")[:1000]
     return classes

@@ -9,7 +9,8 @@ from pydantic import BaseModel
 
 from batchwarden.api.class_terms import Allow
 from batchwarden.api.job import BatchJobSpec
-from batchwarden.api.machine_choice import regions_wanted
+from batchwarden.api.job_class import BatchJobClassSpec
+from batchwarden.api.machine_choice import MachineChoice, regions_wanted
 from batchwarden.api.ranges import rises_to_at_most
 from batchwarden.api.status import BatchJobStatus
 from batchwarden.api.task import Task
@@ -43,7 +44,7 @@ def check_terms(spec: BatchJobSpec, job_class: JobClass, status: BatchJobStatus)
     if flaw := check_spec(spec):
         return flaw
     allow, regions = job_class.spec.allow, job_class.regions
-    for use in (*_machines_named(spec, allow), *_named_by_task(spec.task, allow)):
+    for use in (*_machines_named(spec.machines, allow), *_named_by_task(spec.task, allow)):
         if not use.is_allowed:
             allowed = describe_allowed(use.setting, use.patterns or ())
             return not_allowed(f"allow the {use.kind} {use.names[0]}. {allowed}", use.field)
@@ -56,6 +57,20 @@ def check_terms(spec: BatchJobSpec, job_class: JobClass, status: BatchJobStatus)
     if outside := sorted(set(regions_wanted(spec.machines, regions)) - set(regions)):
         remedy = f"In spec.machines, choose regions from: {', '.join(regions)}."
         return not_allowed(f"offer {', '.join(outside)}. {remedy}", SpecField.MACHINES)
+    return None
+
+
+def fault_in_defaults(job_class: BatchJobClassSpec) -> str | None:
+    """What the class would refuse in every job that takes its default machines."""
+    machines, regions = job_class.defaults.machines or [], [region.name for region in job_class.regions]
+    if outside := sorted(set(regions_wanted(machines, regions)) - set(regions)):
+        return f"spec.defaults.machines asks for {', '.join(outside)}. Add that to spec.regions, or choose from them."
+    for use in _machines_named(machines, job_class.allow):
+        if not use.is_allowed:
+            return (
+                f"spec.defaults.machines names the {use.kind} {use.names[0]}. "
+                f"Add it to spec.allow.{use.setting}, or name another."
+            )
     return None
 
 
@@ -102,8 +117,8 @@ def describe_allowed(setting: str, patterns: Sequence[str]) -> str:
     return f"Its allow.{setting} has: {', '.join(shown)}." if patterns else f"Its allow.{setting} is empty."
 
 
-def _machines_named(spec: BatchJobSpec, allow: Allow) -> Iterator[_Use]:
-    for choice in spec.machines:
+def _machines_named(machines: Sequence[MachineChoice], allow: Allow) -> Iterator[_Use]:
+    for choice in machines:
         for name in choice.types or ():
             if not is_glob(name):
                 yield _Use("machine type", [name], "machineTypes", allow.machine_types, SpecField.MACHINES)

@@ -13,6 +13,7 @@ from batchwarden.policy.attempt.wait import mirror_blocker
 from batchwarden.policy.diagnosis.diagnosis import LOST_VM, Diagnosis, Finding
 from batchwarden.policy.diagnosis.evidence import is_the_tasks_own_doing
 from batchwarden.policy.placement.choice import Choice, choose
+from batchwarden.policy.placement.refusals import refusal_of_region
 from batchwarden.policy.retry import backoff
 from batchwarden.policy.retry.budgets import IndexResult, charge, is_task_failure
 from batchwarden.policy.retry.demand import next_cohort
@@ -93,6 +94,14 @@ def close_rejected(run: RunState, attempt: Attempt, refusal: Finding) -> Result:
     set_failure(attempt, refusal)
     end_attempt(run, attempt, AttemptState.REJECTED)
     _drop_candidate_or_end(run, attempt, refusal)
+    return Result()
+
+
+def close_in_refused_region(run: RunState, attempt: Attempt) -> Result:
+    refusal = refusal_of_region(attempt.candidate)
+    set_failure(attempt, Finding(Cause.MISCONFIGURED, refusal.message))
+    end_attempt(run, attempt, AttemptState.REJECTED)
+    add_refusal(run, refusal)
     return Result()
 
 

@@ -1,11 +1,12 @@
 """A recorded attempt whose Batch job has never been seen: create the job, or make sure that none can be."""
 
+from batchwarden.api.job_class import NETWORK_IS_COMPLETE
 from batchwarden.api.status import Attempt
 from batchwarden.api.vocabulary import AttemptState, Reason
 from batchwarden.policy.actions import CreateJob, CreatePlaceholder, GetJob
 from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.admission.limits import check_hold, exceeded_limit, request_of
-from batchwarden.policy.attempt.close import close_rejected
+from batchwarden.policy.attempt.close import close_in_refused_region, close_rejected
 from batchwarden.policy.attempt.inputs import situation_of
 from batchwarden.policy.attempt.record import end_attempt
 from batchwarden.policy.attempt.stop import stop, wait_until_readable
@@ -65,13 +66,27 @@ def _create_if_still_wanted(run: RunState, attempt: Attempt) -> Result | None:
 
 def _on_failed_create(run: RunState, attempt: Attempt, failure: CallFailure) -> Result:
     if not attempt.stop_reason:
+        if failure.kind is FailureKind.REGION_REFUSED:
+            return close_in_refused_region(run, attempt)
+        if obstacle := _incomplete_network(attempt, failure):
+            return run.hold(obstacle, retry=True)
         if failure.kind is FailureKind.REJECTED:
             return close_rejected(run, attempt, explain_refusal(failure.message))
         return run.hold(run.note_failed_call(failure), retry=True)
 
     # It was the placeholder that failed. If Google refuses that, it refuses a late CreateJob too.
     # But a denial may be lifted, so it is enough only if no other attempt is to follow.
-    if failure.kind is FailureKind.REJECTED or (failure.kind is FailureKind.DENIED and run.status.verdict):
+    is_for_good = failure.kind in (FailureKind.REJECTED, FailureKind.REGION_REFUSED)
+    if is_for_good or (failure.kind is FailureKind.DENIED and run.status.verdict):
         end_attempt(run, attempt, AttemptState.REJECTED)
         return Result()
     return wait_until_readable(run, attempt, failure)
+
+
+def _incomplete_network(attempt: Attempt, failure: CallFailure) -> Obstacle | None:
+    """A stored class may give only one of the two. If Batch refuses that, the run waits for the class to be mended."""
+    settings = attempt.class_settings
+    is_incomplete = settings and bool(settings.network) != bool(settings.subnetwork)
+    if not (is_incomplete and failure.kind is FailureKind.REJECTED and "network" in failure.message.lower()):
+        return None
+    return Obstacle(Reason.CLASS_UNUSABLE, f"The job's BatchJobClass needs correcting: {NETWORK_IS_COMPLETE.message}.")

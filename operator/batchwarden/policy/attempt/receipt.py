@@ -11,7 +11,7 @@ from batchwarden.api.vocabulary import Phase, Reason
 from batchwarden.policy.actions import CancelJob, CreateReceipt, GetJob
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.diagnosis import wording
-from batchwarden.policy.diagnosis.observation import Answer, CallFailure, Source
+from batchwarden.policy.diagnosis.observation import Answer, CallFailure, FailureKind, Source
 from batchwarden.policy.diagnosis.reports import Record
 from batchwarden.policy.job import Job, Search
 from batchwarden.policy.labels import digest
@@ -202,11 +202,12 @@ def _write(run: RunState, answer: Answer | None, recorded: BatchJobStatus | None
     regions = _regions_by_job_name(run, job_class, recorded)
     names = list(regions)
     if answer and answer.name in regions:
-        names = names[names.index(answer.name) + 1 :]
         if answer.failure is None:
             _note_written(run, answer.name, recorded)
             return None
-        if not names:
+        tried = names.index(answer.name) + 1
+        names = names[tried:]
+        if not names or (tried >= _REGIONS_TRIED and answer.failure.kind is not FailureKind.REGION_REFUSED):
             _note_failure(run, answer.failure)
             return None
     return Result(CreateReceipt(names[0], job_class.settings_in(regions[names[0]]), recorded))
@@ -217,7 +218,8 @@ def _regions_by_job_name(run: RunState, job_class: JobClass, recorded: BatchJobS
     status, identity, last = run.status, run.job.identity, run.status.last_attempt
     about = f"{recorded.last_number} {recorded.verdict and recorded.verdict.reason}" if recorded else "owner"
     tag = f"{_TAG}{digest(identity.uid, about, status.receipt.job if status.receipt else '')[:6]}"
-    regions = sorted(job_class.regions, key=lambda region: not last or region != last.region)[:_REGIONS_TRIED]
+    refused = {refusal.candidate.region for refusal in status.refusals if refusal.whole_region}
+    regions = sorted(job_class.regions, key=lambda region: (region in refused, not last or region != last.region))
     return {identity.job_name(job_class.spec.project, region, tag): region for region in regions}
 
 

@@ -14,13 +14,13 @@ from batchwarden.policy.attempt.adopt import adopt, run_id_reused
 from batchwarden.policy.attempt.array import give_up_next_cohort
 from batchwarden.policy.attempt.depend import follow_dependencies
 from batchwarden.policy.attempt.inputs import deadline_is_for_some_indexes_only, situation_of
-from batchwarden.policy.attempt.record import lift_refusals, open_attempt, pin_class
+from batchwarden.policy.attempt.record import add_refusal, lift_refusals, open_attempt, pin_class
 from batchwarden.policy.deadlines import is_blocked_by_batch, is_held, timestamp
 from batchwarden.policy.diagnosis.observation import Answer, CallFailure, FailureKind
 from batchwarden.policy.placement.array_part import plan_part
 from batchwarden.policy.placement.choice import Choice, NoCandidate, choose
 from batchwarden.policy.placement.gang_quota import gang_shortage
-from batchwarden.policy.placement.refusals import refusal_against
+from batchwarden.policy.placement.refusals import refusal_against, refusal_of_region
 from batchwarden.policy.placement.situation import Situation
 from batchwarden.policy.placement.turns import candidate_timeout, turn_length
 from batchwarden.policy.retry.budgets import SEE_LOGS, describe_charge
@@ -187,6 +187,8 @@ def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attemp
     """
     if answer is None or answer.name != attempt.job:
         return Result(GetJob(attempt.job))
+    if answer.failure and answer.failure.kind is FailureKind.REGION_REFUSED:
+        return _drop_region(run, situation, attempt.candidate)
     if answer.failure and answer.failure.kind is not FailureKind.REJECTED:
         return _on_unreachable(run, choice, attempt.region, answer.failure)
     pin_class(run.status, situation.job_class)
@@ -214,6 +216,11 @@ def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attemp
     message = f"Submitting attempt {attempt.number}, for {candidate.describe(run.spec.nodes)}."
     run.show_with_deadline(Phase.PENDING, Reason.SUBMITTING, message)
     return Result(CreateJob(attempt, attempt.class_settings))
+
+
+def _drop_region(run: RunState, situation: Situation, candidate: Candidate) -> Result:
+    add_refusal(run, refusal_of_region(candidate))
+    return _place(run, situation.job_class, None)
 
 
 def _on_unreachable(run: RunState, choice: Choice, region: str, failure: CallFailure) -> Result:

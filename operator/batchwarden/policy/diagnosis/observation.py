@@ -29,6 +29,8 @@ class FailureKind(Enum):
     """Our credentials are at fault. That says nothing of what Google does with another request."""
     REJECTED = auto()
     """This request will never be accepted."""
+    REGION_REFUSED = auto()
+    """Batch doesn't serve the region. No role would help, but another region may."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +38,12 @@ class CallFailure:
     kind: FailureKind
     code: str
     message: str
+    reason: str = ""
+    """That of Google's ErrorInfo, such as SERVICE_DISABLED."""
 
     @property
     def is_access_denied(self) -> bool:
-        return self.kind in (FailureKind.DENIED, FailureKind.UNAUTHENTICATED)
+        return self.kind in (FailureKind.DENIED, FailureKind.UNAUTHENTICATED, FailureKind.REGION_REFUSED)
 
 
 @dataclass(frozen=True, slots=True)

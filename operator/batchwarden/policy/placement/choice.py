@@ -106,7 +106,12 @@ def _eligible(situation: Situation, candidates: Sequence[Candidate]) -> list[Can
         return not_refused
 
     too_low = [candidate for candidate, refusal in refused.items() if refusal.reason is Reason.QUOTA_TOO_LOW]
-    if len(too_low) == len(refused) and (larger := situation.selector.stand_ins(situation.needs, is_usable)):
+    in_served_regions = [refusal for refusal in refused.values() if not refusal.whole_region]
+    if (
+        too_low
+        and len(too_low) == len(in_served_regions)
+        and (larger := situation.selector.stand_ins(situation.needs, is_usable))
+    ):
         return larger
     if too_low and retry.when_quota_too_low == "Wait":
         return too_low
@@ -118,6 +123,12 @@ def _all_refused(situation: Situation, refusals: Sequence[Refusal]) -> NoCandida
     distinct = {(r.candidate.region, r.metric) if r.metric else r.message: r.message for r in reversed(refusals)}
     said = " ".join(list(dict.fromkeys(reversed(distinct.values())))[:3])
     too_low = next((refusal for refusal in refusals if refusal.reason is Reason.QUOTA_TOO_LOW), None)
+    if all(refusal.whole_region for refusal in refusals):
+        message = (
+            f"{said} No other region is left. "
+            f"Have one that Batch serves added to class {situation.job_class.name}, and allow it in spec.machines."
+        )
+        return NoCandidate(Verdict(reason=Reason.MISCONFIGURED, message=message))
     if too_low is None:
         message = f"{said} No other candidate is left in spec.machines."
         if reserved := next((r.candidate for r in refusals if r.candidate.is_reserved), None):

@@ -5,6 +5,7 @@ from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.status import Refusal
 from batchwarden.api.vocabulary import Cause, Reason
 from batchwarden.machines.quota import draws, is_global, least_need, shares_quota
+from batchwarden.policy.admission.regions import describe_refused
 from batchwarden.policy.diagnosis.diagnosis import Finding
 from batchwarden.policy.placement.situation import Situation
 
@@ -23,11 +24,16 @@ def refusal_in(found: Finding, candidate: Candidate, cpu_milli: int, spec: Batch
     return None
 
 
+def refusal_of_region(candidate: Candidate) -> Refusal:
+    message = describe_refused(candidate.region)
+    return Refusal(reason=Reason.MISCONFIGURED, candidate=candidate, whole_region=True, message=message)
+
+
 def refusal_against(situation: Situation, candidate: Candidate) -> Refusal | None:
     """One that the run has met, or else one that the project's quota limits predict."""
     spec, quotas = situation.spec, situation.snapshot.quotas
     met = [refusal for refusal in situation.refusals if rules_out(refusal, candidate, spec)]
-    met.sort(key=lambda refusal: refusal.reason is Reason.QUOTA_TOO_LOW)
+    met.sort(key=lambda refusal: (not refusal.whole_region, refusal.reason is Reason.QUOTA_TOO_LOW))
     if candidate == situation.submitted:  # it may already have its VMs, so only Batch can refuse it
         return next(iter(met), None)
 
@@ -42,7 +48,7 @@ def refusal_against(situation: Situation, candidate: Candidate) -> Refusal | Non
 
 
 def rules_out(refusal: Refusal, candidate: Candidate, spec: BatchJobSpec) -> bool:
-    if candidate == refusal.candidate:
+    if candidate == refusal.candidate or (refusal.whole_region and candidate.region == refusal.candidate.region):
         return True
     if refusal.metric is None or refusal.limit is None:
         return False

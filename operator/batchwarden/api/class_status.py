@@ -1,0 +1,62 @@
+"""The status of a BatchJobClass."""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from batchwarden.api.base import StatusModel
+from batchwarden.api.status import Condition
+
+UNSEEN_CLASS = (
+    "No operator has checked this class yet. Is one running, and does it watch any of the class's namespaces?"
+)
+
+
+class ClassReason(StrEnum):
+    VERIFIED = "Verified"
+    UNVERIFIED = "Unverified"
+    INVALID_SPEC = "InvalidSpec"
+    REGION_NOT_FOUND = "RegionNotFound"
+    REGION_WITHOUT_BATCH = "RegionWithoutBatch"
+    PROJECT_NOT_FOUND = "ProjectNotFound"
+    API_DISABLED = "ApiDisabled"
+    BILLING_DISABLED = "BillingDisabled"
+    ACCESS_DENIED = "AccessDenied"
+    IMPERSONATION_DENIED = "ImpersonationDenied"
+    UNAUTHENTICATED = "Unauthenticated"
+
+
+class ClassFault(StatusModel, frozen=True):
+    reason: str
+    """What is wrong, in a word."""
+    message: str
+    """What to write or run."""
+    checks: list[str] = Field(default_factory=list)
+    """The calls to Batch that showed it. It stands until Batch answers those otherwise."""
+
+
+class InstallationStatus(StatusModel):
+    name: str
+    """The installation's id."""
+    observed_generation: int
+    """The generation that it checked. An entry for an older one doesn't count."""
+    faults: list[ClassFault] = Field(default_factory=list)
+    """What keeps the class from being Ready."""
+    unanswered: list[str] = Field(default_factory=list)
+    """The regions where Batch has never answered a check of this generation."""
+
+
+class BatchJobClassStatus(StatusModel):
+    observed_generation: int = -1
+    """The generation that this status describes; -1 until an operator has checked the class."""
+    reason: str = ""
+    """Why the class is Ready or not, in a word."""
+    message: str = ""
+    """What was checked, or what to mend."""
+    conditions: list[Condition] = Field(
+        default_factory=list,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    )
+    """Ready always; Stalled while a check fails; Reconciling until the first check."""
+    installations: list[InstallationStatus] = Field(default_factory=list)
+    """What each installation that serves the class has found. The fields above sum these up."""

@@ -1,0 +1,150 @@
+"""Checks each class against Batch, and keeps its status. Each class has its own task, and no job waits for any."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from batchwarden.api import Body
+from batchwarden.api.class_status import InstallationStatus
+from batchwarden.api.job_class import BatchJobClassSpec
+from batchwarden.controller import Clock
+from batchwarden.controller.classes import ClassCache
+from batchwarden.controller.events import EventRecorder
+from batchwarden.controller.jobs import version_of
+from batchwarden.gcp.batch import BatchGateway
+from batchwarden.kube.cluster import Cluster
+from batchwarden.kube.errors import ClusterError, Conflict, Gone
+from batchwarden.pacing import Priority, current_priority
+from batchwarden.policy.diagnosis.observation import CallFailure
+from batchwarden.policy.readiness.checks import Answers, assess, is_definite
+from batchwarden.policy.readiness.summary import entry_of, event_between, is_served, read_class_status, with_entry
+
+log = logging.getLogger(__name__)
+
+_POLLS_BETWEEN_CHECKS = 60
+_POLLS_BEFORE_A_RECHECK = 6
+_TIMEOUT_SECONDS = 10
+# One lost call shouldn't let a faulty class pass as Unverified.
+_TRIES = 2
+_LONGEST_PAUSE_SECONDS = 3
+
+
+@dataclass
+class _Followed:
+    """One generation of one class."""
+
+    body: Body
+    spec: BatchJobClassSpec | str
+    has_changed: asyncio.Event = field(default_factory=asyncio.Event)
+    is_unwritable: bool = False
+
+    def offer(self, body: Body) -> None:
+        if version_of(body) > version_of(self.body):
+            self.body = body
+            self.has_changed.set()
+
+
+@dataclass
+class ClassChecks:
+    installation: str
+    namespaces: Sequence[str]
+    poll_seconds: float
+    cluster: Cluster
+    batch: BatchGateway
+    events: EventRecorder
+    clock: Clock
+
+    async def run(self, cache: ClassCache) -> None:
+        followed: dict[tuple[str, int], tuple[_Followed, asyncio.Task[None]]] = {}
+        async with asyncio.TaskGroup() as group:
+            while True:
+                await cache.has_new_bodies.wait()
+                cache.has_new_bodies.clear()
+                bodies = {
+                    (body["metadata"]["uid"], body["metadata"]["generation"]): body for body in cache.bodies or ()
+                }
+                for gone in [key for key in followed if key not in bodies]:
+                    followed.pop(gone)[1].cancel()
+                for key, body in bodies.items():
+                    if key not in followed:
+                        job_class = _Followed(body, cache.classes[body["metadata"]["name"]])
+                        followed[key] = job_class, group.create_task(self._follow(job_class))
+                    followed[key][0].offer(body)
+
+    async def _follow(self, job_class: _Followed) -> None:
+        current_priority.set(Priority.FOLLOW)  # so that a backlog of new jobs doesn't hold up a `helm --wait`
+        entry = None
+        while True:
+            try:
+                entry, is_sound = await self._check(job_class, entry)
+                await self._keep_shown(job_class, entry, _POLLS_BETWEEN_CHECKS if is_sound else _POLLS_BEFORE_A_RECHECK)
+            except Exception:
+                log.exception("class %s: checking it failed", job_class.body["metadata"]["name"])
+                await asyncio.sleep(_POLLS_BEFORE_A_RECHECK * self.poll_seconds)
+
+    async def _check(
+        self, job_class: _Followed, earlier: InstallationStatus | None
+    ) -> tuple[InstallationStatus | None, bool]:
+        """This installation's entry, if it has one, and whether the next check can wait."""
+        spec = job_class.spec
+        if not is_served(spec, self.namespaces):
+            return None, True
+        answers = {} if isinstance(spec, str) else await self._ask_batch(spec)
+        earlier = earlier or entry_of(read_class_status(job_class.body), self.installation)
+        entry = assess(self.installation, job_class.body["metadata"]["generation"], spec, answers, earlier)
+        return entry, not (entry.unanswered or any(fault.checks for fault in entry.faults))
+
+    async def _ask_batch(self, spec: BatchJobClassSpec) -> Answers:
+        answers: dict[str, CallFailure | None] = {}
+
+        async def ask(region: str) -> None:
+            for _ in range(_TRIES):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_TIMEOUT_SECONDS):
+                        answer = await self.batch.probe(f"projects/{spec.project}/locations/{region}", spec.impersonate)
+                    if is_definite(answer):
+                        answers[region] = answer
+                        return
+                await self._pause()
+
+        await asyncio.gather(*(ask(region.name) for region in spec.regions))
+        return answers
+
+    async def _keep_shown(self, job_class: _Followed, entry: InstallationStatus | None, polls: int) -> None:
+        """Until the next check is due. Another installation may write meanwhile, or someone may erase the status."""
+        now = asyncio.get_running_loop().time
+        due = now() + polls * self.poll_seconds
+        while now() < due:
+            job_class.has_changed.clear()
+            if await self._write_if_different(job_class, entry):
+                await self._pause()
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(due):
+                    await job_class.has_changed.wait()
+
+    async def _write_if_different(self, job_class: _Followed, entry: InstallationStatus | None) -> bool:
+        body = job_class.body
+        old = read_class_status(body)
+        new = with_entry(old, self.installation, entry, body["metadata"]["generation"], self.clock())
+        if new == old:
+            return False
+        try:
+            written = await self.cluster.write_class_status(body, new.model_dump(mode="json", by_alias=True))
+        except (Conflict, Gone):
+            return True  # the watch will bring what has changed
+        except ClusterError as error:
+            if not job_class.is_unwritable:
+                log.warning("class %s: its status can't be written for now: %s", body["metadata"]["name"], error)
+            job_class.is_unwritable = True
+            job_class.has_changed.set()
+            return True
+        job_class.is_unwritable = False
+        job_class.offer(written)
+        if event := event_between(old, new):
+            self.events.announce(body, event)
+        return True
+
+    async def _pause(self) -> None:
+        await asyncio.sleep(min(self.poll_seconds, _LONGEST_PAUSE_SECONDS))

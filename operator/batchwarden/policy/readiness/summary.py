@@ -1,0 +1,76 @@
+"""A class's status, from the entries of the installations that serve it.
+
+Each installation changes only its own entry, and all derive the rest alike, so none undoes another's write.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from pydantic import ValidationError
+
+from batchwarden.api import Body
+from batchwarden.api.class_status import UNSEEN_CLASS, BatchJobClassStatus, ClassReason, InstallationStatus
+from batchwarden.api.job_class import BatchJobClassSpec
+from batchwarden.api.vocabulary import NOT_OBSERVED
+from batchwarden.policy.admission.classes import admits
+from batchwarden.policy.events import Event
+from batchwarden.policy.status import conditions
+
+_FAULTS_SHOWN = 3
+
+
+def is_served(spec: BatchJobClassSpec | str, watched: Sequence[str]) -> bool:
+    """An installation that can get no job of a class may well lack access to its project, and so has no say."""
+    if isinstance(spec, str) or not (watched and spec.namespaces):
+        return True
+    return any(admits(spec, namespace) for namespace in watched)
+
+
+def read_class_status(body: Body) -> BatchJobClassStatus:
+    """One that was edited into nonsense counts as lost. Each installation then writes its entry again."""
+    with suppress(ValidationError):
+        return BatchJobClassStatus.model_validate(body.get("status"))
+    return BatchJobClassStatus()
+
+
+def entry_of(status: BatchJobClassStatus, installation: str) -> InstallationStatus | None:
+    return next((entry for entry in status.installations if entry.name == installation), None)
+
+
+def with_entry(
+    old: BatchJobClassStatus, installation: str, entry: InstallationStatus | None, generation: int, now: datetime
+) -> BatchJobClassStatus:
+    """None takes the installation's entry out."""
+    if entry is None and entry_of(old, installation) is None:
+        return old
+    others = [other for other in old.installations if other.name != installation]
+    entries = sorted([*others, entry] if entry else others, key=lambda each: each.name)
+    current = [each for each in entries if each.observed_generation == generation]
+    new = BatchJobClassStatus(observed_generation=generation, conditions=old.conditions, installations=entries)
+    new.reason, new.message = _sum_up(current)
+    if not current:
+        new.observed_generation, holds = -1, {"Ready": False, "Reconciling": True}
+    else:
+        holds = {"Ready": False, "Stalled": True} if any(each.faults for each in current) else {"Ready": True}
+    new.conditions = conditions(new, holds, generation, now)
+    return new
+
+
+def _sum_up(entries: Sequence[InstallationStatus]) -> tuple[str, str]:
+    if not entries:
+        return NOT_OBSERVED, UNSEEN_CLASS
+    if failing := next((entry for entry in entries if entry.faults), None):
+        who = f"Installation {failing.name}: " if len(entries) > 1 else ""
+        # A message may end in a command, which nothing must seem to continue.
+        said = "\n".join(fault.message for fault in failing.faults[:_FAULTS_SHOWN])
+        return failing.faults[0].reason, who + said
+    if silent := sorted({region for entry in entries for region in entry.unanswered}):
+        return ClassReason.UNVERIFIED, f"Batch has not answered in {', '.join(silent)}, and will be asked again."
+    return ClassReason.VERIFIED, "Batch answers for the project in every region."
+
+
+def event_between(old: BatchJobClassStatus, new: BatchJobClassStatus) -> Event | None:
+    if (old.reason, old.message) == (new.reason, new.message):
+        return None
+    return Event(new.reason, new.message, is_warning=new.reason != ClassReason.VERIFIED)

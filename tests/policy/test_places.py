@@ -1,0 +1,66 @@
+"""Regions without Batch, and a stored class whose network lacks its subnetworks."""
+
+import grpc
+import pytest
+
+from batchwarden.api import CLASS_KIND
+from batchwarden.emulator.errors import ApiError
+from batchwarden.policy.admission.classes import read_classes
+from tests.support.manifests import class_spec, exits, manifest, types
+from tests.support.simulation import Simulation
+
+WITHOUT_BATCH = ("africa-south1", "europe-north2", "northamerica-south1")
+
+
+@pytest.mark.parametrize("spec", [{}, {"runId": "a"}, {"array": {"count": 3}}, {"gang": {"nodes": 2}}])
+def test_regions_without_batch_are_passed_over_at_once(spec):
+    sim = Simulation(regions=(*WITHOUT_BATCH, "us-east4"), machines=types("n2-*", "e2-*"), **spec)
+    status = sim.run(seconds=0)
+    assert ([attempt.region for attempt in status.attempts], len(status.refusals)) == (["us-east4"], 3)
+    assert sim.run().phase == "Succeeded"
+
+
+@pytest.mark.parametrize("spec", [{}, {"runId": "a"}, {"retry": {"whenQuotaTooLow": "Wait"}}])
+def test_with_no_other_region_the_run_ends_at_once_and_says_why(spec):
+    status = Simulation(regions=["africa-south1"], **spec).run(seconds=0)
+    assert (status.reason, status.attempts, status.warning) == ("Misconfigured", [], None)
+    assert status.message.startswith("Batch is not available in africa-south1. No other region is left.")
+
+
+def test_a_misspelt_region_that_batch_refuses_in_the_same_way_gets_a_suggestion():
+    status = Simulation({"regionsWithoutBatch": ["us-centrall1"]}, ["us-centrall1"]).run(seconds=0)
+    assert "did you mean us-central1?" in status.message
+
+
+def test_a_region_that_only_create_job_refuses_is_dropped_too():
+    sim = Simulation(regions=["us-west1", "us-east4"], machines=types("n2-*"))
+    create = sim.cloud.create_job
+
+    def refuse_the_west(request):
+        if request.parent.endswith("us-west1"):
+            raise ApiError(grpc.StatusCode.PERMISSION_DENIED, "denied", "LOCATION_POLICY_VIOLATED")
+        return create(request)
+
+    sim.cloud.create_job = refuse_the_west
+    attempts = [(attempt.region, attempt.state) for attempt in sim.run(seconds=600).attempts]
+    assert attempts == [("us-west1", "Rejected"), ("us-east4", "Succeeded")]
+
+
+def test_a_receipt_goes_on_to_a_region_with_batch():
+    sim = Simulation(regions=(*WITHOUT_BATCH, "us-east4"), runId="a", suspend=True)
+    sim.run(seconds=0)
+    sim.edit(cancel=True)
+    status = sim.run()
+    assert (status.phase, status.warning, status.receipt.job.split("/")[3]) == ("Cancelled", None, "us-east4")
+
+
+@pytest.mark.parametrize("half", [{"network": "vpc"}, {"regions": [{"name": "us-central1", "subnetwork": "a"}]}])
+def test_a_run_outlives_a_stored_class_with_half_a_network(half):
+    sim = Simulation({"jobs": [exits(50003, after="5m", attempt=1)]})
+    sim.run_to("Running")
+    sim.classes = read_classes([manifest(CLASS_KIND, "main", class_spec(**half))])
+    assert sim.run(seconds=60).phase == "Running"
+    assert "a subnetwork for every region" in sim.run_to(reason="ClassUnusable").message
+    sim.set_class(network="vpc", regions=[{"name": "us-central1", "subnetwork": "a"}])
+    status = sim.run()
+    assert (status.phase, status.attempt) == ("Succeeded", 2)
