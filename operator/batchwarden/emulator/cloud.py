@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import grpc
+from pydantic.alias_generators import to_snake
 
 from batchwarden.emulator.apis import tokens
 from batchwarden.emulator.apis.filters import job_filter, task_filter
@@ -22,6 +23,7 @@ from batchwarden.emulator.batch.lifecycle import Lifecycle
 from batchwarden.emulator.batch.operations import Operations
 from batchwarden.emulator.batch.outcomes import VM_LOST
 from batchwarden.emulator.batch.plan import fill_defaults, make_plan, refuse_exact_fit
+from batchwarden.emulator.batch.runnables import check_runnables
 from batchwarden.emulator.batch.state import JobRecord, JobState
 from batchwarden.emulator.conditions import Conditions
 from batchwarden.emulator.errors import ApiError, Json, invalid_field, not_found, wrong_state
@@ -108,6 +110,15 @@ class Cloud:
             for job in page:
                 job.write_job(response.jobs.add(), now)
             return response
+
+    def apply_field_mask(self, page: Message, mask: str) -> None:
+        """To a page of jobs, as far as their top-level fields."""
+        paths = [to_snake(path.strip()).split(".") for path in mask.split(",")]
+        if self._conditions.world.applies_field_masks and ["jobs"] not in paths and ["*"] not in paths:
+            for message, above in ((page, []), *((job, ["jobs"]) for job in page.jobs)):
+                for field, _ in message.ListFields():
+                    if not any(path[: len(above) + 1] == [*above, field.name] for path in paths):
+                        message.ClearField(field.name)
 
     def cancel_job(self, request: Message) -> Message:
         with self._now():
@@ -319,6 +330,7 @@ class Cloud:
         validation.check_job_id(name.id)
         validation.check_job(request.job)
         validation.check_undocumented_limits(request.job, self._conditions.world)
+        check_runnables(request.job, self._conditions.world)
         message = clone(request.job)
         fill_defaults(message, name, self._conditions.zones(region))
         if self._conditions.world.refuses_exact_fit:

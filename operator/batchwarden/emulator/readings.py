@@ -41,6 +41,13 @@ class Readings(Section):
     # `strict` leaves the rest alone.
     interrupted_task_state: Literal["FAILED", "UNEXECUTED", "RUNNING"] = "FAILED"
     hosts_file_waits_for_all_vms: bool = False
+    refuses_barrier_first: bool = False
+    bind_mounts_stay_private: bool = False
+    commands_lose_newlines: bool = False
+    refuses_long_commands: bool = False
+    scratch_disks_need_root: bool = False
+    lacks_arm_images: bool = False
+    applies_field_masks: bool = False
 
     @model_validator(mode="before")
     @classmethod

@@ -244,9 +244,12 @@ class Emulator:
         return [grpc.method_handlers_generic_handler(name, methods) for name, methods in services.items()]
 
     def _serve_grpc(self, method: str, request: Message, context: grpc.ServicerContext) -> Message:
-        authorization = next((value for key, value in context.invocation_metadata() if key == "authorization"), "")
+        metadata = {key: str(value) for key, value in context.invocation_metadata()}
         try:
-            return self._call_batch(method, request, caller_of(str(authorization)))
+            reply = self._call_batch(method, request, caller_of(metadata.get("authorization", "")))
+            if method == "ListJobs" and (mask := metadata.get("x-goog-fieldmask")):
+                self.cloud.apply_field_mask(reply, mask)
+            return reply
         except ApiError as error:
             message = error.message[:_MAX_ERROR_CHARS]
             context.set_trailing_metadata(error.grpc_trailers(message))

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from batchwarden.emulator.batch.environment import whole_environment
+from batchwarden.emulator.batch.runnables import is_bound_to_fail
 from batchwarden.emulator.batch.state import JobState, Series, TaskState, Vm
 from batchwarden.emulator.conditions import Conditions
 from batchwarden.emulator.messages import LifecyclePolicy
@@ -17,6 +18,7 @@ TIMED_OUT = 50005
 VM_LOST = frozenset({PREEMPTED, 50002, REBOOTED, 50004, 50006})
 
 _SUCCESS = Rule()
+_FAILURE = Outcome.model_validate({"exitCode": 1})
 
 
 class VmLoss(NamedTuple):
@@ -39,8 +41,11 @@ def result_of_next_try(conditions: Conditions, rule: Rule | None, job: JobState,
     series = _series(rule, job, task)
     position = conditions.outcomes_used[series] if series else task.tries
     outcome = rule.outcomes[min(position, len(rule.outcomes) - 1)]
-    has_memory = rule.needs_memory_mib <= _free_memory_mib(conditions.world, job, vm)
-    task.memory_mib = rule.needs_memory_mib if has_memory else 0
+    if not job.executed and is_bound_to_fail(job.message, conditions.world):
+        outcome = _FAILURE
+    needed_mib = rule.needs_memory_mib or job.plan.memory_filled_mib
+    has_memory = needed_mib <= _free_memory_mib(conditions.world, job, vm)
+    task.memory_mib = needed_mib if has_memory else 0
     result = _within_limits(conditions.world, outcome, job, has_memory=has_memory)
     if preemption := _random_preemption(conditions.world, result, job, task):
         return preemption

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from batchwarden.emulator.batch import validation
+from batchwarden.emulator.batch.runnables import memory_filled_mib
 from batchwarden.emulator.batch.validation import MAX_TASKS_PER_VM
 from batchwarden.emulator.compute import machines
 from batchwarden.emulator.compute.disks import LOCAL_SSD, LOCAL_SSD_GB, default_boot_disk
@@ -41,6 +42,7 @@ class Plan:
     max_run_duration: float
     short_run_limit: bool
     barriers: Barriers
+    memory_filled_mib: int
     # A name, "" for any reservation that matches, or None for a job that can use none.
     reservation: str | None
 
@@ -99,6 +101,7 @@ def make_plan(job: Message, name: JobName, region: Region) -> Plan:
         task_time_limit=_time_limit(group.task_spec),
         max_run_duration=get_seconds(group.task_spec.max_run_duration) or math.inf,
         short_run_limit=model == "FLEX_START" or unreserved_a3,
+        memory_filled_mib=memory_filled_mib(job),
         barriers=_barriers(group.task_spec.runnables),
         reservation=policy.reservation if may_reserve and not compact else None,
     )

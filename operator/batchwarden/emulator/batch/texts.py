@@ -94,6 +94,13 @@ def boot_disk_too_small(size_gb: int, image_gb: int) -> str:
     return _bad_request(f"Requested disk size ({size_gb} GB) cannot be smaller than the image size ({image_gb} GB).")
 
 
+def image_is_not_for_arm() -> str:
+    """Invented: no report of this error from Batch is known."""
+    return _no_zone_supports(
+        "Requested boot disk architecture (X86_64) is not compatible with machine type architecture (ARM64)."
+    )
+
+
 def reservation_unknown(name: str) -> str:
     return _bad_request(f"Specified reservations [{name}] do not exist.")
 

@@ -81,6 +81,8 @@ class Fleet:
                 return texts.disk_incompatible(disk.type, machine.name)
         if (boot_gb := shape.disks[0].size_gb) < BOOT_IMAGE_GB:
             return texts.boot_disk_too_small(boot_gb, BOOT_IMAGE_GB)
+        if machine.architecture == "ARM64" and self._conditions.world.lacks_arm_images:
+            return texts.image_is_not_for_arm()
         if shape.local_ssds and machine.bundled_ssds and self._conditions.world.local_ssd_fails_on_bundled_types:
             return texts.local_ssds_are_bundled(machine.name)
         if shape.local_ssds not in (counts := local_ssd_counts(machine)):

@@ -38,6 +38,8 @@ def obstacle(job: JobState) -> str | None:
     for runnable in spec.runnables:
         if runnable.HasField("container") and (reason := container_obstacle(runnable.container)):
             return reason
+    if job.plan.memory_filled_mib:
+        return "a script that fills memory, and nothing limits memory here"
     if _slots(job) > MAX_TASKS:
         return f"a barrier for {job.plan.task_count} tasks, and at most {MAX_TASKS} run at once here"
     return None

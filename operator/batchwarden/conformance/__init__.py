@@ -1,0 +1,1 @@
+"""`conformance`: small real jobs that settle what Google doesn't document about Batch."""
