@@ -245,7 +245,8 @@ spec:
                     - message: give each step a name of its own
                       rule: self.all(s, !has(s.name) || self.exists_one(t, has(t.name) && t.name == s.name))
                   env:
-                    description: Environment variables, beside TASK_INDEX, TASK_COUNT and TASK_ATTEMPT.
+                    description: Environment variables, beside TASK_INDEX, TASK_COUNT, TASK_ATTEMPT and a gang's
+                      TASK_LEADER.
                     items:
                       properties:
                         name:

@@ -1,4 +1,4 @@
-# Four VMs, all or none. Every node runs the script; node 0 starts the ranks over SSH.
+# Four VMs, all or none. Every node runs the script; node 0, whose host name is TASK_LEADER, starts the ranks.
 apiVersion: batchwarden.dev/v1alpha1
 kind: BatchJob
 metadata:
@@ -16,6 +16,7 @@ spec:
       apt-get update
       apt-get install --yes openmpi-bin
       touch /tmp/ready
+      echo "node $TASK_INDEX is ready for $TASK_LEADER"
       if [ "$TASK_INDEX" = 0 ]; then
         for host in $(cat "$BATCH_HOSTS_FILE"); do
           until ssh -n "$host" test -e /tmp/ready; do sleep 2; done

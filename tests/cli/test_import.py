@@ -11,6 +11,8 @@ from google.protobuf import json_format
 
 from batchwarden.api import CLASS_KIND, JOB_KIND
 from batchwarden.files.reader import parse
+from batchwarden.gcp.gang import EXPORT_LEADER
+from batchwarden.gcp.scripts import written_script
 from batchwarden.offline.importing.convert import Options, import_job
 from tests.support.commands import answer, invoke
 from tests.support.manifests import class_spec, exits, manifest
@@ -51,6 +53,8 @@ def meaning(definition):
         if binds := re.findall(r"mount --bind (\S+) ([^\s;]+)", runnable.script.text):
             mounts = {target: mounts[source] for source, target in binds}
         elif not runnable.HasField("barrier"):
+            if runnable.script.text.startswith(EXPORT_LEADER):
+                runnable.script.text = written_script(runnable.script.text)
             if runnable.script.text:
                 runnable.script.text = runnable.script.text.removeprefix("#!/bin/sh\n")  # Batch's default
             binds = [bind.split(":") for bind in runnable.container.volumes]
@@ -100,6 +104,24 @@ def test_render_then_import_gives_the_same_request_for_every_example(pytestconfi
         result = imported(config)
         assert result["notCarried"] == [], body
         assert meaning(rendered([result["job"], result["class"]])) == meaning(config), body
+
+
+def test_a_gang_in_containers_comes_back_from_its_request():
+    steps = [{"image": "mpi"}, {"script": "#!/bin/bash\necho 'a'"}, {"script": "true", "alwaysRun": True}]
+    task = {"steps": steps, "volumes": [{"gcs": {"bucket": "raw"}, "mountPath": "/in"}]}
+    config = rendered([manifest(JOB_KIND, "job", {"task": task, "gang": {"nodes": 2}})])
+    result = imported(config)
+    assert (result["notCarried"], result["job"]["spec"]["task"]["steps"]) == ([], steps)
+
+
+@pytest.mark.parametrize(("options", "disk"), [("", {}), ("--gpus all", {"image": "batch-debian"})])
+def test_a_gpu_container_is_carried_over_to_batchs_default_image(options, disk):
+    task = {"runnables": [{"container": {"imageUri": "debian:12", "commands": ["nvidia-smi"], "options": options}}]}
+    definition = job(task, policy={"machineType": "g2-standard-4", "bootDisk": disk})
+    definition["allocationPolicy"]["instances"][0]["installGpuDrivers"] = True
+    result = imported(definition)
+    assert (result["notCarried"], "default image" in str(result["differences"])) == ([], bool(disk))
+    assert not re.search("batch-debian|--gpus", str(rendered([result["job"], result["class"]])))
 
 
 def every_field(descriptor, path=()):

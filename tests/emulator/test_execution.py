@@ -14,6 +14,8 @@ from batchwarden.emulator.server import Emulator
 from batchwarden.emulator.world import World
 from tests.e2e.harness import eventually
 from tests.emulator.support import PARENT, connect, job, name, refused
+from tests.gcp.test_requests import submitted
+from tests.support.simulation import Simulation
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 BARRIER = {"barrier": {}}
@@ -170,6 +172,21 @@ def test_a_barrier_holds_every_task(local):
     after = sh("echo $(wc -l <$OUT/arrived) $(cat $BATCH_HOSTS_FILE)")
     local.create(before, BARRIER, after, group={"task_count": 3, "task_count_per_node": 1, "require_hosts_file": True})
     assert (local.end(), local.printed()) == ("SUCCEEDED", ["3 localhost localhost localhost"] * 3)
+
+
+def test_every_kind_of_step_in_a_gang_is_told_its_leader(local):
+    own = {"env": [{"name": "TASK_LEADER", "value": "mine"}]}
+    kinds = [
+        {"script": "printenv TASK_LEADER"},
+        {"script": "#!/bin/sh\necho \"$TASK_LEADER\" 'it'\\''s $HOME'"},
+        {"image": "ubuntu", "script": 'echo "$TASK_LEADER" "$1"', "args": ["it's $HOME"]},
+        {"image": "ubuntu", "command": ["printenv", "TASK_LEADER"]},
+    ]
+    sent = submitted(Simulation(task={"steps": kinds + [kind | own for kind in kinds]}, gang={"nodes": 2}))
+    local.client.create_job({"parent": PARENT, "job_id": "j", "job": {"task_groups": sent.task_groups}})
+    assert local.end() == "SUCCEEDED"
+    expected = [leader + rest for leader in ("localhost", "mine") for rest in ("", " it's $HOME")]
+    assert sorted(line for line in local.printed() if "pulls no images" not in line) == sorted(expected * 4)
 
 
 @on_linux

@@ -42,6 +42,12 @@ def test_local_ssd_counts(machine, works, fails):
     assert f"while [{fails}] is requested" in sim.notices()[0]
 
 
+@pytest.mark.parametrize(("image", "state"), [("", "FAILED"), ("batch-cos", "FAILED"), ("batch-debian", "SUCCEEDED")])
+def test_docker_takes_gpus_as_an_option_only_on_debian(image, state):
+    spec = {"runnables": [{"container": {"image_uri": "cuda", "options": "--gpus all"}}]}
+    assert ran(job("g2-standard-4", spec=spec, policy={"boot_disk": {"image": image}})).state() == state
+
+
 @pytest.mark.parametrize(
     ("machine", "ssds", "state"),
     [

@@ -91,7 +91,7 @@ def instance(**spec):
 def test_gpus_get_drivers_and_only_n1s_are_attached(choice, attached):
     sent = instance(machines=[choice], task={"image": "debian"})
     assert [(gpu.type_, gpu.count) for gpu in sent.policy.accelerators] == attached
-    assert (sent.install_gpu_drivers, sent.policy.boot_disk.image) == (True, "batch-debian")
+    assert (sent.install_gpu_drivers, sent.policy.boot_disk.image) == (True, "")
 
 
 def test_flex_start_declines_reservations():
@@ -100,9 +100,45 @@ def test_flex_start_declines_reservations():
 
 def test_a_gang_in_containers_is_compact_and_can_find_its_peers():
     job = submitted(Simulation(task={"image": "debian"}, gang={"nodes": 2, "compact": True}))
-    container = job.task_groups[0].task_spec.runnables[1].container
-    assert (job.allocation_policy.placement.collocation, container.options) == ("COLLOCATED", "--network host")
-    assert list(container.volumes) == ["/etc/cloudbatch-taskgroup-hosts:/etc/cloudbatch-taskgroup-hosts:ro"]
+    container = job.task_groups[0].task_spec.runnables[2].container
+    assert (job.allocation_policy.placement.collocation, "--network host" in container.options) == ("COLLOCATED", True)
+    assert container.volumes[0] == "/etc/cloudbatch-taskgroup-hosts:/etc/cloudbatch-taskgroup-hosts:ro"
+
+
+@pytest.mark.parametrize(
+    ("allow", "volumes", "has_keys"),
+    [
+        ({}, [], True),
+        ({"images": ["*"]}, [], False),
+        ({"images": ["*"], "hostScripts": True}, [], True),
+        ({}, [{"scratch": {"size": "10Gi"}, "mountPath": "/etc/ssh"}], False),
+    ],
+)
+def test_a_gangs_containers_get_the_ssh_keys_unless_they_are_kept_off_the_vm(allow, volumes, has_keys):
+    sim = Simulation(task={"image": "debian", "volumes": volumes}, gang={"nodes": 2})
+    sim.set_class(allow=allow)
+    container = submitted(sim).task_groups[0].task_spec.runnables[2].container
+    assert ("/etc/ssh:/etc/ssh" in container.volumes) is has_keys
+
+
+@pytest.mark.parametrize(
+    ("task", "shape", "boot_image"),
+    [
+        ({}, {}, ""),
+        ({"volumes": [{"gcs": {"bucket": "raw"}, "mountPath": "/in"}]}, {"array": {"count": 2}}, ""),
+        ({"steps": [{"background": True}, {"script": "#!/bin/sh\ntrue", "alwaysRun": True}]}, {}, ""),
+        ({"steps": [{}, {"script": "true", "onVM": True}]}, {}, "batch-debian"),
+        ({}, {"gang": {"nodes": 2}}, "batch-debian"),
+    ],
+)
+def test_gpu_containers_stay_on_batchs_image_or_else_ask_docker_for_the_gpus(task, shape, boot_image):
+    sim = Simulation(task={"image": "cuda"} | task, machines=[{"types": ["g2-standard-4"]}], **shape)
+    job = submitted(sim)
+    runnables = job.task_groups[0].task_spec.runnables
+    assert job.allocation_policy.instances[0].policy.boot_disk.image == boot_image
+    assert {"--gpus all" in r.container.options for r in runnables if r.container.image_uri} == {bool(boot_image)}
+    assert boot_image or all(r.container.image_uri for r in runnables), "anything else would change Batch's default"
+    assert sim.run().phase == "Succeeded"
 
 
 def test_a_scratch_volume_is_a_disk_of_the_series_kind_mounted_under_mnt_disks():

@@ -62,7 +62,21 @@ def test_an_error_names_the_line_that_the_user_wrote(tmp_path, place):
 def test_every_kind_of_step_stops_at_its_first_failure(tmp_path, place, shape):
     steps = [{"script": FAILS_MIDWAY} | kind for kind in ({"background": True}, {}, {"alwaysRun": True})]
     runnables = submitted(Simulation(task={"steps": steps} | place, **shape)).task_groups[0].task_spec.runnables
-    assert [run(each, tmp_path).returncode for each in runnables if not each.barrier.name] == [127] * 3
+    ours = [each for each in runnables if not each.barrier.name][-3:]
+    assert [run(each, tmp_path).returncode for each in ours] == [127] * 3
+
+
+@pytest.mark.parametrize("hosts", ["node-b\nnode-a\n", "node-b", "node-b slots=4\n"])
+def test_the_leader_is_the_first_host_for_scripts_and_for_an_images_own_entrypoint(tmp_path, hosts):
+    (file := tmp_path / "hosts").write_text(hosts)
+    steps = [{"image": "distroless", "args": ["$(false)"]}, {"script": 'echo "$TASK_LEADER"'}]
+    job = submitted(Simulation(task={"steps": steps}, gang={"nodes": 2}))
+    _, save, image, _, script, _ = job.task_groups[0].task_spec.runnables
+    assert run(script, tmp_path, BATCH_HOSTS_FILE=str(file), PATH="/none").stdout == "node-b\n"
+    assert run(save, tmp_path, BATCH_HOSTS_FILE=str(file), PATH="/none").returncode == 0
+    assert (tmp_path / "hosts.env").read_text() == "TASK_LEADER=node-b\n"
+    assert (image.container.entrypoint, list(image.container.commands)) == ("", ["$(false)"])
+    assert "--env-file /etc/cloudbatch-taskgroup-hosts.env" in image.container.options
 
 
 def test_a_shebang_in_an_image_leaves_the_tasks_variables_alone_and_needs_none_of_them(tmp_path):

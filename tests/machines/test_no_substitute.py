@@ -99,7 +99,7 @@ def meets(choice, job):
         kind, count = next(((a.type_, a.count) for a in policy.accelerators), (machine.gpu_type, machine.gpus))
         container = next(r.container for r in group.task_spec.runnables if r.HasField("container"))
         checks += [kind == gpu.get("type", kind), count == gpu["count"], instance.install_gpu_drivers]
-        checks += ["--gpus all" in container.options]
+        checks += [("--gpus all" in container.options) == (policy.boot_disk.image == "batch-debian")]
     return all(checks)
 
 

@@ -50,7 +50,9 @@ class Task(Program):
     # Not a keyed list: order matters, and the API server compares keyed lists as sets.
     steps: Steps = optional("In place of `command`, `args` and `script`: several, run in order.", [], max_length=20)
     env: Env = optional(
-        "Environment variables, beside TASK_INDEX, TASK_COUNT and TASK_ATTEMPT.", [], max_length=MAX_ENV
+        "Environment variables, beside TASK_INDEX, TASK_COUNT, TASK_ATTEMPT and a gang's TASK_LEADER.",
+        [],
+        max_length=MAX_ENV,
     )
     cpu_milli: CpuMilli = optional("vCPUs for the task, such as 8, 0.5 or 500m.", 1, alias="cpu")
     memory_mib: MemoryMib = optional("Memory for the task, such as 512Mi or 16Gi.", _DEFAULT_MEMORY, alias="memory")

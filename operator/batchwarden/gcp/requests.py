@@ -11,7 +11,7 @@ from batchwarden.api.status import Attempt, ClassSettings
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.gcp.array_group import spread
 from batchwarden.gcp.receipts import write_receipt
-from batchwarden.gcp.task_spec import task_group
+from batchwarden.gcp.task_spec import boot_image, task_group
 from batchwarden.gcp.volumes import device_name
 from batchwarden.machines import series
 from batchwarden.machines.constraints import attaches_gpus
@@ -38,7 +38,8 @@ _NO_TASK: dict[str, Any] = {"runnables": [{"script": {"text": "true"}}], "max_ru
 
 def create_request(owner: Job, attempt: Attempt, settings: ClassSettings) -> batch_v1.CreateJobRequest:
     spec, candidate = owner.spec, attempt.candidate
-    group = task_group(spec, candidate, attempt.number)
+    terms = owner.status.class_terms
+    group = task_group(spec, candidate, attempt.number, may_use_vm=terms is None or terms.host_scripts is not False)
     group["task_spec"]["compute_resource"] = {
         "cpu_milli": parse_cpu_milli(attempt.cpu),
         "memory_mib": parse_memory_mib(attempt.memory),
@@ -118,11 +119,8 @@ def _request(
 
 def _instance(candidate: Candidate, spec: BatchJobSpec) -> dict[str, Any]:
     task = spec.task
-    # Containers get Container-Optimized OS by default, whose docker lacks `--gpus` and whose firewall blocks
-    # a gang's nodes from each other. Its root is also read-only, so a script beside them could have no mountPath.
-    image = "batch-debian" if task.uses_containers and (candidate.gpus or spec.gang or task.uses_the_vm) else None
     boot_gib = candidate.boot_disk_gib and max(candidate.boot_disk_gib, series.SMALLEST_BOOT_DISK_GIB)
-    boot_disk = {"type_": candidate.boot_disk_type, "size_gb": boot_gib, "image": image}
+    boot_disk = {"type_": candidate.boot_disk_type, "size_gb": boot_gib, "image": boot_image(spec)}
     disks = []
     for position, volume in enumerate(task.volumes):
         if not volume.scratch:

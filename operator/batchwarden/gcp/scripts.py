@@ -3,6 +3,8 @@
 import re
 import shlex
 
+from batchwarden.gcp.gang import EXPORT_LEADER
+
 # Not pipefail: Debian 12's /bin/sh lacks it, and it fails `sort | head` and misleads `if zcat x | grep -q y`.
 _STOP_AT_FAILURE = "set -e; "
 # A task's own PATH may lack the usual tools, and its TMPDIR may not exist yet. This is for subshells only.
@@ -22,21 +24,21 @@ def container_command(script: str) -> list[str]:
     return ["/bin/sh", "-ec", "--", script, "script"]
 
 
-def vm_script(script: str, binds: str = "") -> str:
+def vm_script(script: str, binds: str = "", *, sets_leader: bool = False) -> str:
     """With `binds`, the script runs only if those commands succeed."""
-    script = _normalized(script)
+    script, before = _normalized(script), (EXPORT_LEADER if sets_leader else "") + _guard(binds)
     if not script.startswith("#!"):
-        return f"{_guard(binds)}{_STOP_AT_FAILURE}{script}"
-    return f"{_guard(binds)}set -- {shlex.quote(script)}; {_RUN_AS_FILE}" if binds else script
+        return f"{before}{_STOP_AT_FAILURE}{script}"
+    return f"{before}set -- {shlex.quote(script)}; {_RUN_AS_FILE}" if before else script
 
 
 def written_script(text: str, binds: str = "") -> str | None:
     """The script that `vm_script` renders as this text, if there is one."""
-    script = text.removeprefix(_guard(binds))
+    script = text.removeprefix(EXPORT_LEADER).removeprefix(_guard(binds))
     if quoted := re.fullmatch(f"set -- '(.*)'; {re.escape(_RUN_AS_FILE)}", script, re.DOTALL):
         script = quoted[1].replace("'\"'\"'", "'")
     script = script.removeprefix(_STOP_AT_FAILURE)
-    return script if script and vm_script(script, binds) == text else None
+    return script if script and vm_script(script, binds, sets_leader=text.startswith(EXPORT_LEADER)) == text else None
 
 
 def _guard(binds: str) -> str:

@@ -7,23 +7,33 @@ from batchwarden.api.candidate import Candidate
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.step import EnvVar, Step
 from batchwarden.api.task import Task
+from batchwarden.gcp import gang
 from batchwarden.gcp.scripts import container_command, vm_script
 from batchwarden.gcp.volumes import batch_volumes, container_binds, vm_bind_script, vm_rebind_script
 
-_HOSTS_FILE = "/etc/cloudbatch-taskgroup-hosts"
+
+def boot_image(spec: BatchJobSpec) -> str | None:
+    """None leaves it to Batch: Container-Optimized OS if only containers run, and otherwise Debian.
+
+    That OS has a firewall that keeps a gang's nodes apart, and a read-only root where a script can have no mountPath.
+    """
+    return "batch-debian" if spec.task.uses_containers and (spec.gang or spec.task.uses_the_vm) else None
 
 
-def task_group(spec: BatchJobSpec, candidate: Candidate, attempt_number: int) -> dict[str, Any]:
+def task_group(spec: BatchJobSpec, candidate: Candidate, attempt_number: int, *, may_use_vm: bool) -> dict[str, Any]:
+    """`may_use_vm` is whether the class allows scripts on the VM itself."""
     task, nodes = spec.task, spec.nodes
     per_step = _given_per_step(task)
     environment = _environment(variable for variable in task.env if variable not in per_step)
     environment["variables"] |= {"TASK_COUNT": str(nodes), "TASK_ATTEMPT": str(attempt_number)}
-    runnables = [_runnable(step, per_step, spec, candidate) for step in task.resolved_steps]
+    runnables = [_runnable(step, per_step, spec, candidate, may_use_vm=may_use_vm) for step in task.resolved_steps]
     if task.uses_the_vm and (binds := vm_bind_script(task.volumes, is_vm_shared=spec.array is not None)):
         runnables.insert(0, {"script": {"text": binds}})
     group: dict[str, Any] = {"task_count": nodes}
     if spec.gang:
         runnables = _with_barriers(runnables, in_lockstep=bool(task.steps))
+        if task.uses_containers:
+            runnables.insert(1, {"script": {"text": gang.SAVE_LEADER}})
         group |= {
             "parallelism": nodes,
             "task_count_per_node": 1,
@@ -73,8 +83,14 @@ def _environment(variables: Iterable[EnvVar]) -> dict[str, dict[str, str]]:
     }
 
 
-def _runnable(step: Step, inherited: list[EnvVar], spec: BatchJobSpec, candidate: Candidate) -> dict[str, Any]:
-    program = {"container": _container(step, spec, candidate)} if step.image else {"script": _script(step, spec)}
+def _runnable(
+    step: Step, inherited: list[EnvVar], spec: BatchJobSpec, candidate: Candidate, *, may_use_vm: bool
+) -> dict[str, Any]:
+    program: dict[str, Any] = (
+        {"container": _container(step, spec, candidate, may_use_vm=may_use_vm)}
+        if step.image
+        else {"script": _script(step, spec)}
+    )
     variables = inherited + step.env
     return program | {
         "display_name": step.name,
@@ -90,22 +106,27 @@ def _script(step: Step, spec: BatchJobSpec) -> dict[str, str]:
     """Batch starts an alwaysRun step even if the binds failed. A container needs no check: docker binds its own."""
     assert step.script
     binds = vm_rebind_script(spec.task.volumes, is_vm_shared=spec.array is not None) if step.always_run else ""
-    return {"text": vm_script(step.script, binds)}
+    return {"text": vm_script(step.script, binds, sets_leader=bool(spec.gang) and gang.lacks_leader(spec.task, step))}
 
 
-def _container(step: Step, spec: BatchJobSpec, candidate: Candidate) -> dict[str, Any]:
+def _container(step: Step, spec: BatchJobSpec, candidate: Candidate, *, may_use_vm: bool) -> dict[str, Any]:
     task = spec.task
     command = container_command(step.script) if step.script else step.command
     entrypoint, *arguments = command or [""]
     options = {
-        "--gpus all": candidate.gpus,
+        # On Container-Optimized OS docker refuses this, and Batch passes the GPUs in by itself.
+        "--gpus all": candidate.gpus and boot_image(spec),
         # For a gang's peers, and so that steps find a background step on localhost, as in a pod.
         "--network host": spec.gang or any(other.background for other in task.steps),
         f"--shm-size {task.shared_memory_mib}m": task.shared_memory_mib,
+        f"--env-file {gang.LEADER_FILE}": spec.gang and gang.lacks_leader(task, step),
     }
     binds = container_binds(task.volumes)
     if spec.gang:
-        binds.append(f"{_HOSTS_FILE}:{_HOSTS_FILE}:ro")
+        binds.append(gang.HOSTS_BIND)
+        # The keys are root's, so whoever has them can run anything on the VMs.
+        if may_use_vm and all(volume.mount_path != gang.SSH_FOLDER for volume in task.volumes):
+            binds.append(gang.SSH_BIND)
     return {
         "image_uri": step.image,
         "entrypoint": entrypoint,

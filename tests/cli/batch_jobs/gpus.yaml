@@ -1,7 +1,7 @@
 taskGroups:
   - taskSpec:
       runnables:
-        - container: {imageUri: "nvidia/cuda:12.6.3-base-ubuntu24.04", commands: [nvidia-smi], options: --gpus all}
+        - container: {imageUri: "nvidia/cuda:12.6.3-base-ubuntu24.04", commands: [nvidia-smi]}
       computeResource: {cpuMilli: "8000", memoryMib: "30000"}
 allocationPolicy:
   instances:

@@ -17,6 +17,7 @@ TIMED_OUT = 50005
 # These take the VM with them, and so every other task on it.
 VM_LOST = frozenset({PREEMPTED, 50002, REBOOTED, 50004, 50006})
 
+_DOCKER_FAILED = 125
 _SUCCESS = Rule()
 _FAILURE = Outcome.model_validate({"exitCode": 1})
 
@@ -70,12 +71,23 @@ def _within_limits(world: World, outcome: Outcome, job: JobState, *, has_memory:
     result = TryResult(outcome.exit_code, world.timing.run if outcome.after is None else outcome.after)
     if outcome.before_start:
         result = TryResult(outcome.exit_code, 0, starts=False)
+    elif _docker_refuses_gpus(job):
+        result = TryResult(_DOCKER_FAILED, 0)
     elif not has_memory:
         # Half-way, so that a lost VM still has the tasks that started beside this one.
         result = TryResult(world.out_of_memory_exit_code, min(result.seconds, world.timing.run) / 2)
     if result.seconds > job.plan.task_time_limit:
         return TryResult(TIMED_OUT, job.plan.task_time_limit)
     return result
+
+
+def _docker_refuses_gpus(job: JobState) -> bool:
+    """It knows no `--gpus` on Container-Optimized OS, which is the default for a job that has no script."""
+    runnables = job.message.task_groups[0].task_spec.runnables
+    if not any("--gpus" in runnable.container.options for runnable in runnables):
+        return False
+    image = next((instance.policy.boot_disk.image for instance in job.message.allocation_policy.instances), "")
+    return image == "batch-cos" if image else not any(runnable.HasField("script") for runnable in runnables)
 
 
 def _random_preemption(world: World, result: TryResult, job: JobState, task: TaskState) -> TryResult | None:

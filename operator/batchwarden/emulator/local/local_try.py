@@ -9,7 +9,7 @@ from pathlib import Path
 from batchwarden.emulator.batch.environment import variables
 from batchwarden.emulator.batch.outcomes import TIMED_OUT
 from batchwarden.emulator.batch.state import JobState
-from batchwarden.emulator.local.containers import command_of
+from batchwarden.emulator.local.containers import command_of, variables_from_files
 from batchwarden.emulator.local.scripts import OnLines, Script, interpreter
 from batchwarden.emulator.messages import Message, get_seconds
 
@@ -106,10 +106,12 @@ class LocalTry:
         work = root / "work"
         work.mkdir(exist_ok=True)
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {"TMPDIR": str(root)}
+        hosts = root / "hosts"
+        env |= variables_from_files(runnable.container, hosts)
         env |= variables(self._group, self._index, self._retry, [runnable])
         if self._group.require_hosts_file:
-            hosts = root / "hosts"
-            hosts.write_text("localhost\n" * self.job.plan.task_count)
+            if not hosts.exists():  # a background runnable may be reading it
+                hosts.write_text("localhost\n" * self.job.plan.task_count)
             env["BATCH_HOSTS_FILE"] = str(hosts)
         if runnable.HasField("container"):
             # Containers share no files with the VM or each other, and their paths mean nothing here.

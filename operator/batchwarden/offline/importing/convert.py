@@ -214,7 +214,13 @@ def _validate_result(job: SourceJob, manifests: list[Json]) -> Iterator[Problem]
             rendered = request_for(seen.job, seen.create)["job"]
             disk = rendered["allocationPolicy"]["instances"][0]["policy"].get("bootDisk", {})
             usual = "batch-debian" if seen.job.spec.task.uses_the_vm else "batch-cos"
-            job.policy["bootDisk"]["image"].take_if(disk.get("image", usual))
+            image = job.policy["bootDisk"]["image"]
+            if (
+                not image.take_if(disk.get("image", usual))
+                and seen.create.attempt.candidate.gpus
+                and image.take_if("batch-debian")
+            ):
+                job.note(image, "containers with GPUs run on Batch's default image, which passes the GPUs in by itself")
             job.group["taskCountPerNode"].take_if(int(rendered["taskGroups"][0].get("taskCountPerNode", 0)))
     if not job.group["taskCountPerNode"].is_taken:
         job.group["taskCountPerNode"].leave("an array's tasks share a VM as their cpu and memory allow; a gang's never")

@@ -10,7 +10,7 @@ from batchwarden.machines import series
 from batchwarden.offline.importing.fields import Field, objection
 from batchwarden.offline.importing.job import Json, SourceJob, given
 
-_HOSTS_BIND = re.compile("(/etc/cloudbatch-taskgroup-hosts):\\1(:r[ow])?")
+_GANG_BIND = re.compile("(/etc/cloudbatch-taskgroup-hosts|/etc/ssh):\\1(:r[ow])?")
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Storage:
                 mount.volume.leave(why_not)
 
     def take_bind(self, bind: Field) -> None:
-        if self.is_gang and _HOSTS_BIND.fullmatch(bind.value):
+        if self.is_gang and _GANG_BIND.fullmatch(bind.value):
             bind.take()
             return
         parts = re.fullmatch("(/[^:]*):(/[^:]*)(?::(ro|rw))?", bind.value)

@@ -9,6 +9,7 @@ from datetime import timedelta
 
 from batchwarden.api.step import EnvVar, StepName
 from batchwarden.api.units import MemoryMib, Timeout, format_cpu, format_duration, format_memory
+from batchwarden.gcp.gang import LEADER_FILE, SAVE_LEADER
 from batchwarden.gcp.scripts import written_script
 from batchwarden.offline.importing.fields import Field, objection
 from batchwarden.offline.importing.job import Json, SourceJob, given
@@ -51,6 +52,8 @@ class TaskImport:
         cpu_milli = resources["cpuMilli"].take(_BATCH_CPU_MILLI)
         storage = Storage(job, self.is_gang)
         runnables = self._without_barriers()
+        if self.is_gang and runnables and runnables[0]["script"]["text"].take_if(SAVE_LEADER):
+            del runnables[0]
         is_bound = len(runnables) > 1 and storage.take_our_binds(runnables[0]["script"]["text"])
         steps: list[Json] = []
         for runnable in runnables[1:] if is_bound else runnables:
@@ -171,6 +174,8 @@ class TaskImport:
         options, runnables = container["options"], self.job.task["runnables"]
         is_on_host_network = self.is_gang or any(runnable["background"] for runnable in runnables)
         implied = [("--network", "host"), ("--net", "host")] if is_on_host_network else []
+        if self.is_gang:
+            implied.append(("--env-file", LEADER_FILE))
         if self.has_gpus:
             implied.append(("--gpus", "all"))
         env, left = {}, []
