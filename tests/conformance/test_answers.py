@@ -45,7 +45,7 @@ NO_JOB_CAN_SETTLE = "hostsFileWaitsForAllVms"
 QUICK = {"timing": {"boot": 1}}
 NEED_NO_VM = {
     *("unquoted-label-key", "quoted-label-key", "in-progress-states", "create-time", "all-locations", "field-mask"),
-    *("task-environments", "max-run-duration", "exact-fit", "duplicate-id", "early-cancel"),
+    *("task-environments", "max-run-duration", "exact-fit", "duplicate-id", "early-cancel", "negated-state"),
 }
 EVERY_ROW = {question.id for question in QUESTIONS}
 

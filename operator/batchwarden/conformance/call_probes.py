@@ -88,6 +88,10 @@ async def in_progress_states(runner: Runner) -> str:
     return await _filter(runner, lambda plain: f"{plain} AND ({any_state})")
 
 
+async def negated_state(runner: Runner) -> str:
+    return await _filter(runner, lambda plain: f'{plain} AND NOT status.state="{JobState.CANCELLED}"')
+
+
 async def create_time(runner: Runner) -> str:
     return await _filter(runner, lambda plain: f'{plain} AND createTime>="2020-01-01T00:00:00Z"')
 

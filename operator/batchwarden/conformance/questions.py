@@ -30,6 +30,7 @@ QUESTIONS = (
     Question("unquoted-label-key", "A filter with a hyphen in an unquoted key", ACCEPTED, calls.unquoted_label_key),
     Question("quoted-label-key", "A filter with a quoted label key", ACCEPTED, calls.quoted_label_key),
     Question("in-progress-states", "A filter with *_IN_PROGRESS states", ACCEPTED, calls.in_progress_states),
+    Question("negated-state", "A filter with NOT before a state", ACCEPTED, calls.negated_state),
     Question("create-time", "A filter on createTime", ACCEPTED, calls.create_time),
     Question("all-locations", "A filter with the location -", ACCEPTED, calls.all_locations),
     Question(

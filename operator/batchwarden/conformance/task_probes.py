@@ -66,7 +66,7 @@ async def hardware(job: ProbeJob, runner: Runner, *, about: str) -> str:
 async def barrier_first(runner: Runner) -> str:
     if await is_refused(runner, ProbeJob.GANG, "barrier"):
         return REFUSED
-    if not (report := await _failure(runner, ProbeJob.GANG, Cause.TIMEOUT, Cause.APPLICATION_ERROR)):
+    if not (report := await _failure(runner, ProbeJob.GANG, Cause.TIMEOUT)):
         return WORKS
     # A node rightly waits at the barrier for as long as the other has no VM.
     tries = [_tries(task) for task in report.tasks]
