@@ -239,7 +239,7 @@ class Promises:
     def _note_batch_job(self, state):
         task = state.record.request.job.task_groups[0].task_spec
         time = task.environment.variables.get(SCHEDULED_TIME_VARIABLE)
-        scripts = [each.script.text.removeprefix("set -e; ") for each in task.runnables]
+        scripts = [each.script.text.rpartition("set -e; ")[2] for each in task.runnables]
         runs = [run for (script, when, _), run in self.identities.runs.items() if script in scripts and when == time]
         order = self._orders.get(str(state.name))
         if order is None or (runs and order.run not in runs):
