@@ -60,7 +60,7 @@ def seconds_in(text: str | None, flag: str) -> float | None:
         raise typer.BadParameter(str(error), param_hint=flag) from error
 
 
-def _namespace(name: str | None) -> str | None:
+def valid_namespace(name: str | None) -> str | None:
     if name and not re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
         raise typer.BadParameter("write a namespace's name, such as ml")
     return name
@@ -102,7 +102,7 @@ Namespace = Annotated[
         "--namespace",
         "-n",
         metavar="NAME",
-        callback=_namespace,
+        callback=valid_namespace,
         autocompletion=_complete_namespace,
         help="The namespace. Default: the context's.",
     ),

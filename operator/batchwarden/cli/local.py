@@ -127,7 +127,7 @@ def emulator(
     api_port: Annotated[int, typer.Option(min=0, max=65535, help="The port for HTTP: Batch and the rest.")] = 0,
     execute: ExecuteOption = False,
 ) -> None:
-    """Serve emulated Batch, Compute Engine, Cloud Quotas, Logging and IAM Credentials APIs on loopback."""
+    """Serve emulated Batch, and the other Google APIs that batchwarden calls, on loopback."""
     from batchwarden.emulator.errors import EmulatorError
     from batchwarden.emulator.server import Emulator
 

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from batchwarden.cli.conformance import conformance
+from batchwarden.cli.doctor import doctor
 from batchwarden.cli.explain import explain
 from batchwarden.cli.importing import import_job
 from batchwarden.cli.local import demo, emulator, sandbox
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for cluster_command in (why, wait, logs, cancel, suspend, resume, rerun, conformance):
+for cluster_command in (why, wait, logs, cancel, suspend, resume, rerun, doctor, conformance):
     app.command(cls=ClusterCommand)(cluster_command)
 for command in (demo, sandbox, run, crds, validate, render, explain, emulator):
     app.command()(command)

@@ -17,6 +17,7 @@ from batchwarden.emulator.apis.filters import job_filter, task_filter
 from batchwarden.emulator.apis.google_apis import GoogleApis
 from batchwarden.emulator.apis.logs import Logs
 from batchwarden.emulator.apis.paging import Pager
+from batchwarden.emulator.apis.projects import ProjectApis
 from batchwarden.emulator.apis.ratelimit import RateLimiter, RequestKind
 from batchwarden.emulator.batch import texts, validation
 from batchwarden.emulator.batch.lifecycle import Lifecycle
@@ -161,6 +162,10 @@ class Cloud:
         """Answer a GET for Compute Engine or Cloud Quotas. Refusals are `HttpError`, a kind of `ApiError`."""
         with self._now():
             return self._google_apis.get(path, query)
+
+    def project_apis(self, account: str | None) -> ProjectApis:
+        """For one call as `account`."""
+        return ProjectApis(self._conditions.world.setup, self._names, account)
 
     def list_log_entries(self, request: Json) -> Json:
         with self._now() as now:

@@ -259,6 +259,7 @@ class Emulator:
         code = grpc.StatusCode.UNKNOWN
         try:
             caller.check(self._clock())
+            self.cloud.project_apis(caller.account).admit_to_batch(method, request)
             reply = self._interceptors.call(method, request, partial(_METHODS[method][2], self.cloud))
             code = grpc.StatusCode.OK
             return reply
@@ -288,6 +289,8 @@ class Emulator:
             request = route.read(http, _METHODS[route.method][1]())
             return to_json(self._call_batch(route.method, request, caller), http)
         caller.check(self._clock())
+        if (reply := self.cloud.project_apis(caller.account).answer(http.verb, http.path, http.json)) is not None:
+            return reply
         if http.verb == "GET":
             return self.cloud.google_api(http.path, http.query)
         if http.verb == "POST" and http.path == "/v2/entries:list":

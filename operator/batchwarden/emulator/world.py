@@ -25,6 +25,7 @@ from batchwarden.emulator.errors import WorldError
 from batchwarden.emulator.names import REGION
 from batchwarden.emulator.readings import Readings
 from batchwarden.emulator.sections import Section, parse, unknown
+from batchwarden.emulator.project_setup import Setup
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|d)")
@@ -297,6 +298,7 @@ class World(Readings):
     rate_limits: RateLimits = RateLimits()
     logging: Logging = Logging()
     iam: Iam = Iam()
+    setup: Setup = Setup()
     api_page_size: int = Field(default=500, ge=1, le=500)
     outages: list[Outage] = []
     jobs: list[Rule] = []

@@ -35,6 +35,17 @@ def emulated_apis(address: str) -> Apis:
     return Apis(f"http://{address}", _placeholder_credentials, is_emulator=True)
 
 
+def apis_in(environment: Mapping[str, str]) -> Apis:
+    """For a command that uses only REST."""
+    emulator = emulator_address(environment, "GOOGLE_API_EMULATOR_HOST", example_port=8086)
+    if environment.get("BATCH_EMULATOR_HOST") and not emulator:
+        raise EndpointError(
+            "BATCH_EMULATOR_HOST rules out calls to Google Cloud, so the other APIs need an emulator too. "
+            "Set GOOGLE_API_EMULATOR_HOST=host:port, or unset both."
+        )
+    return emulated_apis(emulator) if emulator else google_apis()
+
+
 def emulator_address(environment: Mapping[str, str], variable: str, example_port: int) -> str | None:
     address = environment.get(variable) or None
     if address and not re.fullmatch(r"(\[[0-9a-fA-F:]+\]|[\w.-]+):\d{1,5}", address):

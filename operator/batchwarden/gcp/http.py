@@ -27,6 +27,8 @@ class RestError(Exception):
         self.status = status
         self.may_pass = may_pass or status == 429 or status >= 500
         self.retry_after = retry_after
+        self.info: dict[str, Any] = {}
+        """Google's ErrorInfo, with its `reason` and `metadata`, if the refusal has one."""
 
 
 class Reply(NamedTuple):
@@ -86,7 +88,10 @@ def _refusal(url: str, response: requests.Response) -> RestError:
     with suppress(ValueError, KeyError, TypeError):
         complaint = response.json()["error"]["message"]
     seconds = retry_after(response.headers.get("Retry-After"))
-    return RestError(f"{url} answered {response.status_code}: {complaint}", response.status_code, retry_after=seconds)
+    error = RestError(f"{url} answered {response.status_code}: {complaint}", response.status_code, retry_after=seconds)
+    with suppress(ValueError, KeyError, TypeError):
+        error.info = next((detail for detail in response.json()["error"]["details"] if "reason" in detail), {})
+    return error
 
 
 def _date(response: requests.Response) -> datetime | None:

@@ -55,6 +55,11 @@ class Tokens:
         credentials.apply(headers)  # type: ignore[no-untyped-call]
         return headers
 
+    @property
+    def own_account(self) -> str | None:
+        """Once there has been a token, and only if the credentials are a service account's."""
+        return getattr(self._credentials.get(None), "service_account_email", None)
+
     def _may_have_expired_unseen(self, account: str | None) -> bool:
         if account not in self._refreshed_at:
             return False

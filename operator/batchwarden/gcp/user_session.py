@@ -7,7 +7,7 @@ import requests
 from google.auth.exceptions import GoogleAuthError
 from google.auth.transport.requests import AuthorizedSession
 
-from batchwarden.gcp.apis import Apis, EndpointError, emulated_apis, emulator_address, google_apis
+from batchwarden.gcp.apis import Apis, apis_in
 from batchwarden.gcp.http import Reply, RestError, TokenTransport, send
 
 _TIMEOUTS = (10, 90)
@@ -40,10 +40,4 @@ class UserSession:
 
 
 def session_in(environment: Mapping[str, str]) -> UserSession:
-    emulator = emulator_address(environment, "GOOGLE_API_EMULATOR_HOST", example_port=8086)
-    if environment.get("BATCH_EMULATOR_HOST") and not emulator:
-        raise EndpointError(
-            "BATCH_EMULATOR_HOST rules out calls to Google Cloud, so Logging needs an emulator too. "
-            "Set GOOGLE_API_EMULATOR_HOST=host:port, or unset both."
-        )
-    return UserSession(emulated_apis(emulator) if emulator else google_apis())
+    return UserSession(apis_in(environment))

@@ -7,17 +7,22 @@ from batchwarden.api.crd import RESOURCES, Schema
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.paths import Target
 
+OPENAPI_PATH = f"/openapi/v3/apis/{API_VERSION}"
+
 
 class Schemas(Cluster):
     async def served(self) -> dict[str, Schema]:
-        """By kind."""
-        document = await self._call("get", Target("openapi", f"/openapi/v3/apis/{API_VERSION}"))
-        return {
-            version["kind"]: schema
-            for schema in document.get("components", {}).get("schemas", {}).values()
-            for version in schema.get("x-kubernetes-group-version-kind", [])
-            if f"{version['group']}/{version['version']}" == API_VERSION
-        }
+        return schemas_in(await self._call("get", Target("openapi", OPENAPI_PATH)))
+
+
+def schemas_in(document: Schema) -> dict[str, Schema]:
+    """By kind."""
+    return {
+        version["kind"]: schema
+        for schema in document.get("components", {}).get("schemas", {}).values()
+        for version in schema.get("x-kubernetes-group-version-kind", [])
+        if f"{version['group']}/{version['version']}" == API_VERSION
+    }
 
 
 def shortcomings(served: dict[str, Schema]) -> list[str]:
