@@ -14,6 +14,8 @@ spec:
       valuesObject:
         installationId: prod-eu
         image: {repository: us-docker.pkg.dev/acme/tools/batchwarden}
+        # On GKE. Elsewhere, write credentialsSecret in its place.
+        google: {serviceAccount: batchwarden@acme-batch.iam.gserviceaccount.com}
   destination:
     server: https://kubernetes.default.svc
     namespace: batchwarden

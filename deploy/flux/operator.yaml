@@ -29,3 +29,5 @@ spec:
   values:
     installationId: prod-eu
     image: {repository: us-docker.pkg.dev/acme/tools/batchwarden}
+    # On GKE. Elsewhere, write credentialsSecret in its place.
+    google: {serviceAccount: batchwarden@acme-batch.iam.gserviceaccount.com}

@@ -47,12 +47,14 @@ def test_the_sandboxs_own_instructions_work_and_ctrl_c_leaves_nothing(tmp_path):
     with started("sandbox", tmp_path) as process:
         *setup, watch = re.findall("^  (.*)", read_until(process, "Ctrl-C"), re.MULTILINE)
         script = "\n".join([*setup, "kubectl batchjob wait hello --timeout=60s", "kubectl batchjob logs hello"])
+        script += "\nkubectl batchjob doctor"
         env = {"HOME": str(tmp_path / "home"), "PATH": f"{control_plane_binaries()}:{os.environ['PATH']}"}
         env["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
         env["BATCH_EMULATOR_HOST"] = "127.0.0.1:1"  # so that a slip in the instructions can't reach Google
         done = subprocess.run(["sh", "-ec", script], env=env, capture_output=True, text=True)
         assert (done.returncode, watch) == (0, "kubectl get bjob --watch"), done.stderr
         assert "simulated by the emulator" in done.stdout
+        assert " Pass, 0 Warn, 0 Fail, " in done.stdout
 
         pids = children(process)
         process.send_signal(signal.SIGINT)

@@ -97,4 +97,5 @@ def test_the_flux_examples_fit_fluxs_own_crds(plane):
     eventually(lambda: judge(plane, examples, check=False).returncode == 0, lambda: judge(plane, examples))
     release = next(example for example in examples if example["kind"] == "HelmRelease")
     (application,) = documents((DEPLOY / "argocd" / "application.yaml").read_text())
-    assert release["spec"]["values"] == application["spec"]["source"]["helm"]["valuesObject"] == REQUIRED
+    values = REQUIRED | {"google": {"serviceAccount": "batchwarden@acme-batch.iam.gserviceaccount.com"}}
+    assert release["spec"]["values"] == application["spec"]["source"]["helm"]["valuesObject"] == values

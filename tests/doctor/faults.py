@@ -62,7 +62,7 @@ def grant(account, role, on="acme"):
 
 def ask_for(quota, value, dimensions=""):
     return (
-        f"gcloud beta quotas preferences create --service=compute.googleapis.com --quota-id={quota} "
+        f"gcloud quotas preferences create --service=compute.googleapis.com --quota-id={quota} "
         f"{dimensions and f'--dimensions={dimensions} '}--preferred-value={value} --project=acme --email=YOUR_EMAIL"
     )
 

@@ -93,4 +93,4 @@ def _request(shortage: _Shortage, project: str) -> str:
         kind = "vm_family" if metric == CPU_FAMILY_METRIC else "gpu_family"
         flags.append(f"--dimensions=region={region}" + (f",{kind}={family}" if family else ""))
     flags += [f"--preferred-value={math.ceil(shortage.wanted)}", f"--project={project}", "--email=YOUR_EMAIL"]
-    return command("gcloud beta quotas preferences create --service=compute.googleapis.com", *flags)
+    return command("gcloud quotas preferences create --service=compute.googleapis.com", *flags)
