@@ -64,7 +64,9 @@ def test_a_grant_with_a_condition_settles_nothing():
     assert lacking(grant, Evidence(None, troubleshot, ({"bindings": [binding]},))) is None
 
 
-@pytest.mark.parametrize(("ages", "result"), [((5, 5), "Pass"), ((60, 60), "Fail"), ((-60, -60), "Fail"), ((60, 58), "Pass")])
+@pytest.mark.parametrize(
+    ("ages", "result"), [((5, 5), "Pass"), ((60, 60), "Fail"), ((-60, -60), "Fail"), ((60, 58), "Pass")]
+)
 def test_a_lease_has_a_leader_if_it_is_fresh_or_changes(ages, result):
     spec = {"holderIdentity": "pod_a_b", "leaseDurationSeconds": 15}
     earlier, later = ({"ns/lease": spec | {"renewTime": (NOW - timedelta(seconds=age)).isoformat()}} for age in ages)

@@ -23,9 +23,9 @@ from batchwarden.emulator.compute.machines import CATALOGUE, find_machine, takes
 from batchwarden.emulator.compute.metrics import GLOBAL_METRICS, REGIONAL_METRICS, Disk, VmShape
 from batchwarden.emulator.errors import WorldError
 from batchwarden.emulator.names import REGION
+from batchwarden.emulator.project_setup import Setup
 from batchwarden.emulator.readings import Readings
 from batchwarden.emulator.sections import Section, parse, unknown
-from batchwarden.emulator.project_setup import Setup
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|d)")

@@ -17,7 +17,8 @@ from batchwarden.gcp.read_only import ReadOnlyApi
 from batchwarden.machines.quota import Quotas
 from batchwarden.policy.admission.classes import JobClass
 
-_K, _V = TypeVar("_K"), TypeVar("_V")
+_K = TypeVar("_K")
+_V = TypeVar("_V")
 _PROJECTS = "cloudresourcemanager"
 
 
@@ -102,7 +103,7 @@ class _Survey:
     async def _routers(self, subnetwork: str) -> Answer:
         if self._spec.external_ip:
             return {}
-        path, routers, query = f"{subnetwork.partition('/subnetworks/')[0]}/routers", [], {}
+        path, routers, query = f"{subnetwork.partition('/subnetworks/')[0]}/routers", [], dict[str, str]()
         while isinstance(page := await self._compute(path, **query), dict):
             routers += page.get("items", [])
             if page.get("nextPageToken") in (None, "", query.get("pageToken")):
