@@ -130,6 +130,13 @@ def test_a_disabled_checking_api_fails_nothing(doctor, api):
     assert any(f"gcloud services enable {api}.googleapis.com" in (check["fix"] or "") for check in checks.values())
 
 
+@pytest.mark.parametrize("machine", [{"types": ["c4-standard-4"]}, {"types": ["a3-highgpu-8g"]}])
+def test_a_quota_that_only_cloud_quotas_reports_is_unknown_without_it(doctor, machine):
+    spec = {"defaults": {"machines": [machine]}}
+    assert doctor({}, spec)[1]["quotas"]["result"] == "Pass"
+    assert having(doctor(set_up(disabledApis=["cloudquotas"]), spec)[1], "Unknown", "Fail") == {"quotas"}
+
+
 def test_without_service_usage_batchs_own_refusal_tells(doctor):
     _, checks = doctor(set_up(disabledApis=["serviceusage", "batch"]))
     assert having(checks, "Fail") == {"apis"}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.machine_choice import MachineChoice
-from batchwarden.doctor.check import Check, Result, all_of, command, unknown
+from batchwarden.doctor.check import Check, Result, all_of, command, enable, unknown
 from batchwarden.doctor.facts import NoAnswer
 from batchwarden.machines.catalogue import bundled_catalogue
 from batchwarden.machines.constraints import Needs
@@ -50,6 +50,10 @@ def judge_quotas(job_class: JobClass, by_region: Mapping[str, Quotas | NoAnswer]
     if not candidates:
         message = "No machine in the bundled catalogue fits the class's defaults, so their quotas are not known."
         return Check(_NAME, Result.UNKNOWN, message, edit_class)
+    for region in stopped:
+        if not any(_is_known(c, known[region]) for c in candidates if c.region == region):
+            message = f"Can't read the quota of the class's default machines in {region}. Only Cloud Quotas reports it."
+            return Check(_NAME, Result.UNKNOWN, message, enable(["cloudquotas.googleapis.com"], spec.project))
     if shortages := _below_limits(job_class, next(iter(known.values()))):
         return _short(Result.WARN, shortages, "Jobs that need more will wait or fail.", spec.project)
     return Check(_NAME, Result.PASS, f"There is room for the class's default machines in {', '.join(stopped)}.")
@@ -64,6 +68,14 @@ def _shortages(candidate: Candidate, quotas: Quotas, *, external_ip: bool) -> li
             text = f"{_describe(key)} is {allowance.limit:g}{used}, and one VM needs {need:g}"
             found.append(_Shortage(key, wanted, text, is_permanent=need > allowance.limit))
     return found
+
+
+def _is_known(candidate: Candidate, quotas: Quotas) -> bool:
+    """Whether the quotas include those of its family of CPUs or GPUs."""
+    keys = draws(candidate, _SMALL_TASK.cpu_milli, quotas, external_ip=False)
+    if candidate.gpu_type and keys and not any(key.region and "GPUS" in key.metric for key in keys):
+        return False
+    return all(key in quotas for key in keys if key.family)
 
 
 def _below_limits(job_class: JobClass, quotas: Quotas) -> list[_Shortage]:

@@ -36,7 +36,7 @@ class ReadOnlyApi:
 
     async def own_account(self) -> str | None:
         """A service account's credentials know it. For a person's, Google is asked."""
-        if account := self._tokens.own_account:
+        if "@" in (account := self._tokens.own_account or ""):  # a pod that is its own principal has no email
             return account
         answer = await self.ask("openidconnect", "/v1/userinfo")
         return answer.get("email") if isinstance(answer, dict) else None
