@@ -80,6 +80,7 @@ def test_a_lease_has_a_leader_if_it_is_fresh_or_changes(ages, result):
         (1, "True", "Verified", "Unknown"),
         (2, "True", "Unverified", "Unknown"),
         (2, "False", "Unauthenticated", "Fail"),
+        (2, "False", "InvalidSpec", "Fail"),
         (2, "False", "ApiDisabled", "Warn"),
     ],
 )

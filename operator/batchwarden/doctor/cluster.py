@@ -63,7 +63,7 @@ def judge_readiness(job_class: Body, kubectl: str) -> Check:
         return Check(name, Result.PASS, "The operator reaches Batch with its own credentials.")
     message = f"At its last check, the operator found {ready['reason']}: {ready.get('message', '')}"
     # The other checks would have met any other fault themselves, so it has probably been mended since.
-    result = Result.FAIL if ready["reason"] == "Unauthenticated" else Result.WARN
+    result = Result.FAIL if ready["reason"] in ("Unauthenticated", "InvalidSpec") else Result.WARN
     return Check(name, result, message, command(f"{kubectl} describe batchjobclass", metadata["name"]))
 
 
