@@ -1617,6 +1617,10 @@ spec:
                         localSsds:
                           type: integer
                           description: Local SSDs for each VM's scratch volume.
+                        mountsBundledSsds:
+                          type: boolean
+                          description: Whether the job itself mounts the local SSDs that come with the type, because
+                            Batch refused to.
                         scratchGib:
                           type: integer
                           description: The size of each VM's other scratch volumes, together.
@@ -1740,6 +1744,10 @@ spec:
                         localSsds:
                           type: integer
                           description: Local SSDs for each VM's scratch volume.
+                        mountsBundledSsds:
+                          type: boolean
+                          description: Whether the job itself mounts the local SSDs that come with the type, because
+                            Batch refused to.
                         scratchGib:
                           type: integer
                           description: The size of each VM's other scratch volumes, together.

@@ -103,6 +103,14 @@ def meets(choice, job):
     return all(checks)
 
 
+def scratch_disks(job):
+    policy, runnables = job.allocation_policy.instances[0].policy, job.task_groups[0].task_spec.runnables
+    if mounted := next((r.script.text for r in runnables if "mkfs" in r.script.text), None):
+        assert mounted.count("local-nvme-ssd") == find_machine(policy.machine_type).bundled_ssds
+        return [(True, 375 * mounted.count("local-nvme-ssd"))]
+    return [(disk.new_disk.type_ == "local-ssd", disk.new_disk.size_gb) for disk in policy.disks]
+
+
 @pytest.mark.parametrize("seeds", [range(start, start + 25) for start in range(0, 300, 25)], ids=str)
 def test_every_request_meets_an_entry_of_machines(seeds):
     requests = 0
@@ -114,11 +122,10 @@ def test_every_request_meets_an_entry_of_machines(seeds):
             requests += 1
             job = record.request.job
             assert any(meets(choice, job) for choice in spec["machines"]), (seed, spec, job)
-            for volume, disk in zip(
-                spec["task"].get("volumes", []), job.allocation_policy.instances[0].policy.disks, strict=True
-            ):
-                assert disk.new_disk.size_gb >= 800
-                assert (disk.new_disk.type_ == "local-ssd") == volume["scratch"]["localSsd"]
+            disks = scratch_disks(job)
+            for volume, (is_local_ssd, size_gb) in zip(spec["task"].get("volumes", []), disks, strict=True):
+                assert size_gb >= 800
+                assert is_local_ssd == volume["scratch"]["localSsd"]
         # With the live catalogue, Google has no cause to refuse what we chose.
         refused = [
             a

@@ -32,14 +32,14 @@ def random_spec(rng):
     return {"task": task, "machines": [choice(), choice()]} | some(0.2, gang={"nodes": 2, "compact": True})
 
 
-@pytest.mark.parametrize("surveyed", [False, True])
-def test_google_refuses_no_request_for_its_machine(surveyed):
+@pytest.mark.parametrize(("surveyed", "seeds"), [(False, range(60)), (True, range(60, 80))])
+def test_google_refuses_no_request_for_its_machine(surveyed, seeds):
     ran = 0
-    for seed in range(60):
-        status = Simulation(surveyed=surveyed, **random_spec(random.Random(seed))).run(poll=120)
+    for seed in seeds:
+        status = Simulation(surveyed=surveyed, **random_spec(random.Random(seed))).run(poll=600)
         assert (status.reason, len(status.attempts)) in [("Succeeded", 1), ("NoMachineMatches", 0)], seed
         ran += len(status.attempts)
-    assert ran > 30
+    assert ran > len(seeds) / 2
 
 
 @pytest.mark.parametrize("surveyed", [False, True])

@@ -336,3 +336,9 @@ def test_a_wait_that_did_not_end_the_run_is_not_shown_as_its_blocker():
 
     overdue = Simulation(IN_USE, machines=N2, timeouts={"quota": "5m"})
     assert (overdue.run().reason, report(overdue).blocked_by.metric) == ("QuotaDeadlineExceeded", "N2_CPUS")
+
+
+def test_a_machine_that_is_not_sold_is_shown_with_its_remedy(capsys):
+    sim = Simulation(machines=[{"gpu": {"type": "nvidia-h100-80gb"}}])
+    sim.run()
+    assert "Write provisioning: Spot or FlexStart" in " ".join(shown(sim, capsys).split())

@@ -22,6 +22,8 @@ class Candidate(StatusModel, frozen=True):
     """GPUs for each VM."""
     local_ssds: Count | None = None
     """Local SSDs for each VM's scratch volume."""
+    mounts_bundled_ssds: bool | None = None
+    """Whether the job itself mounts the local SSDs that come with the type, because Batch refused to."""
     scratch_gib: Count | None = None
     """The size of each VM's other scratch volumes, together."""
     architecture: Architecture | None = None

@@ -10,6 +10,7 @@ from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.status import Attempt, ClassSettings
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.gcp.array_group import spread
+from batchwarden.gcp.bundled_ssds import mount_bundled_ssds
 from batchwarden.gcp.receipts import write_receipt
 from batchwarden.gcp.task_spec import boot_image, task_group
 from batchwarden.gcp.volumes import device_name
@@ -44,6 +45,8 @@ def create_request(owner: Job, attempt: Attempt, settings: ClassSettings) -> bat
         "cpu_milli": parse_cpu_milli(attempt.cpu),
         "memory_mib": parse_memory_mib(attempt.memory),
     }
+    if candidate.mounts_bundled_ssds and candidate.local_ssds:
+        mount_bundled_ssds(group["task_spec"], spec.task.volumes, candidate.local_ssds)
     if attempt.array:
         spread(group, spec, attempt.array)
     zones = [f"zones/{zone}" for zone in candidate.zones or ()]
@@ -120,10 +123,10 @@ def _request(
 def _instance(candidate: Candidate, spec: BatchJobSpec) -> dict[str, Any]:
     task = spec.task
     boot_gib = candidate.boot_disk_gib and max(candidate.boot_disk_gib, series.SMALLEST_BOOT_DISK_GIB)
-    boot_disk = {"type_": candidate.boot_disk_type, "size_gb": boot_gib, "image": boot_image(spec)}
+    boot_disk = {"type_": candidate.boot_disk_type, "size_gb": boot_gib, "image": boot_image(spec, candidate)}
     disks = []
     for position, volume in enumerate(task.volumes):
-        if not volume.scratch:
+        if not volume.scratch or (volume.scratch.local_ssd and candidate.mounts_bundled_ssds):
             continue
         disk_type: str = series.scratch_disk_type(candidate.machine_type)
         size = volume.scratch.size_gib

@@ -32,6 +32,11 @@ def vm_script(script: str, binds: str = "", *, sets_leader: bool = False) -> str
     return f"{before}set -- {shlex.quote(script)}; {_RUN_AS_FILE}" if before else script
 
 
+def guarded(text: str, commands: str) -> str:
+    """A rendered script that runs only if the commands succeed."""
+    return _guard(commands) + (f"set -- {shlex.quote(text)}; {_RUN_AS_FILE}" if text.startswith("#!") else text)
+
+
 def written_script(text: str, binds: str = "") -> str | None:
     """The script that `vm_script` renders as this text, if there is one."""
     script = text.removeprefix(EXPORT_LEADER).removeprefix(_guard(binds))

@@ -12,12 +12,13 @@ from batchwarden.gcp.scripts import container_command, vm_script
 from batchwarden.gcp.volumes import batch_volumes, container_binds, vm_bind_script, vm_rebind_script
 
 
-def boot_image(spec: BatchJobSpec) -> str | None:
+def boot_image(spec: BatchJobSpec, candidate: Candidate) -> str | None:
     """None leaves it to Batch: Container-Optimized OS if only containers run, and otherwise Debian.
 
     That OS has a firewall that keeps a gang's nodes apart, and a read-only root where a script can have no mountPath.
     """
-    return "batch-debian" if spec.task.uses_containers and (spec.gang or spec.task.uses_the_vm) else None
+    has_scripts = spec.task.uses_the_vm or candidate.mounts_bundled_ssds
+    return "batch-debian" if spec.task.uses_containers and (spec.gang or has_scripts) else None
 
 
 def task_group(spec: BatchJobSpec, candidate: Candidate, attempt_number: int, *, may_use_vm: bool) -> dict[str, Any]:
@@ -115,7 +116,7 @@ def _container(step: Step, spec: BatchJobSpec, candidate: Candidate, *, may_use_
     entrypoint, *arguments = command or [""]
     options = {
         # On Container-Optimized OS docker refuses this, and Batch passes the GPUs in by itself.
-        "--gpus all": candidate.gpus and boot_image(spec),
+        "--gpus all": candidate.gpus and boot_image(spec, candidate),
         # For a gang's peers, and so that steps find a background step on localhost, as in a pod.
         "--network host": spec.gang or any(other.background for other in task.steps),
         f"--shm-size {task.shared_memory_mib}m": task.shared_memory_mib,

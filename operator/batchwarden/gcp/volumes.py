@@ -13,13 +13,13 @@ def device_name(position: int) -> str:
     return f"volume-{position}"
 
 
-def _host_path(position: int) -> str:
+def host_path(position: int) -> str:
     # Container-Optimized OS is read-only outside /mnt/disks.
     return f"/mnt/disks/{device_name(position)}"
 
 
 def batch_volumes(volumes: list[Volume]) -> list[dict[str, Any]]:
-    return [_source(i, volume) | {"mount_path": _host_path(i)} for i, volume in enumerate(volumes)]
+    return [_source(i, volume) | {"mount_path": host_path(i)} for i, volume in enumerate(volumes)]
 
 
 def _source(position: int, volume: Volume) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def _source(position: int, volume: Volume) -> dict[str, Any]:
 
 def container_binds(volumes: list[Volume]) -> list[str]:
     return [
-        f"{_host_path(i)}:{volume.mount_path}{':ro' if volume.read_only else ''}" for i, volume in enumerate(volumes)
+        f"{host_path(i)}:{volume.mount_path}{':ro' if volume.read_only else ''}" for i, volume in enumerate(volumes)
     ]
 
 
@@ -55,7 +55,7 @@ def _bind_script(volumes: list[Volume], *, skips_bound: bool, takes_lock: bool) 
     commands = []
     # In order of path, so that an outer volume doesn't cover an inner one.
     for position, volume in sorted(enumerate(volumes), key=lambda pair: pair[1].mount_path):
-        source, target = _host_path(position), shlex.quote(volume.mount_path)
+        source, target = host_path(position), shlex.quote(volume.mount_path)
         if volume.mount_path != source:
             bind = f"mount --bind {source} {target}"
             commands += [f"mkdir -p {target}", f"{{ [ {target} -ef {source} ] || {bind}; }}" if skips_bound else bind]

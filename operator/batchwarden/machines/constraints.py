@@ -117,13 +117,21 @@ def describes(choice: MachineChoice, needs: Needs, candidate: Candidate) -> bool
     else:
         has_its_gpus = not attaches_gpus(candidate)
     same_name = candidate_for(choice, needs, candidate.region, name)
-    from_the_machine = {"gpu_type": candidate.gpu_type, "gpus": candidate.gpus, "local_ssds": candidate.local_ssds}
+    from_the_machine = candidate.model_dump(include={"gpu_type", "gpus", "local_ssds", "mounts_bundled_ssds"})
     return is_its_type and has_its_gpus and same_name.model_copy(update=from_the_machine) == candidate
 
 
 def attaches_gpus(candidate: Candidate) -> bool:
     """As opposed to having them built in, or none."""
     return bool(candidate.gpus) and series.series_of(candidate.machine_type or "") == "n1"
+
+
+def mounting_bundled_ssds(candidate: Candidate) -> Candidate | None:
+    """The same machine with its bundled SSDs left undeclared, since Batch may refuse them. None if it declares none."""
+    declares_them = candidate.local_ssds and not candidate.mounts_bundled_ssds
+    if declares_them and series.bundles_local_ssds(candidate.machine_type or ""):
+        return candidate.model_copy(update={"mounts_bundled_ssds": True})
+    return None
 
 
 def queues_like_flex_start(candidate: Candidate) -> bool:

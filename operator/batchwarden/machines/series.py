@@ -93,6 +93,10 @@ def takes_disk(machine_type: str, disk: DiskType) -> bool:
     return not (needs_hyperdisk(machine_type) or series_of(machine_type) in _WITHOUT_DISK.get(disk, ()))
 
 
+def bundles_local_ssds(machine_type: str) -> bool:
+    return machine_type.startswith(("a2-ultragpu-", "a3-", "a4-")) or "-lssd" in machine_type
+
+
 def attachable_local_ssds(series: str, cpus: int, gpus: int) -> tuple[int, ...]:
     if series == "g2":
         return (gpus,)

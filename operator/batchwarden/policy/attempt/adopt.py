@@ -7,7 +7,7 @@ from batchwarden.api.ranges import parse_ranges
 from batchwarden.api.status import Attempt, Verdict
 from batchwarden.api.units import format_cpu, format_memory
 from batchwarden.api.vocabulary import AttemptState, Reason
-from batchwarden.machines.constraints import Needs
+from batchwarden.machines.constraints import Needs, mounting_bundled_ssds
 from batchwarden.policy.actions import GetJob
 from batchwarden.policy.attempt.record import open_attempt, set_failure
 from batchwarden.policy.attempt.stop import stop
@@ -106,8 +106,9 @@ def _candidate(run: RunState, request: JobRequest, region: str, digest: str | No
     if job_class := run.job.job_class:
         needs = Needs.of(run.spec, request.memory_mib)
         for candidate in selector_for(run.spec, job_class, run.snapshot).candidates(needs):
-            if candidate.digest == digest:
-                return candidate
+            for form in (candidate, mounting_bundled_ssds(candidate)):
+                if form and form.digest == digest:
+                    return form
     machine = run.snapshot.catalogue(region).machines.get(request.machine_type or "")
     hardware = machine if machine and machine.gpus else request
     return Candidate(

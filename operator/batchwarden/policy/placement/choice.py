@@ -11,7 +11,7 @@ from batchwarden.machines.quota import shares_quota
 from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.admission.limits import can_be_counted, most_vms
 from batchwarden.policy.admission.terms import describe_allowed
-from batchwarden.policy.placement.refusals import refusal_against
+from batchwarden.policy.placement.refusals import amended, refusal_against
 from batchwarden.policy.placement.situation import Situation
 from batchwarden.policy.placement.turns import within_reach_first
 from batchwarden.policy.snapshot import stock_of
@@ -40,7 +40,7 @@ class NoCandidate:
 
 def choose(situation: Situation) -> Choice | NoCandidate | Obstacle:
     selector, needs, submitted = situation.selector, situation.needs, situation.submitted
-    candidates = selector.candidates(needs)
+    candidates = [amended(situation, candidate) for candidate in selector.candidates(needs)]
     # A change of catalogue can change the list. The submitted candidate stays, to keep its place in Batch's queue.
     if submitted and submitted not in candidates and selector.declares(submitted, needs):
         candidates.append(submitted)
@@ -65,7 +65,7 @@ def most_memory(situation: Situation, *, may_use_spot: bool) -> int | None:
     def is_usable(candidate: Candidate) -> bool:
         if most_vms(candidate, spec.task.cpu_milli, 0, limits) < spec.nodes:
             return False
-        return spec.retry.when_quota_too_low == "Wait" or not refusal_against(situation, candidate)
+        return spec.retry.when_quota_too_low == "Wait" or not refusal_against(situation, amended(situation, candidate))
 
     return replace(situation.selector, machines=machines).most_memory(Needs.of(spec, 0), is_usable)
 
@@ -95,7 +95,7 @@ def _eligible(situation: Situation, candidates: Sequence[Candidate]) -> list[Can
         return not (candidate.is_spot and situation.demand.leaves_spot)
 
     def is_usable(candidate: Candidate) -> bool:
-        return is_within_budget(candidate) and not refusal_against(situation, candidate)
+        return is_within_budget(candidate) and not refusal_against(situation, amended(situation, candidate))
 
     candidates = list(filter(is_within_budget, candidates))
     if not candidates:
@@ -112,7 +112,7 @@ def _eligible(situation: Situation, candidates: Sequence[Candidate]) -> list[Can
         and len(too_low) == len(in_served_regions)
         and (larger := situation.selector.stand_ins(situation.needs, is_usable))
     ):
-        return larger
+        return [amended(situation, candidate) for candidate in larger]
     if too_low and retry.when_quota_too_low == "Wait":
         return too_low
     return _all_refused(situation, list(refused.values()))

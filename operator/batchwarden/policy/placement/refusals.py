@@ -4,6 +4,7 @@ from batchwarden.api.candidate import Candidate
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.status import Refusal
 from batchwarden.api.vocabulary import Cause, Reason
+from batchwarden.machines.constraints import mounting_bundled_ssds
 from batchwarden.machines.quota import draws, is_global, least_need, shares_quota
 from batchwarden.policy.admission.regions import describe_refused
 from batchwarden.policy.diagnosis.diagnosis import Finding
@@ -14,7 +15,8 @@ def refusal_in(found: Finding, candidate: Candidate, cpu_milli: int, spec: Batch
     """From what Batch has said of an attempt on `candidate`."""
     if found.cause is Cause.MISCONFIGURED:
         refusal = Refusal(reason=Reason.MISCONFIGURED, candidate=candidate, message=found.message)
-        return refusal if found.blames_candidate else None
+        # Batch's words for refusing a bundled SSD are unknown, so any refusal may be that.
+        return refusal if found.blames_candidate or mounting_bundled_ssds(candidate) else None
     for quota in found.unresolved_quotas:
         need = spec.nodes * least_need(quota.metric, candidate, cpu_milli)
         if not spec.array:  # an array can make do with fewer VMs than Batch wants for it
@@ -45,6 +47,12 @@ def refusal_against(situation: Situation, candidate: Candidate) -> Refusal | Non
         met = [refusal for refusal in met if refusal.metric not in raised]
     predicted = (_too_low(candidate, metric, limit, need, spec.nodes) for metric, limit, need in known if limit < need)
     return met[0] if met else next(predicted, None)
+
+
+def amended(situation: Situation, candidate: Candidate) -> Candidate:
+    """The candidate itself, unless Batch has refused it and there is another way to ask for the same machine."""
+    is_refused = any(r.reason is Reason.MISCONFIGURED and r.candidate == candidate for r in situation.refusals)
+    return (mounting_bundled_ssds(candidate) or candidate) if is_refused else candidate
 
 
 def rules_out(refusal: Refusal, candidate: Candidate, spec: BatchJobSpec) -> bool:
