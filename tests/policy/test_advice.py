@@ -79,6 +79,14 @@ def test_a_gang_that_is_released_in_silence_says_so():
     assert DOCTOR in steps(sim)
 
 
+def test_a_full_reservation_is_not_called_a_stock_out():
+    event = "Specified reservation 'projects/p/zones/us-central1-a/reservations/r' does not have available resources"
+    sim = Simulation({"jobs": [stuck(event)]}, machines=[{"types": ["n2-standard-4"], "reservation": "r"}])
+    for said in (sim.run_to(reason="CapacityExhausted").message, steps(sim), explain(batch_job(sim))):
+        assert "reservation" in said.lower()
+        assert not re.search("no such machine free|Google is short", said)
+
+
 def test_a_slow_start_leaves_no_advice_behind():
     sim = Simulation({"timing": {"boot": "15m"}})
     attempt = sim.run_to("Running").last_attempt

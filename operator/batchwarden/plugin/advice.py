@@ -205,6 +205,8 @@ def _capacity(case: Case) -> list[Step]:
     last, blocker = case.status.last_attempt, case.status.blocked_by
     place = (blocker and blocker.zone) or (last and last.region)
     lack = f"Google is short of {last.provisioning} {last.machine_type or 'VMs'} in {place}. " if last else ""
+    if last and last.candidate.is_reserved:
+        lack = f"Reservation {last.candidate.reservation} has no VM free until another of its VMs ends. "
     return [_about_machines(f"{lack}Add machine types, regions or another provisioning to spec.machines.")]
 
 

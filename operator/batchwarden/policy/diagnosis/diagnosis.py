@@ -225,7 +225,7 @@ def _explain_notices(notices: list[Notice]) -> Finding:
 
     if notice.cause is Cause.CAPACITY_EXHAUSTED:
         quota = None
-        is_stock_out = zone and "IP " not in notice.text
+        is_stock_out = zone and "IP " not in notice.text and "specified reservation" not in notice.text.lower()
         message = f"Zone {zone} has no such machine free." if is_stock_out else _lacks("capacity", notice)
     else:
         message = _describe_quota(quota, zone) if quota else _lacks("quota", notice)
