@@ -141,6 +141,15 @@ def test_gpu_containers_stay_on_batchs_image_or_else_ask_docker_for_the_gpus(tas
     assert sim.run().phase == "Succeeded"
 
 
+@pytest.mark.parametrize(("shape", "phase"), [({}, "Succeeded"), ({"gang": {"nodes": 2}}, "Failed")])
+def test_only_batchs_default_image_has_gpus_with_no_route_to_the_internet(shape, phase):
+    sim = Simulation(
+        {"setup": {"nat": False}}, task={"image": "cuda"}, machines=[{"types": ["g2-standard-4"]}], **shape
+    )
+    sim.set_class(regions=[{"name": "us-central1", "subnetwork": "a"}], network="vpc", externalIP=False)
+    assert sim.run().phase == phase
+
+
 def test_a_scratch_volume_is_a_disk_of_the_series_kind_mounted_under_mnt_disks():
     volumes = [{"scratch": {"size": "200Gi"}, "mountPath": "/scratch"}]
     job = submitted(Simulation(task={"image": "debian", "volumes": volumes}, machines=[{"types": ["n4-*"]}]))
