@@ -710,12 +710,13 @@ spec:
                   growMemory:
                     properties:
                       percent:
-                        description: 'How much to add each time. Default: 100.'
+                        description: 'The least to add each time, to the task''s share of its VM''s memory. Default:
+                          100.'
                         maximum: 1000
                         minimum: 10
                         type: integer
                       max:
-                        description: The most memory to try.
+                        description: The most memory to ask for. The machine that holds it may have more.
                         maxLength: 32
                         pattern: ^(([0-9]{1,11}(?:\.[0-9]{1,3})?)(Ki|Mi|Gi|Ti|M|G|T))$|[^0-9.KMGTi]|[0-9.K]$|^$|$
                           write memory with a Kubernetes unit, such as 512Mi or 16Gi (not 16GB or 16), from 16Mi
@@ -734,8 +735,8 @@ spec:
                     required:
                     - max
                     type: object
-                    description: After exit code 137 or 50002, retry with more memory, on a larger machine if need
-                      be.
+                    description: After exit code 137 or 50002, retry on a larger machine, or with fewer of an array's
+                      tasks on each VM.
                   exitCodes:
                     description: Overrides what an exit code means. The first match wins.
                     items:
@@ -1535,7 +1536,11 @@ spec:
                   N is exceeded at N + 1.
               grownMemory:
                 type: string
-                description: The memory that `retry.growMemory` has reached.
+                description: The least memory for the next try, as `retry.growMemory` has raised it.
+              exactFitIsRefused:
+                type: boolean
+                description: Set once Batch has refused a task that asked for all of a machine's memory. Later attempts
+                  ask for a bit less.
               refusals:
                 description: Candidates that Google has ruled out for this run.
                 items:
@@ -1794,7 +1799,8 @@ spec:
                       type: integer
                       description: The machine's vCPUs, if its type is newer than the bundled table.
                     memory:
-                      description: The task's memory.
+                      description: The memory asked for the task. With `retry.growMemory`, that is its whole share
+                        of the VM, up to `max`.
                       type: string
                     array:
                       properties:

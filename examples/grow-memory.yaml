@@ -1,4 +1,4 @@
-# Doubles its memory when it is killed, and the machine grows too. In the sandbox, it needs 32Gi.
+# Moves to a machine with twice the memory each time that it runs out. In the sandbox, it needs 32Gi.
 apiVersion: batchwarden.dev/v1alpha1
 kind: BatchJob
 metadata:

@@ -30,7 +30,11 @@ SPENT = "RetriesExhausted"
         ("OutOfMemory", 137, GROW, {}, Usage(), (Usage(0, 0, 0, 4096), "growMemory", None)),
         ("OutOfMemory", 137, GROW, {"most_memory_mib": 3000}, Usage(), (Usage(0, 0, 0, 3000), "growMemory", None)),
         ("OutOfMemory", 137, GROW, {"most_memory_off_spot_mib": 2048}, Usage(6), (Usage(6, 0, 1), "failures", SPENT)),
-        ("Unresponsive", 50002, GROW, {}, Usage(), (Usage(0, 1, 0, 4096), "hostErrors", None)),
+        ("OutOfMemory", 137, GROW, {"share_mib": 3000}, Usage(), (Usage(0, 0, 0, 6000), "growMemory", None)),
+        ("OutOfMemory", 137, GROW, {"has_started": False}, Usage(), (Usage(0, 0, 1), "failures", SPENT)),
+        ("Unresponsive", 50002, GROW, {}, Usage(), (Usage(0, 0, 0, 4096), "growMemory", None)),
+        ("Unresponsive", 50002, GROW, {"most_memory_mib": 2048}, Usage(), (Usage(0, 1), "hostErrors", None)),
+        ("Unresponsive", 50002, GROW, {"charges_silence": True}, Usage(), (Usage(0, 1, 0, 4096), "hostErrors", None)),
         ("Unresponsive", 50004, GROW, {}, Usage(), (Usage(0, 1), "hostErrors", None)),
     ],
 )

@@ -75,7 +75,7 @@ def test_a_job_that_names_nothing_gets_an_allowed_type_and_no_reservation():
 def test_memory_grows_only_as_far_as_the_allowed_types_go():
     terms = {"allow": {"machineTypes": ["n2-standard-2", "n2-standard-4"]}}
     sim = in_class(terms, {"jobs": [exits(137)]}, retry={"growMemory": {"percent": 400, "max": "1Ti"}})
-    assert [attempt.memory for attempt in sim.run().attempts] == ["2Gi", "10Gi", "16Gi"]
+    assert [attempt.memory for attempt in sim.run().attempts] == ["8Gi", "16Gi"]
 
 
 @pytest.mark.parametrize("allow", [{"hostScripts": False}, {"images": [IMAGE]}, {"images": []}])

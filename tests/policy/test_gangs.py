@@ -184,8 +184,9 @@ def test_a_flex_start_gang_that_quota_lets_only_half_through_is_released():
 
 
 def test_the_first_failure_is_the_cause_so_a_node_out_of_memory_grows():
-    status = gang(node_exits((1, "301s"), (137, "300s")), retry={"growMemory": {"max": "8Gi"}}).run()
-    assert (status.reason, status.attempts[1].memory) == ("Succeeded", "4Gi")
+    world, machines = node_exits((1, "301s"), (137, "300s")), types("c4-standard-8", "c4-standard-16")
+    status = gang(world, machines, retry={"growMemory": {"max": "64Gi"}}).run()
+    assert (status.reason, status.attempts[1].memory) == ("Succeeded", "60Gi")
 
 
 def test_a_vm_lost_during_our_own_stop_does_not_excuse_a_fatal_exit():

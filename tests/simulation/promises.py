@@ -301,6 +301,14 @@ class Promises:
         fits |= not job.state.plan.machine_exists  # Batch fails it, and says why
         self.require(NO_SILENT_SUBSTITUTE, is_listed and fits, f"{job.id} is on {shape}, for {spec}")
 
+        # A task that may grow asks for its whole share. To avoid an exact fit, any task may leave out 1%.
+        least_mib = parse_memory_mib(task.get("memory", "2Gi"))
+        if growth := spec.get("retry", {}).get("growMemory"):
+            share_mib = machine.memory_mib // job.state.plan.tasks_per_vm
+            least_mib = max(least_mib, min(share_mib, parse_memory_mib(growth["max"])))
+        asked_mib = job.request.task_groups[0].task_spec.compute_resource.memory_mib
+        self.require(NO_SILENT_SUBSTITUTE, asked_mib >= 0.99 * least_mib, f"{job.id} has {asked_mib}Mi, for {spec}")
+
     def _check_limits(self, job):
         """Jobs that were orphaned, or whose object was lost, escape the limits."""
         owner, project = job.order.owner, job.state.name.project

@@ -54,8 +54,10 @@ class Dependency(SpecModel):
 
 
 class GrowMemory(SpecModel):
-    percent: int = optional("How much to add each time.", 100, strict=True, ge=10, le=1000)
-    max_mib: MemoryMib = required("The most memory to try.", alias="max")
+    percent: int = optional(
+        "The least to add each time, to the task's share of its VM's memory.", 100, strict=True, ge=10, le=1000
+    )
+    max_mib: MemoryMib = required("The most memory to ask for. The machine that holds it may have more.", alias="max")
 
 
 class Backoff(SpecModel):
@@ -78,7 +80,7 @@ class Retry(SpecModel):
     failures: Retries = optional("Retries after the task itself fails or times out.", 0)
     backoff: Backoff = optional("The pause before a retry or a resubmission.", {})
     grow_memory: GrowMemory | None = optional(
-        "After exit code 137 or 50002, retry with more memory, on a larger machine if need be."
+        "After exit code 137 or 50002, retry on a larger machine, or with fewer of an array's tasks on each VM."
     )
     exit_codes: list[ExitCodeRule] = optional(
         "Overrides what an exit code means. The first match wins.", [], max_length=32

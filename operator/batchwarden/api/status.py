@@ -195,7 +195,7 @@ class Attempt(StatusModel):
     machine_cpus: Count | None = None
     """The machine's vCPUs, if its type is newer than the bundled table."""
     memory: str
-    """The task's memory."""
+    """The memory asked for the task. With `retry.growMemory`, that is its whole share of the VM, up to `max`."""
     array: ArrayPart | None = None
     """Its share of an array."""
     impersonate: str | None = None
@@ -397,7 +397,9 @@ class BatchJobStatus(StatusModel):
     budgets_used: BudgetsUsed = Field(default_factory=BudgetsUsed)
     """Failures charged to each budget; in an array, summed over its indexes. A budget of N is exceeded at N + 1."""
     grown_memory: str | None = None
-    """The memory that `retry.growMemory` has reached."""
+    """The least memory for the next try, as `retry.growMemory` has raised it."""
+    exact_fit_is_refused: bool | None = None
+    """Set once Batch has refused a task that asked for all of a machine's memory. Later attempts ask for a bit less."""
     refusals: list[Refusal] = Field(default_factory=list)
     """Candidates that Google has ruled out for this run."""
     attempts: list[Attempt] = Field(default_factory=list)

@@ -119,7 +119,7 @@ def _facts(report: Report, now: datetime) -> Iterator[tuple[str, list[str]]]:
     else:
         yield "Retries", [_retries_left(report)]
     if report.grown_memory:
-        yield "Memory", [f"grown to {report.grown_memory}"]
+        yield "Memory", [f"grown to at least {report.grown_memory}"]
     if blocker := report.blocked_by:
         yield (
             "Blocker",

@@ -24,13 +24,14 @@ class Needs:
     scratch_gib: int = 0
     is_gang: bool = False
     is_compact: bool = False
+    grows_memory: bool = False
 
     @classmethod
     def of(cls, spec: BatchJobSpec, memory_mib: int) -> "Needs":
         task, gang = spec.task, spec.gang
         is_compact = gang is not None and gang.compact
         disks = task.scratch_gib(local_ssd=True), task.scratch_gib(local_ssd=False)
-        return cls(task.cpu_milli, memory_mib, *disks, gang is not None, is_compact)
+        return cls(task.cpu_milli, memory_mib, *disks, gang is not None, is_compact, bool(spec.retry.grow_memory))
 
     def fit_on(self, machine: Machine) -> bool:
         return machine.memory_mib >= self.memory_mib and machine.cpus * 1000 >= self.cpu_milli

@@ -215,6 +215,7 @@ def _batch_may_pick(choice: MachineChoice, needs: Needs) -> bool:
         or needs.local_ssd_gib
         or needs.scratch_gib
         or needs.is_gang
+        or needs.grows_memory  # each try must be known to get more than the last
         or choice.provisioning is Provisioning.FLEX_START
     )
 

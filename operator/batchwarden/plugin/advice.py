@@ -291,12 +291,15 @@ def _cure_lost_vm_or_memory(case: Case, cause: Cause) -> Step:
     host_errors = f"spec.retry.hostErrors (now {retry.host_errors})"
     if cause is Cause.HOST_ERROR:
         return Step(f"Raise {host_errors}.")
-    if cause is Cause.UNRESPONSIVE:
+    if cause is Cause.UNRESPONSIVE and retry.grow_memory is None:
         return Step(f"The VM went silent, as it does when memory runs out. Raise {memory}, or {host_errors}.")
     if retry.grow_memory is None:
         return Step(f"Raise {memory}, or set spec.retry.growMemory.")
     most = format_memory(retry.grow_memory.max_mib)
-    return _about_machines(f"Raise spec.retry.growMemory.max (now {most}), and allow larger machines in spec.machines.")
+    text = f"For more memory, both spec.retry.growMemory.max (now {most}) and spec.machines must allow it."
+    if cause is Cause.UNRESPONSIVE:
+        text = f"The VM went silent. If the task had enough memory, raise {host_errors}. {text}"
+    return _about_machines(text)
 
 
 def _retries_exhausted(case: Case) -> list[Step]:

@@ -2,12 +2,19 @@
 
 from batchwarden.api.ranges import count_ranges
 from batchwarden.api.status import Attempt, BatchJobStatus, Verdict
-from batchwarden.api.units import format_memory
+from batchwarden.api.units import format_memory, parse_memory_mib
 from batchwarden.api.vocabulary import AttemptState, Cause, Reason
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.attempt.array import charge_array
-from batchwarden.policy.attempt.inputs import refusal_of, retry_terms, situation_of
-from batchwarden.policy.attempt.record import add_refusal, clear_cause, end_attempt, set_cancelled, set_failure
+from batchwarden.policy.attempt.inputs import refusal_of, retry_terms, share_in, situation_of
+from batchwarden.policy.attempt.record import (
+    add_refusal,
+    clear_cause,
+    end_attempt,
+    set_cancelled,
+    set_cause,
+    set_failure,
+)
 from batchwarden.policy.attempt.stop import stopped_from_outside
 from batchwarden.policy.attempt.wait import mirror_blocker
 from batchwarden.policy.diagnosis.diagnosis import LOST_VM, Diagnosis, Finding
@@ -91,9 +98,15 @@ def _failure_before_withdrawal(attempt: Attempt, failure: Finding | None) -> Fin
 
 
 def close_rejected(run: RunState, attempt: Attempt, refusal: Finding) -> Result:
-    set_failure(attempt, refusal)
     end_attempt(run, attempt, AttemptState.REJECTED)
-    _drop_candidate_or_end(run, attempt, refusal)
+    share = share_in(run, attempt)
+    if refusal.lacks_room and share and share.trimmed_mib < parse_memory_mib(attempt.memory) <= share.whole_mib:
+        run.status.exact_fit_is_refused = True
+        story = f"Batch refuses a request for all the memory of {attempt.machine_type}"
+        set_cause(attempt, None, f"{story}, so the next attempt asks for a little less.")
+    else:
+        set_failure(attempt, refusal)
+        _drop_candidate_or_end(run, attempt, refusal)
     return Result()
 
 

@@ -7,6 +7,7 @@ from batchwarden.api.ranges import first_index
 from batchwarden.api.status import Attempt, BatchJobStatus, Refusal, Waiting
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.api.vocabulary import AttemptState, Provisioning, Reason
+from batchwarden.machines.packing import Share, share_of
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis, Finding
 from batchwarden.policy.labels import BUDGETS_LABEL, REMEDIES_LABEL, Labels
@@ -30,6 +31,7 @@ def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) ->
     last, previous = attempt or status.last_attempt, None
     if last and last.state is not AttemptState.SUCCEEDED:
         is_worth_repeating = bool(last.charged_to) or last.stop_reason in _STOPS_THAT_BLAME_NO_CANDIDATE
+        is_worth_repeating |= _was_an_exact_fit(status, last)
         previous = Previous(last.candidate, is_worth_repeating, last.quota_metric)
     return Situation(
         run.spec,
@@ -46,6 +48,16 @@ def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) ->
         deadline=run.deadline,
         now=run.now,
     )
+
+
+def _was_an_exact_fit(status: BatchJobStatus, attempt: Attempt) -> bool:
+    """Any other rejection has a cause, or follows a stop."""
+    is_rejected = attempt.state is AttemptState.REJECTED and not (attempt.cause or attempt.stop_reason)
+    return is_rejected and bool(status.exact_fit_is_refused)
+
+
+def share_in(run: RunState, attempt: Attempt) -> Share | None:
+    return share_of(attempt.machine_type, run.snapshot.catalogue(attempt.region), attempt.array)
 
 
 def _demand(spec: BatchJobSpec, status: BatchJobStatus, attempt: Attempt | None) -> Demand:
@@ -74,7 +86,8 @@ def refusal_of(spec: BatchJobSpec, attempt: Attempt, found: Finding) -> Refusal 
 def retry_terms(run: RunState, attempt: Attempt, found: Diagnosis) -> RetryTerms:
     spec, admission = run.spec, run.job.admission
     retry, has_fallback = spec.retry, spec.has_fallback_from_spot
-    if found.request and found.finished:  # it is being adopted
+    is_replayed = bool(found.request and found.finished)  # it is being adopted
+    if is_replayed:
         retry, has_fallback = _as_submitted(retry, has_fallback, found.labels)
     # A "preemption" elsewhere than on Spot, by an exitCodes rule, has no fallback.
     can_leave_spot = attempt.provisioning is Provisioning.SPOT and has_fallback
@@ -82,8 +95,22 @@ def retry_terms(run: RunState, attempt: Attempt, found: Diagnosis) -> RetryTerms
     if retry.grow_memory and isinstance(admission, JobClass):
         situation = situation_of(run, admission, attempt)
         most, most_off_spot = most_memory(situation, may_use_spot=True), most_memory(situation, may_use_spot=False)
-    memory_mib, binds_volumes = parse_memory_mib(attempt.memory), bool(spec.task.volumes) and spec.task.uses_the_vm
-    return RetryTerms(retry, attempt.number, memory_mib, can_leave_spot, most, most_off_spot, binds_volumes)
+    memory_mib, share = parse_memory_mib(attempt.memory), share_in(run, attempt)
+    if share and memory_mib >= share.trimmed_mib:  # there is no more to ask for on this machine
+        memory_mib = max(memory_mib, share.whole_mib)
+    return RetryTerms(
+        retry,
+        attempt.number,
+        memory_mib,
+        can_leave_spot,
+        most,
+        most_off_spot,
+        binds_volumes=bool(spec.task.volumes) and spec.task.uses_the_vm,
+        share_mib=share.whole_mib if share else 0,
+        has_started=bool(attempt.task_start_time) or found.may_have_assembled,
+        # Version 0.1.0, which wrote no such label, did charge it. A run that ended that way must stay ended.
+        charges_silence=is_replayed and REMEDIES_LABEL not in found.labels,
+    )
 
 
 def _as_submitted(retry: Retry, has_fallback: bool, labels: Labels) -> tuple[Retry, bool]:

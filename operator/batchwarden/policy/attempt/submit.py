@@ -7,6 +7,7 @@ from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.status import Attempt, BatchJobStatus, QueuedFor, Verdict
 from batchwarden.api.units import format_cpu, format_memory
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
+from batchwarden.machines.packing import Share, share_of
 from batchwarden.policy.actions import CreateJob, GetJob, ListJobs
 from batchwarden.policy.admission.classes import JobClass, Obstacle
 from batchwarden.policy.admission.limits import check_hold, check_limits, cpus_unless_bundled, request_of
@@ -162,6 +163,7 @@ def _plan(run: RunState, situation: Situation, candidate: Candidate) -> Attempt:
         indexes = Indexes.of(run.status)
         cohort = next_cohort(run.spec, indexes)
         part = plan_part(situation, candidate, cohort, siblings_are_stopped=indexes.siblings_are_stopped)
+    share = share_of(candidate.machine_type, catalogue, part)
     return Attempt(
         number=number,
         job=run.job.identity.job_name(job_class.project, candidate.region, number),
@@ -173,11 +175,20 @@ def _plan(run: RunState, situation: Situation, candidate: Candidate) -> Attempt:
         catalogue=catalogue.source,
         cpu=format_cpu(run.spec.task.cpu_milli),
         machine_cpus=cpus_unless_bundled(candidate, catalogue),
-        memory=format_memory(situation.demand.memory_mib),
+        memory=format_memory(_memory_to_ask_for(run, situation.demand.memory_mib, share)),
         array=part,
         impersonate=job_class.impersonate,
         start_time=run.now,
     )
+
+
+def _memory_to_ask_for(run: RunState, memory_mib: int, share: Share | None) -> int:
+    """A task that may grow asks for its whole share. It then has the same memory whether or not Batch sets a limit."""
+    if share is None:
+        return memory_mib
+    if growth := run.spec.retry.grow_memory:
+        memory_mib = max(memory_mib, min(share.whole_mib, growth.max_mib))
+    return min(memory_mib, share.trimmed_mib) if run.status.exact_fit_is_refused else memory_mib
 
 
 def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attempt, answer: Answer | None) -> Result:

@@ -48,6 +48,8 @@ class Finding:
     """A permanent error that another machine or place might escape."""
     unresolved_quotas: tuple[Quota, ...] = ()
     """Every quota that the job has hit and not been seen to pass, whatever the cause."""
+    lacks_room: bool = False
+    """Batch says that the machine is too small for the task."""
     before_start: bool = False
     """The task failed before it ran, or Batch gave up on VMs that never reported to it."""
 
@@ -247,6 +249,7 @@ def explain_refusal(text: str) -> Finding:
         Cause.MISCONFIGURED,
         f"Google can't run the job as it is configured: {wording.quote(text)}",
         blames_candidate=wording.blames_machine_or_place(text),
+        lacks_room=wording.lacks_room(text),
     )
 
 

@@ -101,6 +101,10 @@ def task_move(text: str) -> Move | None:
     return Move(match["old"], match["new"]) if match else None
 
 
+def lacks_room(text: str) -> bool:
+    return "cannot satisfy compute_resource" in text
+
+
 def task_index(text: str) -> int | None:
     match = _TASK_INDEX.search(text)
     return int(match[1]) if match else None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from batchwarden.api.job import Retry
+from batchwarden.api.job import GrowMemory, Retry
 from batchwarden.api.status import Verdict
 from batchwarden.api.units import format_memory
 from batchwarden.api.vocabulary import Budget, Cause, Reason, Treatment
@@ -19,10 +19,11 @@ _REMEDIES = {
     Cause.PREEMPTED: "Raise it, or add a Standard entry to spec.machines.",
     Cause.HOST_ERROR: "Raise it if this keeps happening.",
     Cause.UNRESPONSIVE: "Raise it, or task.memory.",
-    Cause.OUT_OF_MEMORY: "Raise task.memory or retry.growMemory.max, on machines that have it.",
+    Cause.OUT_OF_MEMORY: "Raise task.memory, or set retry.growMemory.",
     Cause.TIMEOUT: "Raise timeouts.task, or the step's timeout, if it needs longer.",
 }
 _SILENT_VM_REMEDY = "Raise it. If this keeps happening, run `batchwarden doctor` on the job's class."
+_RAISE_THE_CEILING = "For more memory, both retry.growMemory.max and spec.machines must allow it."
 SEE_LOGS = "Its logs are at status.links.logs."
 _MOUNT_FAILURE = 32
 _MAY_BE_A_BIND = "That is mount's code for a failure, so a volume may not have been bound to its mountPath."
@@ -35,7 +36,7 @@ class RetryTerms:
     retry: Retry
     attempt_number: int
     memory_mib: int
-    """What the task had."""
+    """What Batch was asked to give the task."""
     can_leave_spot: bool
     """Whether it ran on Spot, and `machines` has something else."""
     most_memory_mib: int | None = None
@@ -43,6 +44,12 @@ class RetryTerms:
     most_memory_off_spot_mib: int | None = None
     binds_volumes: bool = False
     """Whether a script binds the volumes on the VM. Batch doesn't say if that is the script that failed."""
+    share_mib: int = 0
+    """The task's part of its VM's memory, if that is known. It is what counts if Batch sets no limit."""
+    has_started: bool = True
+    """Whether any task ran; in a gang, whether every node did."""
+    charges_silence: bool = False
+    """Whether a silent VM spends `hostErrors` even though the memory grows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +67,7 @@ class IndexResult:
 
 
 def charge(failure: Finding, usage: Usage, terms: RetryTerms) -> IndexResult:
-    """Applies the user's rule for the exit code, then grows the memory or spends a budget, or both."""
+    """Applies the user's rule for the exit code, then grows the memory or else spends a budget."""
     result = IndexResult(failure.cause or Cause.UNKNOWN, failure.exit_code, failure.message, usage)
     result = replace(result, before_start=failure.before_start)
     if terms.binds_volumes and failure.exit_code == _MOUNT_FAILURE:
@@ -73,26 +80,30 @@ def charge(failure: Finding, usage: Usage, terms: RetryTerms) -> IndexResult:
             return replace(result, verdict=verdict)
         result = replace(result, cause=Cause(treatment), message=f"{said} treats that as {treatment}.")
 
-    if grown_mib := _more_memory(result, terms):
-        result = replace(result, usage=usage._replace(grown_memory_mib=grown_mib))
-        if result.cause is Cause.OUT_OF_MEMORY:
-            return replace(result, charged_to=Budget.GROW_MEMORY)
+    went_silent = result.cause is Cause.UNRESPONSIVE and result.exit_code in (UNRESPONSIVE_CODE, None)
+    may_lack_memory = result.cause is Cause.OUT_OF_MEMORY or went_silent
+    if terms.retry.grow_memory and may_lack_memory and terms.has_started and not failure.before_start:
+        return _grow_memory(result, terms.retry.grow_memory, terms)
     return _spend_budget(result, terms)
 
 
-def _more_memory(result: IndexResult, terms: RetryTerms) -> int | None:
-    growth = terms.retry.grow_memory
-    went_silent = result.cause is Cause.UNRESPONSIVE and result.exit_code in (UNRESPONSIVE_CODE, None)
-    if not growth or not (result.cause is Cause.OUT_OF_MEMORY or went_silent):
-        return None
+def _grow_memory(result: IndexResult, growth: GrowMemory, terms: RetryTerms) -> IndexResult:
+    """Batch may or may not hold a task to what was asked for, so it grows from the larger of that and its share."""
     has_left_spot = result.usage.preemptions > terms.retry.preemptions
     on_offer = terms.most_memory_off_spot_mib if has_left_spot else terms.most_memory_mib
-    wanted = terms.memory_mib + terms.memory_mib * growth.percent // 100
-    larger = min(wanted, growth.max_mib, on_offer or growth.max_mib)
-    return larger if larger > terms.memory_mib else None
+    had = max(terms.memory_mib, terms.share_mib)
+    larger = min(had + had * growth.percent // 100, growth.max_mib, on_offer or growth.max_mib)
+    if larger <= terms.memory_mib:
+        why = "no larger machine is allowed by spec.machines, the class and the quotas"
+        if terms.memory_mib >= growth.max_mib:
+            why = f"retry.growMemory.max is {format_memory(growth.max_mib)}"
+        message = f"{result.message} Its memory can't grow beyond {format_memory(had)}: {why}."
+        return _spend_budget(replace(result, message=message), terms, _RAISE_THE_CEILING)
+    result = replace(result, usage=result.usage._replace(grown_memory_mib=larger), charged_to=Budget.GROW_MEMORY)
+    return _spend_budget(result, terms) if terms.charges_silence and result.cause is Cause.UNRESPONSIVE else result
 
 
-def _spend_budget(result: IndexResult, terms: RetryTerms) -> IndexResult:
+def _spend_budget(result: IndexResult, terms: RetryTerms, remedy: str | None = None) -> IndexResult:
     budget = _BUDGET_OF_CAUSE.get(result.cause, Budget.FAILURES)
     result = replace(result, usage=result.usage.plus_one(budget), charged_to=budget)
     allowed = Usage.allowed_by(terms.retry).of(budget)
@@ -100,7 +111,7 @@ def _spend_budget(result: IndexResult, terms: RetryTerms) -> IndexResult:
         return result
     spent = f"That was attempt {terms.attempt_number}, and retry.{budget} ({allowed}) allows no more."
     was_silent = result.cause is Cause.UNRESPONSIVE and result.before_start
-    remedy = _SILENT_VM_REMEDY if was_silent else _REMEDIES.get(result.cause)
+    remedy = remedy or (_SILENT_VM_REMEDY if was_silent else _REMEDIES.get(result.cause))
     message = " ".join(filter(None, (result.message, spent, remedy, SEE_LOGS)))
     return replace(result, verdict=Verdict(reason=Reason.RETRIES_EXHAUSTED, message=message))
 
@@ -128,6 +139,6 @@ def describe_charge(budget: Budget | None, usage: Usage, retry: Retry) -> str:
     if budget is None:
         return "no budget spent"
     if budget is Budget.GROW_MEMORY:
-        return f"with {format_memory(usage.grown_memory_mib)} of memory"
+        return f"with at least {format_memory(usage.grown_memory_mib)} of memory"
     spent, allowed = usage.of(budget), Usage.allowed_by(retry).of(budget)
     return f"retry.{budget}: {spent} of {allowed}" if spent <= allowed else f"retry.{budget}: spent, leaving Spot"
