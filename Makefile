@@ -14,9 +14,9 @@ test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(ARGS)
 
 # Starts from a new seed each time, unless FIRST=0 names one. SEEDS=500 plays fewer than the 10,000.
-# SEED=42 replays one with its trace.
+# SEED=42 replays one with its trace. STRICT=1 plays in the emulator's strict world.
 simulate: .venv/installed-dev
-	$(BIN)/python -m tests.simulation $(if $(SEEDS),--seeds=$(SEEDS)) $(if $(FIRST),--first=$(FIRST)) $(if $(SEED),--seed=$(SEED))
+	$(BIN)/python -m tests.simulation $(if $(SEEDS),--seeds=$(SEEDS)) $(if $(FIRST),--first=$(FIRST)) $(if $(SEED),--seed=$(SEED)) $(if $(STRICT),--strict)
 
 # 1,000 jobs through kills and outages, with real processes. It takes several minutes.
 test-chaos: .venv/installed-dev

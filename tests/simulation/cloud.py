@@ -8,6 +8,7 @@ from google.cloud import batch_v1
 
 from batchwarden.emulator.cloud import Cloud
 from batchwarden.emulator.errors import ApiError
+from batchwarden.emulator.messages import ListLocationsRequest
 from batchwarden.gcp.http import RestError
 
 _CATALOGUES = {}
@@ -66,6 +67,9 @@ class BatchClient:
     async def list_tasks(self, request, **options):
         return await self._pager("list_tasks", request, options, batch_v1.ListTasksResponse)
 
+    async def list_locations(self, request, **options):
+        return await self._call("list_locations", ListLocationsRequest(**request), options)
+
     async def _pager(self, method, request, options, kind):
         async def pages(page):
             yield kind.wrap(page)
@@ -76,7 +80,7 @@ class BatchClient:
         return SimpleNamespace(pages=pages(await self._call(method, request, options)))
 
     async def _call(self, method, request, options):
-        raw = type(request).pb(request)
+        raw = request if method == "list_locations" else type(request).pb(request)
         name = getattr(raw, "name", "") or f"{raw.parent}/{getattr(raw, 'job_id', '')}"
 
         def effect():
@@ -84,7 +88,7 @@ class BatchClient:
                 reply = getattr(self._cloud, method)(raw)
             except ApiError as error:
                 raise from_grpc_status(error.code, error.message, error_info=error.info) from None
-            return self._distort(raw, reply) if method.startswith("list") else reply
+            return self._distort(raw, reply) if method in ("list_jobs", "list_tasks") else reply
 
         async def rpc(*_, **__):
             return await self._send(method, name.partition("/locations/")[2].replace("/jobs/", "/"), effect)

@@ -8,6 +8,7 @@ from google.cloud import batch_v1
 
 from batchwarden.api import CANCEL_ANNOTATION, CLASS_KIND, CRON_KIND, JOB_KIND
 from batchwarden.emulator.errors import ApiError
+from batchwarden.emulator.readings import STRICTER_READINGS
 from tests.simulation.promises import EVERY_RUN_ENDS
 from tests.simulation.rebuilds import Rebuilds
 from tests.simulation.simulation import Simulation
@@ -25,10 +26,10 @@ FAULTS_LAST = 480
 PATIENCE = 6 * 3600
 
 
-def play(seed, show=None, until=None):
+def play(seed, show=None, until=None, strict=False):
     """Returns the `Promises`. It stops at the first breach, or the first of the promise `until`."""
     rng = random.Random(seed)
-    world = _world(rng, seed)
+    world = _world(rng, seed) | (STRICTER_READINGS if strict else _some_readings(seed))
     with Simulation(world, seed, skew=rng.choice([0, 2, 45]), show=show) as sim:
         sim.trace("world", world)
         promises, scenario = sim.promises, Scenario(sim, rng)
@@ -54,13 +55,19 @@ def play(seed, show=None, until=None):
     return promises
 
 
-def report(seed, broken):
+def report(seed, broken, strict=False):
     breaches = "".join(f"Seed {seed}: {promise}: {story}\n" for promise, story in broken.items())
-    return f"{breaches}  Replay it with: make simulate SEED={seed}"
+    return f"{breaches}  Replay it with: make simulate SEED={seed}{' STRICT=1' if strict else ''}"
 
 
 def _some(rng, chance, **fields):
     return {name: value for name, value in fields.items() if rng.random() < chance}
+
+
+def _some_readings(seed):
+    """A third of the seeds meet some of the stricter readings."""
+    rng = random.Random(f"readings {seed}")
+    return _some(rng, rng.choice([0, 0, 0.3]), **STRICTER_READINGS)
 
 
 def _stockouts(rng):

@@ -49,7 +49,7 @@ class Weather:
         self._storm, self._storm_end = CALM, 0.0
         self._old_pages = {}
         self.spoilt_searches = []
-        """When a list of every region has left out its newest jobs."""
+        """When a search has left out its newest jobs."""
 
     @property
     def storm(self):
@@ -100,7 +100,7 @@ class Weather:
         if hasattr(page, "tasks"):
             if is_spoilt:
                 self._drop(page.tasks, lambda task: self.rng.random() < self.storm.task_loss)
-        elif request.parent.endswith("/-"):
+        elif request.parent.endswith("/-") or request.filter.count("labels.") > 1:  # a poll names one label
             if is_spoilt:
                 self._spoil_search(page)
         else:

@@ -15,6 +15,7 @@ from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.status import BatchJobStatus
 from batchwarden.emulator.cloud import Cloud
 from batchwarden.emulator.errors import ApiError
+from batchwarden.emulator.messages import ListLocationsRequest
 from batchwarden.emulator.world import World
 from batchwarden.gcp.http import RestError
 from tests.simulation.api_server import ApiServer, MemoryCluster, copy
@@ -69,6 +70,9 @@ class DirectClient:
 
     async def list_tasks(self, request, **_):
         return self._pager("list_tasks", request, batch_v1.ListTasksResponse)
+
+    async def list_locations(self, request, **_):
+        return self.cloud.list_locations(ListLocationsRequest(**request))
 
     def _pager(self, method, request, reply):
         async def pages():

@@ -92,7 +92,9 @@ class Retry(SpecModel):
 
 
 class Timeouts(SpecModel):
-    task: Timeout = optional("The limit on one try of the task. Batch enforces it.", "24h")
+    task: Timeout = optional(
+        "The limit on one try of the task. Batch enforces it, and allows at most 14d, or 7d with FlexStart.", "24h"
+    )
     quota: Duration | None = optional("The limit on time spent blocked by quota. Default: the same as `wait`.")
     wait: Timeout = optional("The limit on wanting a machine with no task running.", "24h")
     candidate: Duration | None = optional(

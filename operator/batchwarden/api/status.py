@@ -392,6 +392,8 @@ class BatchJobStatus(StatusModel):
     """An array's failed indexes by cause and exit code: the first 20 kinds."""
     siblings_are_stopped: bool | None = None
     """Set once Batch has been seen to stop an array's other tasks when one fails."""
+    indexes_are_limited: bool | None = None
+    """Set once Batch has refused an attempt of over 200 indexes. Later attempts have at most 200."""
     index_ledger: str | None = None
     """The budgets and memory that each unfinished index has used, as gzipped JSON in base64."""
     budgets_used: BudgetsUsed = Field(default_factory=BudgetsUsed)

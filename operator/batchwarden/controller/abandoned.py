@@ -63,6 +63,7 @@ class AbandonedJobs:
     async def run(self, poll_seconds: float) -> None:
         while True:
             await asyncio.sleep(poll_seconds)
+            await self._batch.cancel_live_receipts()
             try:
                 await self.cancel_all()
             except ClusterError as error:

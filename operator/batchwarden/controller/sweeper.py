@@ -12,6 +12,7 @@ from batchwarden.controller.abandoned import AbandonedJobs
 from batchwarden.controller.cluster_id import ClusterId
 from batchwarden.controller.jobs import JobCache
 from batchwarden.gcp.batch import BatchGateway
+from batchwarden.gcp.lists import everywhere
 from batchwarden.kube.errors import ClusterError
 from batchwarden.policy.admission.classes import Classes
 from batchwarden.policy.diagnosis.observation import CallFailure
@@ -74,7 +75,7 @@ class Sweeper:
 
     async def sweep(self, project: str, account: str | None) -> bool:
         """Returns whether Batch answered."""
-        listed = await self.batch.list_unfinished(f"projects/{project}/locations/-", self.installation, account)
+        listed = await self.batch.list_unfinished(everywhere(project), self.installation, account)
         if isinstance(listed, CallFailure):
             return False
         ours = [job for job in listed if is_from(self.namespaces, job.labels) and not job.state.is_stopping]

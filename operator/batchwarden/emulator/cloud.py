@@ -34,6 +34,7 @@ from batchwarden.emulator.messages import (
     Job,
     JobStatus,
     ListJobsResponse,
+    ListLocationsResponse,
     ListTasksResponse,
     Message,
     clone,
@@ -152,6 +153,18 @@ class Cloud:
             indexes = range(0 if pager.after is None else pager.after + 1, job.visible_tasks)
             page, token = pager.take((index for index in indexes if wanted(job.task_state(index))), int)
             return ListTasksResponse(tasks=[job.task_message(index) for index in page], next_page_token=token)
+
+    def list_locations(self, request: Message) -> Message:
+        with self._now():
+            project, _ = self._admit("reads", "location", "name", f"{request.name}/locations/{ALL_REGIONS}")
+            world = self._conditions.world
+            # A world without `regions` has any region that a job names.
+            known = {*self._conditions.listed_regions(), *(name.region for name in self._jobs)}
+            pager = Pager(world, request.page_size, request.page_token, request.name)
+            regions = sorted(known.difference(world.regions_without_batch))
+            page, token = pager.take((region for region in regions if region > (pager.after or "")), str)
+            locations = [{"name": f"projects/{project}/locations/{region}", "location_id": region} for region in page]
+            return ListLocationsResponse(locations=locations, next_page_token=token)
 
     def get_operation(self, request: Message) -> Message:
         with self._now():

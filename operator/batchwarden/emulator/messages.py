@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 from google.cloud import batch_v1
+from google.cloud.location import locations_pb2  # type: ignore[import-untyped, unused-ignore]
 from google.longrunning import operations_pb2  # type: ignore[import-untyped, unused-ignore]
 
 # The raw classes are built at import time, so a type checker cannot see their fields.
@@ -21,6 +22,8 @@ CancelJobResponse: Any = batch_v1.CancelJobResponse.pb()
 OperationMetadata: Any = batch_v1.OperationMetadata.pb()
 Operation: Any = operations_pb2.Operation
 GetOperationRequest: Any = operations_pb2.GetOperationRequest
+ListLocationsRequest: Any = locations_pb2.ListLocationsRequest
+ListLocationsResponse: Any = locations_pb2.ListLocationsResponse
 
 
 def clone(message: Message) -> Message:

@@ -19,7 +19,7 @@ from batchwarden.emulator.apis.tokens import Caller, caller_of
 from batchwarden.emulator.cloud import Cloud
 from batchwarden.emulator.errors import ApiError, EmulatorError, HttpError, Json
 from batchwarden.emulator.local.output import OnOutput, print_output
-from batchwarden.emulator.messages import GetOperationRequest, Message
+from batchwarden.emulator.messages import GetOperationRequest, ListLocationsRequest, Message
 from batchwarden.emulator.transport.faults import Fault, Gate, Interceptors, When
 from batchwarden.emulator.transport.http_server import HttpRequest, JsonServer
 from batchwarden.emulator.transport.rest import batch_route, to_json
@@ -34,6 +34,7 @@ _METHODS: dict[str, tuple[str, Any, Callable[[Cloud, Message], Message]]] = {
     "DeleteJob": (_BATCH, batch_v1.DeleteJobRequest.pb(), Cloud.delete_job),
     "GetTask": (_BATCH, batch_v1.GetTaskRequest.pb(), Cloud.get_task),
     "ListTasks": (_BATCH, batch_v1.ListTasksRequest.pb(), Cloud.list_tasks),
+    "ListLocations": ("google.cloud.location.Locations", ListLocationsRequest, Cloud.list_locations),
     "GetOperation": (
         "google.longrunning.Operations",
         GetOperationRequest,

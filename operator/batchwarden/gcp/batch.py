@@ -1,8 +1,10 @@
 """Takes the policy's actions on Batch. Google's exceptions end here, as observations."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, assert_never
 
 from google.api_core.exceptions import AlreadyExists, NotFound
@@ -10,6 +12,7 @@ from google.cloud import batch_v1
 
 from batchwarden.gcp.connection import Connector, Endpoints
 from batchwarden.gcp.errors import GOOGLE_ERRORS, classify, is_token_outage
+from batchwarden.gcp.lists import Lists, everywhere
 from batchwarden.gcp.messages import RawMessage, ReportMemo, is_array, job_record, job_report, job_request, task_report
 from batchwarden.gcp.metering import MeteredClient
 from batchwarden.gcp.requests import create_request, placeholder_request, receipt_request
@@ -29,14 +32,11 @@ from batchwarden.policy.labels import (
     WORK_LABEL,
 )
 
-# Batch refuses a second page unless every request names the same size.
-_PAGE_SIZE = 500
 _EVERY_TASK = ""
 _TASK_LIST_TIMEOUT = timedelta(minutes=10)
 _SOON_OVER = (FailureKind.TRANSIENT, FailureKind.UNAUTHENTICATED)
-_UNFINISHED = " OR ".join(
-    f'status.state="{state}"' for state in JobState if not state.is_finished and state is not JobState.STATE_UNSPECIFIED
-)
+# By what they are not, since a filter may not accept the names of the *_IN_PROGRESS states.
+_UNFINISHED = " AND ".join(f'NOT status.state="{state}"' for state in JobState if state.is_finished)
 
 
 @dataclass
@@ -58,7 +58,10 @@ class BatchGateway:
     ) -> None:
         """Without `endpoints`, calls carry no token."""
         self._client = MeteredClient(connect, fence, endpoints.tokens if endpoints else None)
+        self._lists = Lists(self._client)
         self._clock = clock
+        self._live_receipts: dict[str, str | None] = {}
+        """Those whose cancel has failed, with the account for each."""
 
     async def close(self) -> None:
         await self._client.close()
@@ -84,12 +87,10 @@ class BatchGateway:
         self, parent: str, installation: str, account: str | None = None, memo: ReportMemo | None = None
     ) -> list[JobReport] | CallFailure:
         """Finished jobs are left out, so the cost doesn't grow with the 60 days that Batch keeps them."""
-        query = f"{_has(INSTALLATION_LABEL, installation)} AND ({_UNFINISHED})"
-        request = batch_v1.ListJobsRequest(parent=parent, filter=query, page_size=_PAGE_SIZE)
+        query = f"{_has(INSTALLATION_LABEL, installation)} AND {_UNFINISHED}"
         memo = memo or ReportMemo()
         try:
-            pager = await self._client.call("ListJobs", account, parent, request=request)
-            return [memo.report(job) async for page in pager.pages for job in _raw(page).jobs]
+            return (await self._lists.jobs(parent, query, account, memo.report)).items
         except GOOGLE_ERRORS as error:
             return classify(error)
         finally:
@@ -99,29 +100,19 @@ class BatchGateway:
         self, project: str, installation: str, cluster: str, account: str | None, since: datetime | None
     ) -> OtherClustersWork | CallFailure:
         """Of the jobs created since that time. In a cluster that has had no predecessor, the list is empty."""
-        parent = f"projects/{project}/locations/-"
-        query = (
-            f"{_has(INSTALLATION_LABEL, installation)} AND labels.{WORK_LABEL}:* AND NOT {_has(CLUSTER_LABEL, cluster)}"
-        )
+        query = f'{_from_other_clusters(installation, cluster)} AND labels."{WORK_LABEL}":*'
         query += f' AND createTime>="{timestamp(since)}"' if since else ""
-        request = batch_v1.ListJobsRequest(parent=parent, filter=query, page_size=_PAGE_SIZE)
-        found = OtherClustersWork()
         try:
-            pager = await self._client.call("ListJobs", account, parent, request=request)
-            async for page in pager.pages:
-                found.silent_regions.update(_silent_regions(page))
-                for job in _raw(page).jobs:
-                    created = job.create_time.ToDatetime(UTC)
-                    found.work.add(job.labels[WORK_LABEL])
-                    found.newest = max(found.newest or created, created)
+            listed = await self._lists.jobs(everywhere(project), query, account, _work_and_time)
         except GOOGLE_ERRORS as error:
             return classify(error)
-        return found
+        newest = max((created for _, created in listed.items), default=None)
+        return OtherClustersWork({work for work, _ in listed.items}, newest, set(listed.silent_regions))
 
     async def list_other_clusters_live_jobs(
         self, project: str, installation: str, cluster: str, account: str | None
     ) -> Observation:
-        query = f"{_has(INSTALLATION_LABEL, installation)} AND NOT {_has(CLUSTER_LABEL, cluster)} AND ({_UNFINISHED})"
+        query = f"{_from_other_clusters(installation, cluster)} AND {_UNFINISHED}"
         return await self._list_records(project, query, account)
 
     async def probe(self, parent: str, account: str | None) -> CallFailure | None:
@@ -152,6 +143,19 @@ class BatchGateway:
             return classify(error)
         return None
 
+    async def cancel_live_receipts(self) -> None:
+        """Repeats the cancels that have failed. After a restart, the sweeper finds those receipts."""
+
+        async def cancel_again(name: str, account: str | None) -> None:
+            found = await self.read(name, account)
+            if isinstance(found, JobReport):
+                await self._cancel_receipt(name, found.state, account)
+            elif found and found.kind in _SOON_OVER:
+                self._live_receipts[name] = account
+
+        due, self._live_receipts = self._live_receipts, {}
+        await asyncio.gather(*(cancel_again(*receipt) for receipt in due.items()))
+
     async def _list_run(self, project: str, owner: Job) -> Observation:
         identity = owner.identity
         marks = {RUN_LABEL: identity.run, RECEIPT_LABEL: identity.run, WORK_LABEL: owner.origin.work}
@@ -162,17 +166,12 @@ class BatchGateway:
         return await self._list_records(project, query, owner.caller)
 
     async def _list_records(self, project: str, query: str, account: str | None) -> Observation:
-        parent = f"projects/{project}/locations/-"
-        request = batch_v1.ListJobsRequest(parent=parent, filter=query, page_size=_PAGE_SIZE)
-        seen = Observation(project, self._clock(), Source.LIST)
+        nothing = Observation(project, self._clock(), Source.LIST)
         try:
-            pager = await self._client.call("ListJobs", account, parent, request=request)
-            async for page in pager.pages:
-                listed = seen.listed + tuple(map(job_record, _raw(page).jobs))
-                seen = replace(seen, listed=listed, unreachable=seen.unreachable + _silent_regions(page))
+            listed = await self._lists.jobs(everywhere(project), query, account, job_record)
         except GOOGLE_ERRORS as error:
-            return replace(seen, failure=classify(error))
-        return seen
+            return replace(nothing, failure=classify(error))
+        return replace(nothing, listed=tuple(listed.items), unreachable=tuple(listed.silent_regions))
 
     async def _get(self, name: str, owner: Job) -> Observation:
         nothing = Observation(name, self._clock(), Source.GET)
@@ -190,12 +189,8 @@ class BatchGateway:
         return replace(nothing, job=report)
 
     async def _tasks(self, owner: Job, job: JobReport, name: str, query: str, is_brief: bool) -> tuple[TaskReport, ...]:
-        request = batch_v1.ListTasksRequest(parent=f"{name}/taskGroups/group0", filter=query, page_size=_PAGE_SIZE)
         try:
-            pager = await self._client.call("ListTasks", owner.caller, JobName.parse(name).parent, request=request)
-            return tuple(
-                [task_report(task, is_brief=is_brief) async for page in pager.pages for task in _raw(page).tasks]
-            )
+            return tuple(await self._lists.tasks(name, query, owner.caller, partial(task_report, is_brief=is_brief)))
         except GOOGLE_ERRORS as error:
             # Tasks can be missing or unreadable while their job is not. In the end its own status has to do.
             now = self._clock()
@@ -218,11 +213,15 @@ class BatchGateway:
             return replace(nothing, failure=classify(error))
 
     async def _create_receipt(self, receipt: CreateReceipt, owner: Job) -> Observation:
-        """It is cancelled before it gets a VM. If that fails, it ends by itself or the sweeper cancels it."""
         seen = await self._create(receipt_request(owner, receipt), owner)
-        if seen.job and not (seen.job.state.is_finished or seen.job.state.is_stopping):
-            await self.cancel(receipt.job, owner.caller)
+        if seen.job:
+            await self._cancel_receipt(receipt.job, seen.job.state, owner.caller)
         return seen
+
+    async def _cancel_receipt(self, name: str, state: JobState, account: str | None) -> None:
+        """Before it gets a VM, if Batch allows. It may refuse to cancel so new a job."""
+        if not (state.is_finished or state.is_stopping) and await self.cancel(name, account):
+            self._live_receipts[name] = account
 
     async def _cancel(self, name: str, owner: Job) -> Observation:
         failure = await self.cancel(name, owner.caller)
@@ -245,11 +244,15 @@ def _tasks_that_matter(raw: RawMessage, job: JobReport) -> str | None:
 
 
 def _has(label: str, value: str) -> str:
-    return f'labels.{label}="{value}"'
+    return f'labels."{label}"="{value}"'
 
 
-def _silent_regions(page: batch_v1.ListJobsResponse) -> tuple[str, ...]:
-    return tuple(place.rpartition("/")[2] for place in page.unreachable)
+def _from_other_clusters(installation: str, cluster: str) -> str:
+    return f"{_has(INSTALLATION_LABEL, installation)} AND NOT {_has(CLUSTER_LABEL, cluster)}"
+
+
+def _work_and_time(job: RawMessage) -> tuple[str, datetime]:
+    return job.labels[WORK_LABEL], job.create_time.ToDatetime(UTC)
 
 
 def _raw(message: Any) -> RawMessage:

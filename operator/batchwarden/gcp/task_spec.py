@@ -10,6 +10,7 @@ from batchwarden.api.task import Task
 from batchwarden.gcp import gang
 from batchwarden.gcp.scripts import container_command, vm_script
 from batchwarden.gcp.volumes import batch_volumes, container_binds, vm_bind_script, vm_rebind_script
+from batchwarden.machines.run_limit import run_limit
 
 
 def boot_image(spec: BatchJobSpec, candidate: Candidate) -> str | None:
@@ -48,7 +49,7 @@ def task_group(spec: BatchJobSpec, candidate: Candidate, attempt_number: int, *,
     group["task_spec"] = {
         "runnables": runnables,
         "environment": environment,
-        "max_run_duration": spec.timeouts.task,
+        "max_run_duration": min(spec.timeouts.task, run_limit(candidate)),
         "volumes": batch_volumes(task.volumes),
     }
     return group

@@ -18,6 +18,8 @@ class Deadline:
     at: datetime
     setting: str
     limit: timedelta
+    is_capped: bool = False
+    """Whether the setting is more than Batch allows, so that `limit` is Batch's."""
 
     def __str__(self) -> str:
         return f"{timestamp(self.at)} (timeouts.{self.setting}: {format_duration(self.limit)})"

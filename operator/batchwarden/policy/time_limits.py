@@ -11,6 +11,7 @@ from batchwarden.api.job import Timeouts
 from batchwarden.api.status import BatchJobStatus
 from batchwarden.api.units import format_duration
 from batchwarden.api.vocabulary import AttemptState
+from batchwarden.machines.run_limit import run_limit
 from batchwarden.policy.deadlines import Deadline, next_deadline, timestamp
 
 
@@ -20,14 +21,21 @@ class LimitSource(StrEnum):
     DEFAULT = "Default"
     EARLIER_SETTING = "EarlierSetting"
     """The setting has changed since the Batch job was created."""
+    BATCH_LIMIT = "BatchLimit"
+    """The setting is more than Batch allows."""
 
 
 _NOTES = {
     LimitSource.CLASS_DEFAULT: ", the class's default",
     LimitSource.DEFAULT: ", the default",
     LimitSource.EARLIER_SETTING: " when this attempt was created; the new value applies from the next",
+    LimitSource.BATCH_LIMIT: ", the most that Batch allows",
 }
-_COLUMN_NOTES = {LimitSource.CLASS_DEFAULT: " (class default)", LimitSource.DEFAULT: " (default)"}
+_COLUMN_NOTES = {
+    LimitSource.CLASS_DEFAULT: " (class default)",
+    LimitSource.DEFAULT: " (default)",
+    LimitSource.BATCH_LIMIT: " (Batch's limit)",
+}
 
 
 def task_deadline(status: BatchJobStatus, timeouts: Timeouts) -> Deadline | None:
@@ -37,10 +45,12 @@ def task_deadline(status: BatchJobStatus, timeouts: Timeouts) -> Deadline | None
         return None
     if not (attempt.task_deadline and attempt.task_timeout_seconds):
         return None
+    # Version 0.1.0 asked for the whole setting, though Batch ends the job at its own limit.
+    asked, most = timedelta(seconds=attempt.task_timeout_seconds), run_limit(attempt.candidate)
+    limit = min(asked, most)
+    task = Deadline(attempt.task_deadline - (asked - limit), "task", limit, is_capped=limit == most < timeouts.task)
     ours = next_deadline(status, timeouts)
-    if ours and ours.at <= attempt.task_deadline:
-        return None
-    return Deadline(attempt.task_deadline, "task", timedelta(seconds=attempt.task_timeout_seconds))
+    return None if ours and ours.at <= task.at else task
 
 
 def shown_deadline(status: BatchJobStatus, timeouts: Timeouts) -> Deadline | None:
@@ -59,6 +69,8 @@ def _runs_an_array(status: BatchJobStatus) -> bool:
 
 def source_of(deadline: Deadline, timeouts: Timeouts, own: Collection[str]) -> LimitSource:
     """`timeouts` has the class's defaults, and `own` names those that the job sets itself."""
+    if deadline.is_capped:
+        return LimitSource.BATCH_LIMIT
     if deadline.limit != getattr(timeouts, deadline.setting):
         return LimitSource.EARLIER_SETTING
     if deadline.setting in own:

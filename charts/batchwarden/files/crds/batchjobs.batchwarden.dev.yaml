@@ -777,7 +777,8 @@ spec:
               timeouts:
                 properties:
                   task:
-                    description: 'The limit on one try of the task. Batch enforces it. Default: 24h.'
+                    description: 'The limit on one try of the task. Batch enforces it, and allows at most 14d, or
+                      7d with FlexStart. Default: 24h.'
                     maxLength: 32
                     pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
                       write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
@@ -1517,6 +1518,10 @@ spec:
               siblingsAreStopped:
                 type: boolean
                 description: Set once Batch has been seen to stop an array's other tasks when one fails.
+              indexesAreLimited:
+                type: boolean
+                description: Set once Batch has refused an attempt of over 200 indexes. Later attempts have at most
+                  200.
               indexLedger:
                 type: string
                 description: The budgets and memory that each unfinished index has used, as gzipped JSON in base64.

@@ -22,6 +22,7 @@ _BATCH_PERMISSIONS = {
     "DeleteJob": "batch.jobs.delete",
     "GetTask": "batch.tasks.get",
     "ListTasks": "batch.tasks.list",
+    "ListLocations": "batch.locations.list",
     "GetOperation": "batch.operations.get",
 }
 # The project that is named when a call with none in its path meets a disabled API.

@@ -20,6 +20,7 @@ _ROUTES = {
     "CancelJob": ("POST", f"(?P<name>{_JOB}):cancel"),
     "ListTasks": ("GET", f"(?P<parent>{_GROUP})/tasks"),
     "GetTask": ("GET", f"(?P<name>{_GROUP}/tasks/[^/]+)"),
+    "ListLocations": ("GET", "(?P<name>projects/[^/]+)/locations"),
     "GetOperation": ("GET", f"(?P<name>{_LOCATION}/operations/[^/]+)"),
 }
 # Every Google API takes these, with or without a leading $.

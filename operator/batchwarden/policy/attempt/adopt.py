@@ -17,7 +17,7 @@ from batchwarden.policy.diagnosis.reports import JobRequest, JobState
 from batchwarden.policy.job import Job
 from batchwarden.policy.labels import CANDIDATE_LABEL, PLACEHOLDER_LABEL
 from batchwarden.policy.placement.situation import selector_for
-from batchwarden.policy.retry.demand import next_cohort
+from batchwarden.policy.retry.demand import MOST_INDEXES_IF_LIMITED, next_cohort
 from batchwarden.policy.retry.indexes import Indexes
 from batchwarden.policy.state import Result, RunState
 
@@ -80,6 +80,8 @@ def adopt(run: RunState, name: str, found: Diagnosis) -> bool:
     # If the first job found is not the run's first, and is for other indexes, then earlier results are gone.
     if attempt.array and place.attempt > 1 and not any(earlier.array for earlier in status.attempts):
         first = list(next_cohort(run.spec, Indexes.of(status)).indexes)
+        if attempt.array.count == MOST_INDEXES_IF_LIMITED:  # the attempt before it was refused, and left no job
+            del first[MOST_INDEXES_IF_LIMITED:]
         status.has_lost_attempts = parse_ranges(attempt.array.indexes)[: len(first)] != first or None
     open_attempt(run.status, attempt)
     status.start_time = min(status.start_time or run.now, attempt.start_time)

@@ -23,7 +23,7 @@ from batchwarden.policy.placement.choice import Choice, choose
 from batchwarden.policy.placement.refusals import refusal_of_region
 from batchwarden.policy.retry import backoff
 from batchwarden.policy.retry.budgets import IndexResult, charge, is_task_failure
-from batchwarden.policy.retry.demand import next_cohort
+from batchwarden.policy.retry.demand import MOST_INDEXES_IF_LIMITED, may_be_too_large, next_cohort
 from batchwarden.policy.retry.indexes import Indexes
 from batchwarden.policy.retry.usage import Usage
 from batchwarden.policy.state import Result, RunState
@@ -104,7 +104,12 @@ def close_rejected(run: RunState, attempt: Attempt, refusal: Finding) -> Result:
         run.status.exact_fit_is_refused = True
         story = f"Batch refuses a request for all the memory of {attempt.machine_type}"
         set_cause(attempt, None, f"{story}, so the next attempt asks for a little less.")
+    elif may_be_too_large(attempt.array):
+        # Nobody knows how Batch words a refusal of too many indexes, so fewer are tried whatever it said.
+        run.status.indexes_are_limited = True
+        set_cause(attempt, None, f"{refusal.message} It is tried with {MOST_INDEXES_IF_LIMITED} indexes at a time.")
     else:
+        run.status.indexes_are_limited = None  # their number was not the cause
         set_failure(attempt, refusal)
         _drop_candidate_or_end(run, attempt, refusal)
     return Result()

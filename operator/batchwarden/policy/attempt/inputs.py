@@ -15,7 +15,7 @@ from batchwarden.policy.placement.choice import most_memory
 from batchwarden.policy.placement.refusals import refusal_in
 from batchwarden.policy.placement.situation import Previous, Situation
 from batchwarden.policy.retry.budgets import RetryTerms
-from batchwarden.policy.retry.demand import Demand, demand_of, next_cohort
+from batchwarden.policy.retry.demand import Demand, demand_of, may_be_too_large, next_cohort
 from batchwarden.policy.retry.indexes import Indexes
 from batchwarden.policy.retry.usage import UNUSED, Usage, read_ledger
 from batchwarden.policy.state import RunState
@@ -32,6 +32,7 @@ def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) ->
     if last and last.state is not AttemptState.SUCCEEDED:
         is_worth_repeating = bool(last.charged_to) or last.stop_reason in _STOPS_THAT_BLAME_NO_CANDIDATE
         is_worth_repeating |= _was_an_exact_fit(status, last)
+        is_worth_repeating |= bool(status.indexes_are_limited) and may_be_too_large(last.array)
         previous = Previous(last.candidate, is_worth_repeating, last.quota_metric)
     return Situation(
         run.spec,

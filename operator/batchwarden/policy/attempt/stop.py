@@ -11,6 +11,7 @@ from batchwarden.policy.diagnosis.observation import Answer, CallFailure, Source
 from batchwarden.policy.identity import JobName
 from batchwarden.policy.state import Result, RunState
 
+_EARLY_CANCEL = timedelta(minutes=1)
 _SLOW_STOP = timedelta(minutes=10)
 _EXPLANATIONS: dict[str, str] = {
     Reason.FAILING_OVER: "Moving to another candidate.",
@@ -40,7 +41,9 @@ def cancel(run: RunState, attempt: Attempt, answer: Answer) -> Result:
     if not is_in_progress and answer.source is not Source.CANCEL:
         return Result(CancelJob(attempt.job))
     began, trouble = attempt.stop_time or run.now, None
-    if answer.failure and not is_in_progress:
+    # Batch may refuse to cancel a job for its first few seconds. That is no trouble, unless it lasts.
+    may_be_too_new = answer.failure and answer.failure.code == "FAILED_PRECONDITION" and run.now < began + _EARLY_CANCEL
+    if answer.failure and not (is_in_progress or may_be_too_new):
         trouble = run.note_failed_call(answer.failure).message
     elif run.now >= began + _SLOW_STOP:
         trouble = f"Batch has not confirmed the stop that began at {timestamp(began)}."

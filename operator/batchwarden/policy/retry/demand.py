@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.ranges import parse_ranges
+from batchwarden.api.status import ArrayPart
 from batchwarden.policy.admission.terms import task_bytes
 from batchwarden.policy.retry.indexes import Indexes
 from batchwarden.policy.retry.usage import UNUSED, Usage, read_ledger
 
 # Each index takes 38 bytes of a request as JSON, and Batch allows 1 MB. The task takes some of the rest.
 MOST_INDEXES_IN_AN_ATTEMPT = 20_000
+# Batch's API once gave this limit for taskEnvironments. Whether it still holds is undocumented.
+MOST_INDEXES_IF_LIMITED = 200
 _BYTES_FOR_AN_INDEX = 38
 _BYTES_FOR_TASK_AND_INDEXES = 880_000
 
@@ -45,10 +48,15 @@ def _demand(usage: Usage, allowed: Usage, memory_mib: int) -> Demand:
     return Demand(usage.preemptions > allowed.preemptions, max(memory_mib, grown_mib), needs_own_vm)
 
 
+def may_be_too_large(part: ArrayPart | None) -> bool:
+    return part is not None and part.count > MOST_INDEXES_IF_LIMITED
+
+
 def next_cohort(spec: BatchJobSpec, indexes: Indexes) -> Cohort:
     """Call only while an index is unfinished."""
     assert spec.array
-    room = min(MOST_INDEXES_IN_AN_ATTEMPT, (_BYTES_FOR_TASK_AND_INDEXES - task_bytes(spec)) // _BYTES_FOR_AN_INDEX)
+    most = MOST_INDEXES_IF_LIMITED if indexes.are_limited else MOST_INDEXES_IN_AN_ATTEMPT
+    room = min(most, (_BYTES_FOR_TASK_AND_INDEXES - task_bytes(spec)) // _BYTES_FOR_AN_INDEX)
     wanted = spec.array.indexes or f"0-{spec.array.count - 1}"
     return _next_cohort(wanted, indexes, Usage.allowed_by(spec.retry), spec.task.memory_mib, max(room, 1))
 

@@ -32,6 +32,7 @@ class Indexes:
     failures: tuple[IndexFailure, ...]
     ledger: str | None
     siblings_are_stopped: bool
+    are_limited: bool
 
     @classmethod
     def of(cls, status: BatchJobStatus) -> "Indexes":
@@ -41,6 +42,7 @@ class Indexes:
             tuple(status.index_failures or ()),
             status.index_ledger,
             bool(status.siblings_are_stopped),
+            bool(status.indexes_are_limited),
         )
 
     def unfinished(self, spec: BatchJobSpec) -> int:
