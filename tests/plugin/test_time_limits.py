@@ -79,3 +79,34 @@ def test_an_array_shows_a_limit_for_each_task_and_outlives_it(capsys):
     assert (status.deadline, status.deadline_summary) == (None, "10m per task (class default)")
     assert "Deadline  for each try of a task, by timeouts.task: 10m, the class's default\n" in shown(sim, capsys)
     assert (sim.run().phase, sim.status.deadline_summary) == ("Succeeded", None)
+
+
+@pytest.mark.parametrize("world", [{}, {"limitsMaxRunDuration": True}])
+@pytest.mark.parametrize(
+    ("machine", "days"),
+    [
+        ({}, 14),
+        ({"types": ["g2-standard-4"], "provisioning": "FlexStart"}, 7),
+        ({"types": ["a3-highgpu-8g"], "reservation": "NO_RESERVATION"}, 7),
+    ],
+)
+def test_a_limit_above_batchs_own_is_capped_and_shown_as_that(capsys, world, machine, days):
+    sim = Simulation(FOR_EVER | world, timeouts={"task": "365d"}, machines=[machine])
+    status = sim.run_to("Running")
+    assert status.deadline == status.last_attempt.task_start_time + timedelta(days=days)
+    assert status.deadline_summary == f"{timestamp(status.deadline)} (Batch's limit)"
+    assert f"by timeouts.task: {days}d, the most that Batch allows\n" in shown(sim, capsys)
+    ended = sim.run(seconds=15 * 86400, poll=86400)
+    assert ended.last_attempt.cause == "Timeout"
+    assert sim.attempts_in_batch()[0].ended_at == pytest.approx(status.deadline.timestamp(), abs=1)
+
+
+def test_a_batch_job_that_was_created_with_more_shows_the_real_limit():
+    def ask_for_a_year(method, request, done):
+        if method == "create_job":
+            request.job.task_groups[0].task_spec.max_run_duration.FromTimedelta(timedelta(days=365))
+
+    sim = Simulation(FOR_EVER, timeouts={"task": "365d"})
+    sim.client.trouble = ask_for_a_year
+    status = sim.run_to("Running")
+    assert status.deadline == status.last_attempt.task_start_time + timedelta(days=14)

@@ -11,6 +11,7 @@ from batchwarden.policy.origin import Origin
 from tests.simulation import identity_promises, promises
 from tests.simulation.rebuilds import DAY
 from tests.simulation.script import Script
+from tests.support.conventions import is_receipt
 from tests.support.manifests import FLUX, exits, manifest
 
 
@@ -121,3 +122,17 @@ def test_the_promise_rests_on_its_mechanism(monkeypatch, script, sabotage, promi
     assert broken() == {}
     monkeypatch.setattr(*sabotage)
     assert promise in broken()
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_receipt_that_no_run_waits_for_is_cancelled_though_the_first_cancel_is_refused(restarts):
+    with Script({"strict": True}, poll=10) as sim:
+        sim.set_class()
+        a_rebuild(sim)
+        assert sim.run(60, lambda: sim.status("job").get("recordedOwner"))
+        (receipt_job,) = (state for state in sim.cloud.states() if is_receipt(state.record))
+        assert receipt_job.phase == "QUEUED"
+        if restarts:
+            sim.leap(1)
+        sim.run(120)
+        assert (receipt_job.phase, receipt_job.record.task_starts, sim.promises.broken) == ("CANCELLED", 0, {})

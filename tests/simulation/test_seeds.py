@@ -34,6 +34,12 @@ def test_the_promises_hold():
     assert [what for what in MUST_BE_MET if not met[what]] == [], "the seeds have stopped reaching these"
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_the_promises_hold_in_the_strict_world(seed):
+    if broken := play(seed, strict=True).broken:
+        pytest.fail(report(seed, broken, strict=True), pytrace=False)
+
+
 def test_a_seed_replays_in_another_process_and_with_another_hash_seed():
     seeds = range(6)
     here = []

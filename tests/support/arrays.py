@@ -15,7 +15,7 @@ def by_index(pattern, *codes, **fields):
 
 
 def tasks_of(cloud, record):
-    request = batch_v1.ListTasksRequest.pb()(parent=f"{record.name}/taskGroups/group0", page_size=500)
+    request = batch_v1.ListTasksRequest.pb()(parent=f"{record.name}/taskGroups/group0", page_size=100)
     while True:
         page = cloud.list_tasks(request)
         yield from page.tasks
