@@ -23,7 +23,8 @@ OURS = {INSTALLATION_LABEL: "test", CLUSTER_LABEL: "earlier", WORK_LABEL: "w"}
 
 @asynccontextmanager
 async def batch_with(jobs_in_a_region, **world):
-    world |= {"regions": dict.fromkeys(REGIONS, {}), "timing": {"boot": "never", "cancel": "never", "earlyCancel": 0}}
+    world["regions"] = {region: {} for region in REGIONS}
+    world["timing"] = {"boot": "never", "cancel": "never", "earlyCancel": 0}
     with Emulator(World.model_validate(world)) as emulator:
         for region, n in product(REGIONS, range(jobs_in_a_region)):
             parent = f"projects/demo/locations/{region}"

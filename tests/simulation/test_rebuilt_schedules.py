@@ -72,7 +72,7 @@ def sim(lists):
     with Rebuild() as sim:
 
         def distort(request, page):
-            if "NOT" in request.filter and "status.state" in request.filter:
+            if "NOT labels" in request.filter and "status.state" in request.filter:
                 lists.append(request)
             if sim.silent == "-":
                 raise google_error("UNAVAILABLE")

@@ -20,7 +20,12 @@ _TIMEOUT_SECONDS = 30
 # For one project and region: four fifths of Batch's 15,000 reads and 6,000 mutations a minute.
 _READS_PER_SECOND = 200
 _MUTATIONS_PER_SECOND = 80
-_EXPECTED = {("GetJob", "NOT_FOUND"), ("CancelJob", "NOT_FOUND"), ("CreateJob", "ALREADY_EXISTS")}
+_EXPECTED = {
+    ("GetJob", "NOT_FOUND"),
+    ("CancelJob", "NOT_FOUND"),
+    ("CancelJob", "FAILED_PRECONDITION"),
+    ("CreateJob", "ALREADY_EXISTS"),
+}
 
 
 class MeteredClient:
