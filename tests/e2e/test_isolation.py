@@ -61,6 +61,8 @@ def test_objects_that_the_operator_cannot_read_stop_no_others(lax_crd, tenant):
 
 def test_a_project_that_hangs_delays_no_other(box, operators, tenant):
     neighbour = Tenant(box, operators)
+    # Until the operator has read the class, it can't tell which lane the jobs belong in.
+    neighbour.kubectl("wait", f"bjobclass/{neighbour.name}", "--for=condition=Ready", f"--timeout={PATIENCE}s")
     hung_calls = [neighbour.pause("GetJob") for _ in range(24)]
     for number in range(28):
         neighbour.apply(f"job-{number}")

@@ -96,6 +96,7 @@ def test_a_mistake_says_what_to_write_until_it_is_corrected(sim, regions, fields
         ),
         (("PERMISSION_DENIED", "unpaid", "BILLING_DISABLED"), "BillingDisabled", "gcloud billing projects link"),
         (("PERMISSION_DENIED", "denied", "CONSUMER_INVALID"), "ProjectNotFound", "spec.project"),
+        (("PERMISSION_DENIED", "Permission denied on resource project acme-ml."), "ProjectNotFound", "spec.project"),
         (("PERMISSION_DENIED", "denied"), "AccessDenied", "--role roles/batch.jobsEditor"),
         (("UNAUTHENTICATED", "bad token"), "Unauthenticated", "Workload Identity"),
     ],

@@ -73,7 +73,8 @@ def _explain(failure: CallFailure, spec: BatchJobClassSpec, region: str) -> tupl
     if failure.reason == "BILLING_DISABLED":
         command = f"gcloud billing projects link {project} --billing-account ACCOUNT_ID"
         return ClassReason.BILLING_DISABLED, f"Billing is disabled for project {project}. Run: {command}"
-    if failure.reason in ("CONSUMER_INVALID", "PROJECT_DELETED") or failure.code in ("NOT_FOUND", "INVALID_ARGUMENT"):
+    is_about_project = failure.reason == "CONSUMER_INVALID" or "denied on resource project" in said
+    if is_about_project or failure.code in ("NOT_FOUND", "INVALID_ARGUMENT"):
         return ClassReason.PROJECT_NOT_FOUND, f"Google finds no project {project}. Write its id in spec.project."
     member = spec.impersonate or "OPERATOR_ACCOUNT"
     return ClassReason.ACCESS_DENIED, (
