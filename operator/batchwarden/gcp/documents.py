@@ -13,7 +13,7 @@ from batchwarden.gcp.messages import RawMessage, job_report
 from batchwarden.policy.diagnosis.reports import JobReport
 
 _JOB_HINT = "Give the output of `gcloud batch jobs describe JOB --location REGION`."
-_TASKS_HINT = "Give the output of `gcloud batch tasks list --job JOB --location REGION --page-size 500 --format json`."
+_TASKS_HINT = "Give the output of `gcloud batch tasks list --job JOB --location REGION --page-size 100 --format json`."
 # Enough for the 100,000 tasks that a job can have.
 _MAX_MIB = 256
 _DETAILS = {
