@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo sandbox test simulate test-chaos test-gcloud e2e-kind check generate format pins bench
+.PHONY: demo sandbox test simulate test-chaos test-gcloud test-image e2e-kind check generate format pins bench
 
 demo: .venv/installed
 	$(BIN)/batchwarden demo
@@ -25,6 +25,10 @@ test-chaos: .venv/installed-dev
 # Fetches gcloud from conda-forge on first use.
 test-gcloud: .venv/installed-dev
 	$(BIN)/pytest tests/gcloud $(ARGS)
+
+# Needs root, buildah and debootstrap, but no Docker or registry. It builds on a stand-in for the base image.
+test-image: .venv/installed-dev
+	$(BIN)/pytest --capture=no --timeout=1800 tests/image $(ARGS)
 
 # Needs Docker. Fetches kind, Helm and kubectl from conda-forge on first use.
 e2e-kind: .venv/installed

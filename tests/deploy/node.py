@@ -60,17 +60,19 @@ class Node:
 
         account = f"{_NAMESPACE}/serviceaccounts/{pod['spec']['serviceAccountName']}"
         token = self.api.request("POST", f"{account}/token", {"spec": {}})["status"]["token"]
-        kubeconfig = self.box.folder / f"{name}.kubeconfig"
-        self.box.control_plane.write_kubeconfig(kubeconfig, token)
-        env = variables | {
-            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
-            "KUBECONFIG": str(kubeconfig),
+        variables |= {
             "BATCH_EMULATOR_HOST": self.box.emulator.address,
             "GOOGLE_API_EMULATOR_HOST": self.box.emulator.api_address,
         }
-        command = [sys.executable, "-P", "-m", "batchwarden", *args]
-        self.running[name] = ChildProcess(name, command, self.box.folder / f"{name}.log", env)
+        self.running[name] = self.start_container(name, args, variables, token)
         self.box.operators.append(self.running[name])
+
+    def start_container(self, name, args, variables, token):
+        kubeconfig = self.box.folder / f"{name}.kubeconfig"
+        self.box.control_plane.write_kubeconfig(kubeconfig, token)
+        env = variables | {"PYTHONPATH": os.environ.get("PYTHONPATH", ""), "KUBECONFIG": str(kubeconfig)}
+        command = [sys.executable, "-P", "-m", "batchwarden", *args]
+        return ChildProcess(name, command, self.box.folder / f"{name}.log", env)
 
     def _passes_probes(self, pod):
         (container,) = pod["spec"]["containers"]

@@ -1,4 +1,4 @@
-"""The real Helm, kustomize, Flux, Lua and kubectl, with none of the user's settings."""
+"""The real Helm, kustomize, Flux, Lua, actionlint and kubectl, with none of the user's settings."""
 
 import json
 import os
@@ -21,10 +21,12 @@ _PACKAGES = {
     "kustomize": ("kustomize", "5.8.1"),
     "flux": ("flux", "2.8.8"),
     "lua": ("lua", "5.1.5"),  # the version that Argo CD's interpreter implements
+    "actionlint": ("actionlint", "1.7.12"),
+    "shellcheck": ("shellcheck", "0.11.0"),
 }
 
 
-def _find(program):
+def find(program):
     if program == "kubectl":
         return shutil.which(program, path=f"{control_plane_binaries()}{os.pathsep}{os.environ['PATH']}")
     package, version = _PACKAGES[program]
@@ -39,7 +41,7 @@ def run(program, *args, plane=None, stdin="", check=True, meanwhile=None):
         source, out, errors = (Path(home, name) for name in ("in", "out", "errors"))
         source.write_text(stdin if isinstance(stdin, str) else json.dumps(stdin))
         with source.open() as given, out.open("w") as written, errors.open("w") as complaints:
-            process = subprocess.Popen([_find(program), *args], stdin=given, stdout=written, stderr=complaints, env=env)
+            process = subprocess.Popen([find(program), *args], stdin=given, stdout=written, stderr=complaints, env=env)
         try:
             if meanwhile:
                 meanwhile(process)

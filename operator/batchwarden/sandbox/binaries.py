@@ -33,9 +33,13 @@ def fetch_control_plane(version: str, *, alternative: str | None = None) -> Path
     return fetch_programs(f"kubernetes-{version}-etcd-{ETCD_VERSION}", packages, alternative=alternative)
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "batchwarden"
+
+
 def fetch_programs(name: str, packages: Sequence[str], *, alternative: str | None = None) -> Path:
     """The `bin` folder of some conda-forge packages. `name` is their folder in the cache, so put versions in it."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "batchwarden"
+    cache = cache_folder()
     prefix = cache / name
     complete = prefix / ".complete"
     if not complete.exists():
