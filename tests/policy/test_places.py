@@ -6,6 +6,7 @@ import pytest
 from batchwarden.api import CLASS_KIND
 from batchwarden.emulator.errors import ApiError
 from batchwarden.policy.admission.classes import read_classes
+from batchwarden.policy.diagnosis.wording import refuses_region
 from tests.support.manifests import class_spec, exits, manifest, types
 from tests.support.simulation import Simulation
 
@@ -30,6 +31,30 @@ def test_with_no_other_region_the_run_ends_at_once_and_says_why(spec):
 def test_a_misspelt_region_that_batch_refuses_in_the_same_way_gets_a_suggestion():
     status = Simulation({"regionsWithoutBatch": ["us-centrall1"]}, ["us-centrall1"]).run(seconds=0)
     assert "did you mean us-central1?" in status.message
+
+
+@pytest.mark.parametrize("spec", [{"machines": types("n2-*", "e2-*")}, {"array": {"count": 300}}])
+def test_a_misspelt_region_costs_one_attempt_however_many_candidates_it_has(spec):
+    status = Simulation(regions=["us-centrall1", "us-east4"], **spec).run()
+    assert (status.phase, [attempt.region for attempt in status.attempts]) == (
+        "Succeeded",
+        ["us-centrall1", "us-east4"],
+    )
+    assert "did you mean us-central1?" in status.attempts[0].message
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Permission denied on 'locations/us-east9' (or it may not exist).", True),
+        ("Location us-east9 is not found or access is unauthorized.", True),
+        ("Machine type c4-standard-2 in location us-east4 is not supported.", False),
+        ("location us-east4-z is not found", False),
+        ("Permission 'batch.jobs.get' denied on 'projects/p/locations/us-east4/jobs/j'", False),
+    ],
+)
+def test_only_words_about_the_region_itself_drop_it(text, expected):
+    assert refuses_region(text) is expected
 
 
 def test_a_region_that_only_create_job_refuses_is_dropped_too():

@@ -12,6 +12,7 @@ from batchwarden.api import CLASS_KIND
 from batchwarden.api.class_status import BatchJobClassStatus, ClassFault, InstallationStatus
 from batchwarden.controller.operator import Operator, Settings
 from batchwarden.emulator.errors import ApiError
+from batchwarden.emulator.messages import ListJobsResponse
 from batchwarden.emulator.world import World
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.http import RestError
@@ -81,7 +82,7 @@ def test_a_mistake_says_what_to_write_until_it_is_corrected(sim, regions, fields
     sim.set_class(*regions, **fields)
     holds, shown, message = sim.after(200)
     assert (holds, shown, len(sim.versions)) == ({"Stalled"}, reason, 2)
-    assert words in message
+    assert (words in message, "doctor" in message) == (True, False)
     sim.set_class()
     assert sim.after(5)[:2] == ({"Ready"}, "Verified")
 
@@ -108,6 +109,7 @@ def test_a_projects_fault_outlasts_an_outage_a_restart_and_an_edit_and_then_clea
     sim.refusal = refusal
     failed = sim.after(5)
     assert (*failed[:2], failed[2].count(words)) == ({"Stalled"}, reason, 1)
+    assert failed[2].endswith("run: batchwarden doctor --class ml")
     sim.refusal = "UNAVAILABLE", "try later"
     sim.crash(sim.leader)
     assert (sim.after(130), len(sim.versions)) == (failed, 2)
@@ -115,6 +117,41 @@ def test_a_projects_fault_outlasts_an_outage_a_restart_and_an_edit_and_then_clea
     assert sim.after(15) == failed
     sim.refusal = None
     assert sim.after(65)[:2] == ({"Ready"}, "Verified")
+
+
+@pytest.mark.parametrize("world", [{}, {"strict": True}])
+@pytest.mark.parametrize("answer", ["refusal", "empty list", "NOT_FOUND", "PERMISSION_DENIED"])
+def test_one_misspelt_region_is_named_however_batch_answers_and_jobs_use_the_others(sim, world, answer):
+    sim.cloud.set_world(World.model_validate(world))
+    list_jobs = sim.cloud.list_jobs
+
+    def list_anywhere(request):
+        if answer == "refusal" or not request.parent.endswith("europe-wset4"):
+            return list_jobs(request)
+        if answer == "empty list":
+            return ListJobsResponse()
+        raise ApiError(grpc.StatusCode[answer], "No.")
+
+    sim.cloud.list_jobs = list_anywhere
+    sim.set_class("europe-wset4", "me-west1")
+    message = "Batch has no region named europe-wset4; did you mean europe-west4? Replace it in spec.regions."
+    assert sim.after(5) == ({"Stalled"}, "RegionNotFound", message)
+    sim.apply("job")
+    assert (sim.finish("job")["phase"], len(sim.versions)) == ("Succeeded", 2)
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"), [(None, "Verified"), ("PERMISSION_DENIED", "Verified"), ("UNAVAILABLE", "Unverified")]
+)
+def test_a_region_newer_than_this_release_is_ready_even_if_locations_are_not_listed(sim, code, reason):
+    def refuse(request):
+        raise ApiError(grpc.StatusCode[code], "No.")
+
+    sim.cloud.set_world(World.model_validate({"regions": {"us-central7": {}}}))
+    if code:
+        sim.cloud.list_locations = refuse
+    sim.set_class("us-central7")
+    assert sim.after(30)[:2] == ({"Ready"}, reason)
 
 
 def test_no_answer_never_makes_a_class_unready(sim):
@@ -185,12 +222,12 @@ def test_two_installations_agree_whoever_writes_first_and_an_old_entry_does_not_
     def written(*entries, now=NOW, status=None):
         status = status or BatchJobClassStatus()
         for entry in entries:
-            status = with_entry(status, entry.name, entry, entry.observed_generation, now)
+            status = with_entry(status, entry.name, entry, {"name": "ml", "generation": entry.observed_generation}, now)
         return status
 
     both = written(sound, faulty)
     assert both == written(faulty, sound) == written(sound, faulty, status=both, now=NOW + timedelta(days=1))
-    assert (both.reason, both.message) == ("AccessDenied", "Installation b: No.")
+    assert (both.reason, both.message.splitlines()[0]) == ("AccessDenied", "Installation b: No.")
     edited = written(InstallationStatus(name="a", observed_generation=2), status=both)
     assert (edited.reason, edited.observed_generation, len(edited.installations)) == ("Verified", 2, 2)
 

@@ -127,7 +127,7 @@ class ClassChecks:
     async def _write_if_different(self, job_class: _Followed, entry: InstallationStatus | None) -> bool:
         body = job_class.body
         old = read_class_status(body)
-        new = with_entry(old, self.installation, entry, body["metadata"]["generation"], self.clock())
+        new = with_entry(old, self.installation, entry, body["metadata"], self.clock())
         if new == old:
             return False
         try:

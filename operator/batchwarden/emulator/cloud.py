@@ -158,8 +158,7 @@ class Cloud:
         with self._now():
             project, _ = self._admit("reads", "location", "name", f"{request.name}/locations/{ALL_REGIONS}")
             world = self._conditions.world
-            # A world without `regions` has any region that a job names.
-            known = {*self._conditions.listed_regions(), *(name.region for name in self._jobs)}
+            known = {*self._conditions.all_regions(), *(name.region for name in self._jobs)}
             pager = Pager(world, request.page_size, request.page_token, request.name)
             regions = sorted(known.difference(world.regions_without_batch))
             page, token = pager.take((region for region in regions if region > (pager.after or "")), str)

@@ -1,7 +1,7 @@
 """The world as it stands now: the file, plus the changes that a test has made since."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -9,12 +9,21 @@ from batchwarden.emulator.batch.environment import whole_environment
 from batchwarden.emulator.batch.state import JobState, Series, TaskState
 from batchwarden.emulator.compute.metrics import GLOBAL_METRICS, VmShape
 from batchwarden.emulator.errors import WorldError
-from batchwarden.emulator.names import REGION
 from batchwarden.emulator.sections import parse
 from batchwarden.emulator.world import Match, Region, Rule, Stockout, World
 
 _UNLIMITED = Region()
-# In a world that has every region, replies that must list regions list these.
+_GOOGLES_REGIONS = (
+    *("africa-south1", "asia-east1", "asia-east2", "asia-northeast1", "asia-northeast2", "asia-northeast3"),
+    *("asia-south1", "asia-south2", "asia-southeast1", "asia-southeast2", "australia-southeast1"),
+    *("australia-southeast2", "europe-central2", "europe-north1", "europe-north2", "europe-southwest1"),
+    *("europe-west1", "europe-west2", "europe-west3", "europe-west4", "europe-west6", "europe-west8"),
+    *("europe-west9", "europe-west10", "europe-west12", "me-central1", "me-central2", "me-west1"),
+    *("northamerica-northeast1", "northamerica-northeast2", "northamerica-south1", "southamerica-east1"),
+    *("southamerica-west1", "us-central1", "us-east1", "us-east4", "us-east5", "us-south1"),
+    *("us-west1", "us-west2", "us-west3", "us-west4"),
+)
+# In a world without `regions`, Compute Engine's long replies about every region are kept to these.
 _WELL_KNOWN_REGIONS = (
     *("asia-east1", "asia-southeast1", "europe-west1", "europe-west4"),
     *("us-central1", "us-east1", "us-east4", "us-east5", "us-west1"),
@@ -38,8 +47,11 @@ class Conditions:
         """How long a world duration takes on the clock."""
         return seconds / self.world.speed
 
+    def all_regions(self) -> Collection[str]:
+        return _GOOGLES_REGIONS if self.world.regions is None else self._regions.keys()
+
     def has_region(self, name: str) -> bool:
-        return bool(REGION.fullmatch(name)) if self.world.regions is None else name in self._regions
+        return name in self.all_regions()
 
     def region(self, name: str) -> Region:
         return self._regions.get(name, _UNLIMITED)

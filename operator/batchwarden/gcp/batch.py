@@ -11,13 +11,14 @@ from google.api_core.exceptions import AlreadyExists, NotFound
 from google.cloud import batch_v1
 
 from batchwarden.gcp.connection import Connector, Endpoints
-from batchwarden.gcp.errors import GOOGLE_ERRORS, classify, is_token_outage
+from batchwarden.gcp.errors import GOOGLE_ERRORS, classify, classify_probe
 from batchwarden.gcp.lists import Lists, everywhere
 from batchwarden.gcp.messages import RawMessage, ReportMemo, is_array, job_record, job_report, job_request, task_report
 from batchwarden.gcp.metering import MeteredClient
 from batchwarden.gcp.requests import create_request, placeholder_request, receipt_request
 from batchwarden.pacing import Fence
 from batchwarden.policy.actions import Action, CancelJob, CreateJob, CreatePlaceholder, CreateReceipt, GetJob, ListJobs
+from batchwarden.policy.admission.regions import WITH_BATCH
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.diagnosis.observation import CallFailure, FailureKind, Observation, Source
 from batchwarden.policy.diagnosis.reports import JobReport, JobState, TaskReport
@@ -117,13 +118,23 @@ class BatchGateway:
 
     async def probe(self, parent: str, account: str | None) -> CallFailure | None:
         """The least call that shows whether Batch serves a project and region. It has no filter to be refused for."""
-        request = batch_v1.ListJobsRequest(parent=parent, page_size=1)
+        request, failure = batch_v1.ListJobsRequest(parent=parent, page_size=1), None
         try:
             await self._client.call("ListJobs", account, parent, request=request)
         except GOOGLE_ERRORS as error:
-            failure = classify(error)
-            return replace(failure, kind=FailureKind.TRANSIENT) if is_token_outage(error) else failure
-        return None
+            failure = classify_probe(error)
+        project, _, region = parent.rpartition("/locations/")
+        if region in WITH_BATCH or (failure and (failure.kind is FailureKind.TRANSIENT or failure.refuses_region)):
+            return failure
+        # For a region that it lacks, Batch might list no jobs, or refuse in words that seem to be about the project.
+        try:
+            served = await self._lists.regions(project, account)
+        except GOOGLE_ERRORS as error:
+            unlisted = classify_probe(error)
+            return unlisted if unlisted.kind is FailureKind.TRANSIENT else failure
+        if served and region not in served:
+            return CallFailure(FailureKind.REGION_REFUSED, "NOT_FOUND", f"Batch doesn't list the location {region}.")
+        return failure
 
     async def read(self, name: str, account: str | None) -> JobReport | CallFailure | None:
         """Without its tasks. None if there is no such job."""

@@ -1,5 +1,7 @@
 """Sorts Google's errors by what should happen next."""
 
+from dataclasses import replace
+
 import grpc
 from google.api_core.exceptions import GoogleAPICallError
 from google.auth.exceptions import GoogleAuthError, TransportError
@@ -32,7 +34,13 @@ def classify(error: GoogleAPICallError | GoogleAuthError) -> CallFailure:
     return CallFailure(kind, code, error.message, reason)
 
 
-def is_token_outage(error: BaseException | None) -> bool:
+def classify_probe(error: GoogleAPICallError | GoogleAuthError) -> CallFailure:
+    """For a class's check, to which a source of tokens that is down is no answer."""
+    failure = classify(error)
+    return replace(failure, kind=FailureKind.TRANSIENT) if _is_token_outage(error) else failure
+
+
+def _is_token_outage(error: BaseException | None) -> bool:
     """Whether the source of the operator's own token failed to answer. google-auth words that as it does a refusal."""
     if not isinstance(error, GoogleAuthError | RestError):
         return False
@@ -40,7 +48,7 @@ def is_token_outage(error: BaseException | None) -> bool:
         return error.may_pass
     if isinstance(error, TransportError):  # the metadata server's refusals come as this too, with the response
         return getattr(error.args[-1], "status", None) not in (400, 401, 403, 404)
-    return bool(error.retryable) or is_token_outage(error.__cause__)
+    return bool(error.retryable) or _is_token_outage(error.__cause__)
 
 
 def retry_delay(error: GoogleAPICallError | GoogleAuthError) -> float:

@@ -63,7 +63,7 @@ class Lists:
         self, project: str, query: str, account: str | None, read: Callable[[RawMessage], T]
     ) -> Listed[T]:
         """Asks every region that Batch has, since a run may be in one that its class no longer lists."""
-        regions = await self._regions(project, account)
+        regions = await self.regions(project, account)
         lists = (self.jobs(f"{project}/locations/{region}", query, account, read) for region in regions)
         replies = await asyncio.gather(*lists, return_exceptions=True)
         has_any_answered = any(isinstance(reply, Listed) for reply in replies)
@@ -78,7 +78,7 @@ class Lists:
                 raise reply
         return whole
 
-    async def _regions(self, project: str, account: str | None) -> list[str]:
+    async def regions(self, project: str, account: str | None) -> list[str]:
         regions, request = [], {"name": project, "page_size": _SMALL_PAGE, "page_token": ""}
         while True:
             page = await self._client.call("ListLocations", account, project, request=request)

@@ -1,4 +1,4 @@
-"""Google Cloud's regions as of this release, for use in messages. Whether a job may use one is up to Batch."""
+"""Google Cloud's regions as of this release, for messages and to spare a call. Batch has the last word on each."""
 
 from batchwarden.files.problems import nearest
 
@@ -23,16 +23,16 @@ _NUMBERS = {
     "us-south": (1,),
     "us-west": (1, 2, 3, 4),
 }
-_WITH_BATCH = [f"{area}{number}" for area, numbers in _NUMBERS.items() for number in numbers]
+WITH_BATCH = [f"{area}{number}" for area, numbers in _NUMBERS.items() for number in numbers]
 
 
 def is_known(region: str) -> bool:
-    return region in WITHOUT_BATCH or region in _WITH_BATCH
+    return region in WITHOUT_BATCH or region in WITH_BATCH
 
 
 def likely_meant(region: str) -> str | None:
     """For a name that isn't known."""
-    return None if is_known(region) else nearest(region, _WITH_BATCH, cutoff=0.8)
+    return None if is_known(region) else nearest(region, WITH_BATCH, cutoff=0.8)
 
 
 def describe_refused(region: str) -> str:

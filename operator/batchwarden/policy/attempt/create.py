@@ -66,7 +66,7 @@ def _create_if_still_wanted(run: RunState, attempt: Attempt) -> Result | None:
 
 def _on_failed_create(run: RunState, attempt: Attempt, failure: CallFailure) -> Result:
     if not attempt.stop_reason:
-        if failure.kind is FailureKind.REGION_REFUSED:
+        if failure.refuses_region:
             return close_in_refused_region(run, attempt)
         if obstacle := _incomplete_network(attempt, failure):
             return run.hold(obstacle, retry=True)

@@ -198,7 +198,7 @@ def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attemp
     """
     if answer is None or answer.name != attempt.job:
         return Result(GetJob(attempt.job))
-    if answer.failure and answer.failure.kind is FailureKind.REGION_REFUSED:
+    if answer.failure and answer.failure.refuses_region:
         return _drop_region(run, situation, attempt.candidate)
     if answer.failure and answer.failure.kind is not FailureKind.REJECTED:
         return _on_unreachable(run, choice, attempt.region, answer.failure)

@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import Enum, auto
 
 from batchwarden.api.status import ArrayPart
+from batchwarden.policy.diagnosis import wording
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis, diagnose, diagnose_array
 from batchwarden.policy.diagnosis.reports import JobReport, Record
 
@@ -40,6 +41,11 @@ class CallFailure:
     message: str
     reason: str = ""
     """That of Google's ErrorInfo, such as SERVICE_DISABLED."""
+
+    @property
+    def refuses_region(self) -> bool:
+        is_refusal = self.kind in (FailureKind.DENIED, FailureKind.REJECTED)
+        return self.kind is FailureKind.REGION_REFUSED or (is_refusal and wording.refuses_region(self.message))
 
     @property
     def is_access_denied(self) -> bool:

@@ -42,6 +42,9 @@ _PERMANENT_PHRASE = re.compile(
     r"|\breservations? \S{1,250} do(?:es)? not exist|No available resources in specified reservation)"
 )
 _NO_VM_REPORTED = re.compile("no VM has agent reporting|VMs not functioning", re.IGNORECASE)
+_REGION_REFUSED = re.compile(
+    rf"(?<!in )\b[Ll]ocation ['\"]?{_REGION}['\"]? is not (?:a region|supported|found)|denied on 'locations/{_REGION}'"
+)
 _GIVES_UP = re.compile(r"\b(?:non-?|not |no longer )retr(?:y|i)able|tries to schedule it", re.IGNORECASE)
 _MACHINE_OR_PLACE = re.compile(
     r"machine[ _]?type|accelerator|no zone supports|features are not compatible|provisioning[ _]?model"
@@ -141,6 +144,11 @@ def scheduling_cause(text: str) -> Cause:
 
 def says_no_vm_reported(text: str) -> bool:
     return bool(_NO_VM_REPORTED.search(text))
+
+
+def refuses_region(text: str) -> bool:
+    """The region as such, as opposed to something that was asked for there."""
+    return bool(_REGION_REFUSED.search(text))
 
 
 def is_quota_check(text: str) -> bool:

@@ -62,7 +62,7 @@ def _explain(failure: CallFailure, spec: BatchJobClassSpec, region: str) -> tupl
     """Google's own words are left out: an id or a time in them would have the status written at every check."""
     project, said = spec.project, failure.message.lower()
     is_about_region = failure.kind is FailureKind.REJECTED and ("location" in said or region in said)
-    if failure.kind is FailureKind.REGION_REFUSED or is_about_region:
+    if failure.refuses_region or is_about_region:
         reason = ClassReason.REGION_WITHOUT_BATCH if is_known(region) else ClassReason.REGION_NOT_FOUND
         return reason, f"{describe_refused(region)} Replace it in spec.regions."
     if failure.kind is FailureKind.UNAUTHENTICATED:

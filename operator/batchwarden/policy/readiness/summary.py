@@ -18,6 +18,7 @@ from batchwarden.policy.events import Event
 from batchwarden.policy.status import conditions
 
 _FAULTS_SHOWN = 3
+_MENDED_BY_AN_EDIT = (ClassReason.INVALID_SPEC, ClassReason.REGION_NOT_FOUND, ClassReason.REGION_WITHOUT_BATCH)
 
 
 def is_served(spec: BatchJobClassSpec | str, watched: Sequence[str]) -> bool:
@@ -39,16 +40,17 @@ def entry_of(status: BatchJobClassStatus, installation: str) -> InstallationStat
 
 
 def with_entry(
-    old: BatchJobClassStatus, installation: str, entry: InstallationStatus | None, generation: int, now: datetime
+    old: BatchJobClassStatus, installation: str, entry: InstallationStatus | None, metadata: Body, now: datetime
 ) -> BatchJobClassStatus:
     """None takes the installation's entry out."""
     if entry is None and entry_of(old, installation) is None:
         return old
+    generation = metadata["generation"]
     others = [other for other in old.installations if other.name != installation]
     entries = sorted([*others, entry] if entry else others, key=lambda each: each.name)
     current = [each for each in entries if each.observed_generation == generation]
     new = BatchJobClassStatus(observed_generation=generation, conditions=old.conditions, installations=entries)
-    new.reason, new.message = _sum_up(current)
+    new.reason, new.message = _sum_up(current, metadata["name"])
     if not current:
         new.observed_generation, holds = -1, {"Ready": False, "Reconciling": True}
     else:
@@ -57,14 +59,16 @@ def with_entry(
     return new
 
 
-def _sum_up(entries: Sequence[InstallationStatus]) -> tuple[str, str]:
+def _sum_up(entries: Sequence[InstallationStatus], class_name: str) -> tuple[str, str]:
     if not entries:
         return NOT_OBSERVED, UNSEEN_CLASS
     if failing := next((entry for entry in entries if entry.faults), None):
         who = f"Installation {failing.name}: " if len(entries) > 1 else ""
         # A message may end in a command, which nothing must seem to continue.
-        said = "\n".join(fault.message for fault in failing.faults[:_FAULTS_SHOWN])
-        return failing.faults[0].reason, who + said
+        said = [fault.message for fault in failing.faults[:_FAULTS_SHOWN]]
+        if any(fault.reason not in _MENDED_BY_AN_EDIT for fault in failing.faults):
+            said.append(f"To check the rest of the set-up, run: batchwarden doctor --class {class_name}")
+        return failing.faults[0].reason, who + "\n".join(said)
     if silent := sorted({region for entry in entries for region in entry.unanswered}):
         return ClassReason.UNVERIFIED, f"Batch has not answered in {', '.join(silent)}, and will be asked again."
     return ClassReason.VERIFIED, "Batch answers for the project in every region."
