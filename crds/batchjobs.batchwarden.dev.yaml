@@ -1064,8 +1064,8 @@ spec:
                 description: The failed call to Batch that the message quotes.
               warning:
                 type: string
-                description: A setting that is being ignored or holds up the object's deletion, or a receipt that
-                  can't be written.
+                description: A setting that is ignored or holds up deletion, a receipt that can't be written, or
+                  SSH keys withheld.
               conditions:
                 description: Ready and Finished always; Reconciling unless Suspended or final; Stalled once Failed
                   or Cancelled.

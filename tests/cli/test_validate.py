@@ -274,3 +274,18 @@ def test_help_loads_nothing_heavy():
 def test_a_class_that_would_not_be_ready_gets_a_warning(spec, words):
     result = invoke("validate", "-", stdin=json.dumps(manifest(CLASS_KIND, "ml", spec)))
     assert (result.exit_code, words in result.stdout, "1 warning" in result.stdout) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    ("allow", "program", "warnings"),
+    [
+        ({"images": ["*"]}, {"command": ["/usr/bin/mpiexec", "solve"]}, 1),
+        ({"hostScripts": False}, {"steps": [{"script": "/usr/sbin/sshd -p 2222"}]}, 1),
+        ({"images": ["*"]}, {"command": ["torchrun", "train.py"]}, 0),
+        ({}, {"script": "mpirun solve"}, 0),
+    ],
+)
+def test_a_gang_that_would_lack_the_ssh_keys_that_it_needs_is_warned(allow, program, warnings):
+    job = manifest(JOB_KIND, "mpi", {"gang": {"nodes": 2}, "task": {"image": "mpi"} | program})
+    found = complaints(yaml.safe_dump_all([manifest(CLASS_KIND, "ml", class_spec(allow=allow)), job]))
+    assert ["get no SSH keys" in line for line in found] == [True] * warnings

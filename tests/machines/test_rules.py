@@ -53,8 +53,9 @@ def test_one_h100_on_demand_is_refused_with_the_remedy_and_eight_are_no_a3_edge(
     assert [attempt.machine_type for attempt in eight.attempts] == ["a3-highgpu-8g"]
 
 
-def test_a_named_arm_type_is_recorded_as_arm():
-    status = Simulation(machines=types("c4a-standard-4")).run()
+@pytest.mark.parametrize("pattern", ["c4a-standard-4", "n4a*"])
+def test_a_named_arm_type_is_recorded_as_arm(pattern):
+    status = Simulation(machines=types(pattern)).run()
     assert (status.reason, status.attempts[0].candidate.architecture) == ("Succeeded", "arm64")
 
 

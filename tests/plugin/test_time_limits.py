@@ -98,6 +98,8 @@ def test_a_limit_above_batchs_own_is_capped_and_shown_as_that(capsys, world, mac
     assert f"by timeouts.task: {days}d, the most that Batch allows\n" in shown(sim, capsys)
     ended = sim.run(seconds=15 * 86400, poll=86400)
     assert ended.last_attempt.cause == "Timeout"
+    for advice in (ended.message, report(sim).next_steps[0].text):
+        assert (f"Batch allows a try at most {days}d" in advice, "timeouts.task" in advice) == (True, False)
     assert sim.attempts_in_batch()[0].ended_at == pytest.approx(status.deadline.timestamp(), abs=1)
 
 

@@ -342,3 +342,19 @@ def test_a_machine_that_is_not_sold_is_shown_with_its_remedy(capsys):
     sim = Simulation(machines=[{"gpu": {"type": "nvidia-h100-80gb"}}])
     sim.run()
     assert "Write provisioning: Spot or FlexStart" in " ".join(shown(sim, capsys).split())
+
+
+@pytest.mark.parametrize(
+    ("allow", "shape", "is_warned"),
+    [
+        ({"images": ["*"]}, {"gang": {"nodes": 2}}, True),
+        ({"images": ["*"], "hostScripts": True}, {"gang": {"nodes": 2}}, False),
+        ({"images": ["*"]}, {}, False),
+    ],
+)
+def test_a_gang_without_ssh_keys_is_told_so_until_it_succeeds(capsys, allow, shape, is_warned):
+    sim = Simulation(task={"image": "mpi"}, **shape)
+    sim.set_class(allow=allow)
+    sim.run_to("Running")
+    assert ("allow.hostScripts" in shown(sim, capsys)) is is_warned
+    assert sim.run().warning is None

@@ -322,7 +322,7 @@ class BatchJobStatus(StatusModel):
     batch_error: BatchError | None = None
     """The failed call to Batch that the message quotes."""
     warning: str | None = None
-    """A setting that is being ignored or holds up the object's deletion, or a receipt that can't be written."""
+    """A setting that is ignored or holds up deletion, a receipt that can't be written, or SSH keys withheld."""
     conditions: list[Condition] = Field(
         default_factory=list,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},

@@ -38,22 +38,22 @@ class ListPolicy(Section):
 class Setup(Section):
     caller: str | None = None
     """Who makes the calls that bring no token."""
-    missing_projects: list[str] = []
-    disabled_apis: list[Annotated[str, AfterValidator(_service)]] = []
+    missing_projects: list[str] = Field(default_factory=list)
+    disabled_apis: list[Annotated[str, AfterValidator(_service)]] = Field(default_factory=list)
     billing: bool = True
-    missing_accounts: list[str] = []
-    disabled_accounts: list[str] = []
-    denied: list[Denial] = []
-    bindings: dict[str, list[str]] = {}
+    missing_accounts: list[str] = Field(default_factory=list)
+    disabled_accounts: list[str] = Field(default_factory=list)
+    denied: list[Denial] = Field(default_factory=list)
+    bindings: dict[str, list[str]] = Field(default_factory=dict)
     """The accounts that policies list for each role. Whatever else is not denied counts as inherited."""
-    missing_networks: list[str] = []
-    missing_subnetworks: list[str] = []
+    missing_networks: list[str] = Field(default_factory=list)
+    missing_subnetworks: list[str] = Field(default_factory=list)
     network: str | None = None
     """The one that every subnetwork is in."""
     free_addresses: int = Field(default=4000, ge=0)
     private_google_access: bool = True
     nat: bool = True
-    org_policies: dict[str, ListPolicy] = {}
+    org_policies: dict[str, ListPolicy] = Field(default_factory=dict)
 
     def allows(self, account: str | None, permission: str) -> bool:
         account = account or self.caller or ""

@@ -113,7 +113,7 @@ class Timing(Section):
 
 
 class Stockout(Section):
-    machine_types: list[str] = ["*"]
+    machine_types: list[str] = Field(default=["*"])
     provisioning: Provisioning | None = None
     zones: Zones | None = None
     response: Literal["Wait", "Fail"] = "Wait"
@@ -157,12 +157,12 @@ class Reservation(Section):
 
 
 class Region(Section):
-    zones: Zones = ["a", "b", "c"]
-    machine_types: Offered = ["*"]
-    gpu_types: Offered = ["*"]
-    quotas: dict[Annotated[str, AfterValidator(_regional_metric)], Limit] = {}
-    stockouts: list[Stockout] = []
-    reservations: list[Reservation] = []
+    zones: Zones = Field(default=["a", "b", "c"])
+    machine_types: Offered = Field(default=["*"])
+    gpu_types: Offered = Field(default=["*"])
+    quotas: dict[Annotated[str, AfterValidator(_regional_metric)], Limit] = Field(default_factory=dict)
+    stockouts: list[Stockout] = Field(default_factory=list)
+    reservations: list[Reservation] = Field(default_factory=list)
     unreachable: bool = False
 
     @model_validator(mode="after")
@@ -223,7 +223,7 @@ class Logging(Section):
 
 
 class Iam(Section):
-    denied_accounts: list[str] = []
+    denied_accounts: list[str] = Field(default_factory=list)
     token_lifetime: Seconds = 3600.0
 
 
@@ -233,9 +233,9 @@ class Match(Section):
     region: str = "*"
     machine_type: str = "*"
     provisioning: Provisioning | None = None
-    labels: dict[str, str] = {}
+    labels: dict[str, str] = Field(default_factory=dict)
     task_indexes: frozenset[Annotated[int, Field(ge=0)]] | None = None
-    env: dict[str, Globs] = {}
+    env: dict[str, Globs] = Field(default_factory=dict)
 
     @property
     def picks_tasks(self) -> bool:
@@ -291,8 +291,8 @@ class World(Readings):
     seed: int = 0
     timing: Timing = Timing()
     regions: dict[RegionName, Region] | None = None
-    regions_without_batch: list[RegionName] = ["africa-south1", "europe-north2", "northamerica-south1"]
-    global_quotas: dict[Annotated[str, AfterValidator(_global_metric)], Limit] = {}
+    regions_without_batch: list[RegionName] = Field(default=["africa-south1", "europe-north2", "northamerica-south1"])
+    global_quotas: dict[Annotated[str, AfterValidator(_global_metric)], Limit] = Field(default_factory=dict)
     quota_response: Literal["Wait", "Hold", "Fail"] = "Wait"
     preemption: Preemption = Preemption()
     rate_limits: RateLimits = RateLimits()
@@ -300,8 +300,8 @@ class World(Readings):
     iam: Iam = Iam()
     setup: Setup = Setup()
     api_page_size: int = Field(default=500, ge=1, le=500)
-    outages: list[Outage] = []
-    jobs: list[Rule] = []
+    outages: list[Outage] = Field(default_factory=list)
+    jobs: list[Rule] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _reservations_are_in_their_region(self) -> Self:

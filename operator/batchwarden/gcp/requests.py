@@ -17,6 +17,7 @@ from batchwarden.gcp.volumes import device_name
 from batchwarden.machines import series
 from batchwarden.machines.constraints import attaches_gpus
 from batchwarden.policy.actions import CreateReceipt
+from batchwarden.policy.admission.ssh_keys import keys_are_withheld
 from batchwarden.policy.identity import JobName
 from batchwarden.policy.job import Job
 from batchwarden.policy.labels import (
@@ -39,8 +40,7 @@ _NO_TASK: dict[str, Any] = {"runnables": [{"script": {"text": "true"}}], "max_ru
 
 def create_request(owner: Job, attempt: Attempt, settings: ClassSettings) -> batch_v1.CreateJobRequest:
     spec, candidate = owner.spec, attempt.candidate
-    terms = owner.status.class_terms
-    group = task_group(spec, candidate, attempt.number, may_use_vm=terms is None or terms.host_scripts is not False)
+    group = task_group(spec, candidate, attempt.number, shares_keys=not keys_are_withheld(spec, owner.status))
     group["task_spec"]["compute_resource"] = {
         "cpu_milli": parse_cpu_milli(attempt.cpu),
         "memory_mib": parse_memory_mib(attempt.memory),

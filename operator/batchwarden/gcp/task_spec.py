@@ -22,13 +22,13 @@ def boot_image(spec: BatchJobSpec, candidate: Candidate) -> str | None:
     return "batch-debian" if spec.task.uses_containers and (spec.gang or has_scripts) else None
 
 
-def task_group(spec: BatchJobSpec, candidate: Candidate, attempt_number: int, *, may_use_vm: bool) -> dict[str, Any]:
-    """`may_use_vm` is whether the class allows scripts on the VM itself."""
+def task_group(spec: BatchJobSpec, candidate: Candidate, attempt_number: int, *, shares_keys: bool) -> dict[str, Any]:
+    """`shares_keys` is whether a gang's containers get the VMs' SSH keys."""
     task, nodes = spec.task, spec.nodes
     per_step = _given_per_step(task)
     environment = _environment(variable for variable in task.env if variable not in per_step)
     environment["variables"] |= {"TASK_COUNT": str(nodes), "TASK_ATTEMPT": str(attempt_number)}
-    runnables = [_runnable(step, per_step, spec, candidate, may_use_vm=may_use_vm) for step in task.resolved_steps]
+    runnables = [_runnable(step, per_step, spec, candidate, shares_keys=shares_keys) for step in task.resolved_steps]
     if task.uses_the_vm and (binds := vm_bind_script(task.volumes, is_vm_shared=spec.array is not None)):
         runnables.insert(0, {"script": {"text": binds}})
     group: dict[str, Any] = {"task_count": nodes}
@@ -86,10 +86,10 @@ def _environment(variables: Iterable[EnvVar]) -> dict[str, dict[str, str]]:
 
 
 def _runnable(
-    step: Step, inherited: list[EnvVar], spec: BatchJobSpec, candidate: Candidate, *, may_use_vm: bool
+    step: Step, inherited: list[EnvVar], spec: BatchJobSpec, candidate: Candidate, *, shares_keys: bool
 ) -> dict[str, Any]:
     program: dict[str, Any] = (
-        {"container": _container(step, spec, candidate, may_use_vm=may_use_vm)}
+        {"container": _container(step, spec, candidate, shares_keys=shares_keys)}
         if step.image
         else {"script": _script(step, spec)}
     )
@@ -111,7 +111,7 @@ def _script(step: Step, spec: BatchJobSpec) -> dict[str, str]:
     return {"text": vm_script(step.script, binds, sets_leader=bool(spec.gang) and gang.lacks_leader(spec.task, step))}
 
 
-def _container(step: Step, spec: BatchJobSpec, candidate: Candidate, *, may_use_vm: bool) -> dict[str, Any]:
+def _container(step: Step, spec: BatchJobSpec, candidate: Candidate, *, shares_keys: bool) -> dict[str, Any]:
     task = spec.task
     command = container_command(step.script) if step.script else step.command
     entrypoint, *arguments = command or [""]
@@ -126,8 +126,7 @@ def _container(step: Step, spec: BatchJobSpec, candidate: Candidate, *, may_use_
     binds = container_binds(task.volumes)
     if spec.gang:
         binds.append(gang.HOSTS_BIND)
-        # The keys are root's, so whoever has them can run anything on the VMs.
-        if may_use_vm and all(volume.mount_path != gang.SSH_FOLDER for volume in task.volumes):
+        if shares_keys and all(volume.mount_path != gang.SSH_FOLDER for volume in task.volumes):
             binds.append(gang.SSH_BIND)
     return {
         "image_uri": step.image,

@@ -159,8 +159,8 @@ def _how_to_buy(machine: Machine) -> str:
 
 
 def _architecture(choice: MachineChoice, name: str) -> Architecture:
-    """Unless the entry says, a type is Arm only if `types` spells out its series, as `c4a-*` does and `c4*` doesn't."""
-    named = (series.series_of(pattern) for pattern in choice.types or () if fnmatchcase(name, pattern))
+    """Unless the entry says, a type is Arm only if `types` spells out its series, as `c4a*` does and `c4*` doesn't."""
+    named = (series.series_of(pattern.rstrip("*")) for pattern in choice.types or () if fnmatchcase(name, pattern))
     is_arm = any(series.architecture(its_series) is Architecture.ARM64 for its_series in named)
     return choice.architecture or (Architecture.ARM64 if is_arm else Architecture.AMD64)
 

@@ -15,6 +15,7 @@ from batchwarden.offline.manifests import Manifest
 from batchwarden.offline.metadata import label_and_annotation_faults
 from batchwarden.offline.preview import Preview, classes_among, job_in, preview
 from batchwarden.policy.admission.regions import WITHOUT_BATCH, likely_meant
+from batchwarden.policy.admission.ssh_keys import NO_KEYS, keys_are_withheld, names_an_ssh_program
 from batchwarden.policy.admission.terms import fault_in_defaults
 from batchwarden.policy.cron.schedule import BadSchedule, Schedule
 
@@ -95,6 +96,9 @@ def _preview(manifest: Manifest, namespace: str | None, classes: Mapping[str, Ba
     if seen.create:
         _warn_of_unknown_types(manifest, job["spec"].get("machines", []), path)
         _warn_of_unsold_machines(manifest, BatchJobSpec.model_validate(job["spec"]), path)
+        # Many gangs need no SSH, and could never pass --strict. The job's status tells every one.
+        if keys_are_withheld(seen.job.spec, seen.job.status) and names_an_ssh_program(seen.job.spec.task):
+            manifest.warn((*path, "gang"), f"the job may hang: {NO_KEYS}")
     elif seen.reason in _ABOUT_MACHINES:
         message = f"by the bundled catalogue, the operator would stop at {seen.reason}: {seen.message}"
         manifest.warn((*path, "machines"), message)

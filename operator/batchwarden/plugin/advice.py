@@ -12,6 +12,7 @@ from batchwarden.api.status import Attempt, IndexFailure
 from batchwarden.api.units import format_duration, format_memory
 from batchwarden.api.vocabulary import NOT_OBSERVED, Cause, Phase, Reason, SpecField
 from batchwarden.machines.quota import is_global
+from batchwarden.machines.run_limit import remedy_at_limit
 from batchwarden.plugin.case import Case
 from batchwarden.plugin.family import Remainder
 from batchwarden.plugin.job_view import STALE
@@ -269,10 +270,8 @@ def _remedy(case: Case, failure: Attempt | IndexFailure | None) -> Step:
             return _about_machines(text)
         case Cause.HOST_ERROR | Cause.UNRESPONSIVE | Cause.OUT_OF_MEMORY:
             return _cure_lost_vm_or_memory(case, cause)
-        case Cause.TIMEOUT if any("timeout" in step for step in case.spec["task"].get("steps", ())):
-            return Step(f"Raise {_timeout(case, 'task')}, or the step's own timeout.", redefines="spec.task.steps")
         case Cause.TIMEOUT:
-            return Step(f"Raise {_timeout(case, 'task')}.")
+            return _cure_timeout(case, failure)
         case Cause.CONTAINER_START:
             text = "Check that spec.task.image exists, and that the class's serviceAccount may pull it."
             return Step(text, redefines="spec.task.image")
@@ -282,6 +281,14 @@ def _remedy(case: Case, failure: Attempt | IndexFailure | None) -> Step:
             return _about_machines("Add a machine to spec.machines that has the memory and can be had.")
     what = f"exit code {exit_code}" if exit_code else "the failure"
     return Step(f"Find the cause of {what}. If it may pass, raise spec.retry.failures (now {retry.failures}).")
+
+
+def _cure_timeout(case: Case, failure: Attempt | IndexFailure | None) -> Step:
+    attempt = failure if isinstance(failure, Attempt) else case.status.last_attempt
+    has_own = any("timeout" in step for step in case.spec["task"].get("steps", ()))
+    at_limit = remedy_at_limit(case.timeouts.task, attempt.candidate, steps_have_timeouts=has_own) if attempt else None
+    text = f"Raise {_timeout(case, 'task')}" + (", or the step's own timeout." if has_own else ".")
+    return Step(at_limit or text, redefines="spec.task.steps" if has_own else None)
 
 
 def _cure_lost_vm_or_memory(case: Case, cause: Cause) -> Step:

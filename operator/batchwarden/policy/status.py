@@ -11,6 +11,7 @@ from batchwarden.api.cron import CronBatchJobStatus
 from batchwarden.api.ranges import count_ranges
 from batchwarden.api.status import Attempt, BatchJobStatus, Condition, Links, TaskCounts
 from batchwarden.api.vocabulary import AttemptState, DeletionPolicy, Phase, Reason
+from batchwarden.policy.admission.ssh_keys import NO_KEYS, keys_are_withheld
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.identity import JobName
 from batchwarden.policy.job import Job
@@ -53,6 +54,8 @@ def _warning(status: BatchJobStatus, job: Job) -> str | None:
         return f"A receipt can't be written to Batch, so a rebuilt cluster might run this job again: {failure.message}"
     if status.repaired:
         return f"The status could not be read, and was repaired: {status.repaired}."
+    if keys_are_withheld(job.spec, status) and status.phase is not Phase.SUCCEEDED:
+        return NO_KEYS
     return None
 
 

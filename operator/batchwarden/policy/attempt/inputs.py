@@ -8,6 +8,7 @@ from batchwarden.api.status import Attempt, BatchJobStatus, Refusal, Waiting
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.api.vocabulary import AttemptState, Provisioning, Reason
 from batchwarden.machines.packing import Share, share_of
+from batchwarden.machines.run_limit import remedy_at_limit
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis, Finding
 from batchwarden.policy.labels import BUDGETS_LABEL, REMEDIES_LABEL, Labels
@@ -111,6 +112,9 @@ def retry_terms(run: RunState, attempt: Attempt, found: Diagnosis) -> RetryTerms
         has_started=bool(attempt.task_start_time) or found.may_have_assembled,
         # Version 0.1.0, which wrote no such label, did charge it. A run that ended that way must stay ended.
         charges_silence=is_replayed and REMEDIES_LABEL not in found.labels,
+        timeout_remedy=remedy_at_limit(
+            spec.timeouts.task, attempt.candidate, steps_have_timeouts=any(step.timeout for step in spec.task.steps)
+        ),
     )
 
 

@@ -50,6 +50,8 @@ class RetryTerms:
     """Whether any task ran; in a gang, whether every node did."""
     charges_silence: bool = False
     """Whether a silent VM spends `hostErrors` even though the memory grows."""
+    timeout_remedy: str | None = None
+    """What to do in place of raising `timeouts.task`, if that is at Batch's limit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +112,8 @@ def _spend_budget(result: IndexResult, terms: RetryTerms, remedy: str | None = N
     if result.usage.of(budget) <= allowed or (budget is Budget.PREEMPTIONS and terms.can_leave_spot):
         return result
     spent = f"That was attempt {terms.attempt_number}, and retry.{budget} ({allowed}) allows no more."
+    if result.cause is Cause.TIMEOUT:
+        remedy = terms.timeout_remedy
     was_silent = result.cause is Cause.UNRESPONSIVE and result.before_start
     remedy = remedy or (_SILENT_VM_REMEDY if was_silent else _REMEDIES.get(result.cause))
     message = " ".join(filter(None, (result.message, spent, remedy, SEE_LOGS)))
