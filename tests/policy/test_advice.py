@@ -103,18 +103,19 @@ def test_flex_start_is_expected_to_wait():
 @pytest.mark.parametrize(
     ("job", "has", "lacks"),
     [
-        (scheduled(2), "nothing blocks it", ROLE),
-        (scheduled(200), "for over 3h20m", "doctor"),
-        (scheduled(200), ROUTES, "nothing blocks it"),
-        (scheduled(200, taskGroups={"group0": {"counts": {"ASSIGNED": 1}}}), "downloading", ROLE),
-        (scheduled(200) | {"allocationPolicy": {"instances": [{"instanceTemplate": "t"}]}}, ROUTES, "firewall"),
-        (scheduled(200) | {"allocationPolicy": 7, "labels": {"batchwarden-class": "a; b"}}, ROLE, "a; b"),
-        ({"status": {"state": "SCHEDULED"}}, ROLE, "for over"),
+        (lambda: scheduled(2), "nothing blocks it", ROLE),
+        (lambda: scheduled(200), "for over 3h20m", "doctor"),
+        (lambda: scheduled(200), ROUTES, "nothing blocks it"),
+        (lambda: scheduled(200, taskGroups={"group0": {"counts": {"ASSIGNED": 1}}}), "downloading", ROLE),
+        (lambda: scheduled(200) | {"allocationPolicy": {"instances": [{"instanceTemplate": "t"}]}}, ROUTES, "firewall"),
+        (lambda: scheduled(200) | {"allocationPolicy": 7, "labels": {"batchwarden-class": "a; b"}}, ROLE, "a; b"),
+        (lambda: {"status": {"state": "SCHEDULED"}}, ROLE, "for over"),
     ],
 )
 def test_explain_says_what_the_file_shows_of_a_silence(job, has, lacks):
-    assert has in explain(job)
-    assert lacks not in explain(job)
+    said = explain(job())  # built now, since `explain` reads the real clock
+    assert has in said
+    assert lacks not in said
 
 
 @pytest.mark.parametrize(
