@@ -11,7 +11,7 @@ sandbox: .venv/installed
 	$(BIN)/batchwarden sandbox
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 # Starts from a new seed each time, unless FIRST=0 names one. SEEDS=500 plays fewer than the 10,000.
 # SEED=42 replays one with its trace. STRICT=1 plays in the emulator's strict world.

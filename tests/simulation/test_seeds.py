@@ -1,6 +1,5 @@
 """The seeds that `make test` plays. `make simulate` plays many more."""
 
-import gc
 import os
 import subprocess
 import sys
@@ -23,11 +22,7 @@ MUST_BE_MET = (
 
 
 def test_the_promises_hold():
-    gc.freeze()  # or each collection walks every imported module
-    try:
-        outcomes = {seed: (promises.broken, promises.seen) for seed in SEEDS for promises in [play(seed)]}
-    finally:
-        gc.unfreeze()
+    outcomes = {seed: (promises.broken, promises.seen) for seed in SEEDS for promises in [play(seed)]}
     if reports := [report(seed, broken) for seed, (broken, _) in outcomes.items() if broken]:
         pytest.fail("\n".join(reports), pytrace=False)
     met = sum((seen for _, seen in outcomes.values()), Counter())

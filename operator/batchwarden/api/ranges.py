@@ -1,7 +1,11 @@
 """Sets of task indexes, written as Kubernetes Jobs write them: `0-4,7,9-10`."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import groupby
+
+# Every reconcile checks an array's ranges. They seldom change, and each can be 300 kB long.
+_REMEMBERED = 16
 
 
 def _spans(text: str | None) -> Iterator[range]:
@@ -18,10 +22,12 @@ def first_index(text: str) -> int:
     return next(_spans(text)).start
 
 
+@lru_cache(_REMEMBERED)
 def count_ranges(text: str | None) -> int:
     return sum(map(len, _spans(text)))
 
 
+@lru_cache(_REMEMBERED)
 def rises_to_at_most(text: str, last: int) -> bool:
     following = 0
     for span in _spans(text):

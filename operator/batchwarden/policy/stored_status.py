@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from pydantic import ValidationError
 
@@ -157,9 +158,15 @@ def _ranges(status: BatchJobStatus) -> Iterator[str]:
     return filter(None, ranges)
 
 
+@lru_cache(16)
+def _check_ledger(text: str | None) -> None:
+    """A large array's ledger is slow to read, and changes only with its attempts."""
+    read_ledger(text)
+
+
 def _are_indexes_readable(status: BatchJobStatus) -> bool:
     with suppress(ValueError, LookupError, TypeError, OSError, EOFError, zlib.error):
-        read_ledger(status.index_ledger)
+        _check_ledger(status.index_ledger)
         parse_memory_mib(status.grown_memory or "1Gi")
         return all(rises_to_at_most(text, _LAST_INDEX) for text in _ranges(status))
     return False

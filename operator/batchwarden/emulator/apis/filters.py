@@ -10,6 +10,7 @@ import operator
 import re
 from collections.abc import Callable
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from batchwarden.emulator.errors import ApiError, invalid_field
@@ -50,14 +51,18 @@ _LOG_LABELS = {"labels": "labels", "resource.labels": "source.resource_labels"}
 
 def job_filter(text: str, readings: Readings) -> Predicate:
     """A test of a Job message."""
+    return _job_filter(text, readings.filter_refuses_in_progress_states, readings.label_keys_need_quotes)
 
+
+@lru_cache(32)  # a client that polls sends the same filter each time
+def _job_filter(text: str, refuses_in_progress_states: bool, keys_need_quotes: bool) -> Predicate:
     def compare(path: list[str], symbol: str, value: str) -> Predicate:
         is_about_state = _field_name(path) == "status.state"
-        if readings.filter_refuses_in_progress_states and is_about_state and value.endswith("_IN_PROGRESS"):
+        if refuses_in_progress_states and is_about_state and value.endswith("_IN_PROGRESS"):
             raise _bad(f"jobs cannot be filtered by the state {value}")
         return _compare_job(path, symbol, value)
 
-    return _Parser(text, compare, keys_need_quotes=readings.label_keys_need_quotes).parse()
+    return _Parser(text, compare, keys_need_quotes=keys_need_quotes).parse()
 
 
 def task_filter(text: str) -> Predicate:
