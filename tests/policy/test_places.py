@@ -28,9 +28,16 @@ def test_with_no_other_region_the_run_ends_at_once_and_says_why(spec):
     assert status.message.startswith("Batch is not available in africa-south1. No other region is left.")
 
 
-def test_a_misspelt_region_that_batch_refuses_in_the_same_way_gets_a_suggestion():
-    status = Simulation({"regionsWithoutBatch": ["us-centrall1"]}, ["us-centrall1"]).run(seconds=0)
-    assert "did you mean us-central1?" in status.message
+@pytest.mark.parametrize(
+    ("region", "words"),
+    [
+        ("us-centrall1", "did you mean us-central1?"),
+        ("us-esat4", "did you mean us-east4?"),
+        ("me-central2", "not available to this project in me-central2"),
+    ],
+)
+def test_other_regions_that_batch_refuses_in_the_same_way_are_told_apart(region, words):
+    assert words in Simulation({"regionsWithoutBatch": [region]}, [region]).run(seconds=0).message
 
 
 @pytest.mark.parametrize("spec", [{"machines": types("n2-*", "e2-*")}, {"array": {"count": 300}}])

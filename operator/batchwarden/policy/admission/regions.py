@@ -32,12 +32,18 @@ def is_known(region: str) -> bool:
 
 def likely_meant(region: str) -> str | None:
     """For a name that isn't known."""
-    return None if is_known(region) else nearest(region, WITH_BATCH, cutoff=0.8)
+    if is_known(region):
+        return None
+    # By likeness alone, us-esat4 is as near to us-west4 as to us-east4.
+    same_letters = [name for name in WITH_BATCH if sorted(name) == sorted(region)]
+    return nearest(region, same_letters or WITH_BATCH, cutoff=0.8)
 
 
 def describe_refused(region: str) -> str:
     """For a region that Batch has refused. It answers alike for one that it doesn't serve and for a misspelling."""
-    if is_known(region):
+    if region in WITHOUT_BATCH:
         return f"Batch is not available in {region}."
+    if region in WITH_BATCH:
+        return f"Batch is not available to this project in {region}."
     meant = likely_meant(region)
     return f"Batch has no region named {region}" + (f"; did you mean {meant}?" if meant else ".")
