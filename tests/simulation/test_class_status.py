@@ -211,6 +211,9 @@ def test_an_installation_that_watches_none_of_its_namespaces_has_no_say(sim):
     sim.settings = Settings("test", timedelta(seconds=10), namespaces=["elsewhere"])
     sim.crash(sim.leader)
     assert (sim.after(100)[:2], len(sim.checks), len(sim.versions)) == (({"Reconciling"}, "NotObserved"), 1, 3)
+    # An operator with the same id, which does watch them, writes the entry again.
+    sim.api.write_status(sim.versions[-1], sim.versions[1]["status"])
+    assert (sim.after(700)[1], len(sim.versions)) == ("Verified", 4)
 
 
 def test_two_installations_agree_whoever_writes_first_and_an_old_entry_does_not_count():

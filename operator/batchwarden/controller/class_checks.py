@@ -39,6 +39,8 @@ class _Followed:
     spec: BatchJobClassSpec | str
     has_changed: asyncio.Event = field(default_factory=asyncio.Event)
     is_unwritable: bool = False
+    has_withdrawn: bool = False
+    """An entry that comes back after that is from an operator with the same id and other namespaces, and may stay."""
 
     def offer(self, body: Body) -> None:
         if version_of(body) > version_of(self.body):
@@ -128,7 +130,8 @@ class ClassChecks:
         body = job_class.body
         old = read_class_status(body)
         new = with_entry(old, self.installation, entry, body["metadata"], self.clock())
-        if new == old:
+        if new == old or job_class.has_withdrawn:
+            job_class.has_withdrawn = entry is None
             return False
         try:
             written = await self.cluster.write_class_status(body, new.model_dump(mode="json", by_alias=True))
@@ -140,7 +143,7 @@ class ClassChecks:
             job_class.is_unwritable = True
             job_class.has_changed.set()
             return True
-        job_class.is_unwritable = False
+        job_class.is_unwritable, job_class.has_withdrawn = False, entry is None
         job_class.offer(written)
         if event := event_between(old, new):
             self.events.announce(body, event)
