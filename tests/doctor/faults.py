@@ -83,6 +83,12 @@ FAULTS = {
     "operator without its role": Fault(
         "operator-permissions", deny(OPERATOR, "batch.*"), grant(OPERATOR, "batch.jobsEditor")
     ),
+    "operator can't list regions": Fault(
+        "operator-permissions", deny(OPERATOR, "batch.locations.list"), grant(OPERATOR, "batch.jobsEditor")
+    ),
+    "operator can't read project-wide quotas": Fault(
+        "operator-preflight", deny(OPERATOR, "compute.projects.get"), grant(OPERATOR, "compute.viewer"), result="Warn"
+    ),
     "operator can't read quotas": Fault(
         "operator-preflight", deny(OPERATOR, "cloudquotas.*"), grant(OPERATOR, "cloudquotas.viewer"), result="Warn"
     ),

@@ -8,7 +8,7 @@ from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.doctor.access import lacking
 from batchwarden.doctor.cluster import judge_crds, judge_leader, judge_readiness
 from batchwarden.doctor.facts import Evidence, Grant, RegionFacts, Resource
-from batchwarden.doctor.network import judge_subnetwork
+from batchwarden.doctor.network import judge_subnetwork, subnetwork_path
 from batchwarden.doctor.project import TRUSTED_IMAGES, judge_org_policy
 from batchwarden.policy.admission.classes import JobClass
 from tests.doctor.faults import PRIVATE, RUNNER, job_class
@@ -41,6 +41,13 @@ def test_only_a_nat_that_covers_the_vms_is_a_route(network, nat, result):
     routers = {"items": [{"network": URL + network, "nats": [nat]}]}
     facts = RegionFacts({}, {}, SUBNETWORK, {"network": URL + VPC}, routers)
     assert [check.result for check in judge_subnetwork(private, "us-central1", facts, None)] == ["Pass", result]
+
+
+@pytest.mark.parametrize(("names", "used"), [(["a-proxy", "default"], "default"), (["own"], "own"), ([], "default")])
+def test_the_subnetwork_of_a_class_that_names_none(names, used):
+    plain = JobClass("ml", BatchJobClassSpec.model_validate(job_class()["spec"]))
+    network = {"subnetworks": [URL + SUBNETWORK.replace("jobs", name) for name in names]}
+    assert subnetwork_path(plain, "us-central1", network) == SUBNETWORK.replace("jobs", used)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,15 @@ from batchwarden.doctor.facts import Answer, Evidence, Grant, Identities, NoAnsw
 from batchwarden.policy.admission.classes import JobClass
 
 # There is no batch.jobs.cancel, and one name that Google doesn't know can fail the whole test.
-_ON_JOBS = ("batch.jobs.create", "batch.jobs.get", "batch.jobs.list", "batch.jobs.delete", "batch.tasks.list")
-_ON_COMPUTE = ("compute.regions.get", "compute.machineTypes.list")
+_ON_JOBS = (
+    "batch.jobs.create",
+    "batch.jobs.get",
+    "batch.jobs.list",
+    "batch.jobs.delete",
+    "batch.tasks.list",
+    "batch.locations.list",
+)
+_ON_COMPUTE = ("compute.projects.get", "compute.regions.get", "compute.machineTypes.list")
 _NO_OPERATOR = (
     "The operator's Google account is not known, and your own permissions say nothing of it. "
     "Name it with --operator EMAIL, or run `batchwarden doctor --operator self` in the operator's pod."

@@ -17,12 +17,13 @@ def network_path(job_class: JobClass) -> str:
 
 
 def subnetwork_path(job_class: JobClass, region: str, network: Answer) -> str:
-    """Where the class names none, it is the network's own in that region."""
+    """Where the class names none, it is the network's own in that region, and of several the one with its name."""
     if named := job_class.settings_in(region).subnetwork:
         return named
     listed = network.get("subnetworks", ()) if isinstance(network, dict) else ()
     by_its_name = network_path(job_class).replace("/global/networks/", f"/regions/{region}/subnetworks/")
-    return next((_path(url) for url in listed if f"/regions/{region}/" in url), by_its_name)
+    in_region = [_path(url) for url in listed if f"/regions/{region}/" in url]
+    return in_region[0] if in_region and by_its_name not in in_region else by_its_name
 
 
 def judge_network(path: str, network: Answer) -> Check:
@@ -77,7 +78,8 @@ def _judge_route(name: str, job_class: JobClass, facts: RegionFacts, subnetwork:
     if has_private_access:
         message = (
             "VMs reach Google through Private Google Access, but there is no Cloud NAT. "
-            "Images, packages and GPU drivers from outside Google can't be fetched."
+            "Images and packages from outside Google can't be fetched. Nor can Debian's GPU drivers, so a job with "
+            "GPUs fails if it is a gang, runs a script on the VM or mounts bundled SSDs."
         )
         return Check(name, Result.WARN, message, _create_nat(path, _name(network_path(job_class))))
     words = "gcloud compute networks subnets update"
