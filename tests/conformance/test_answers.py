@@ -1,21 +1,24 @@
 """What `conformance` reports in each world."""
 
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
 
 import grpc
 import pytest
+import yaml
 from google.cloud import batch_v1
 
-from batchwarden.conformance.jobs import ProbeJob
+from batchwarden.conformance.jobs import GangFault, ProbeJob
 from batchwarden.conformance.questions import QUESTIONS
 from batchwarden.conformance.results import NotSettled, Reason
 from batchwarden.emulator.names import project_number
 from batchwarden.emulator.readings import STRICTER_READINGS, Readings
 from tests.conformance.virtual import CLASS, RUN, Project, requests_for, unusual, usual_requests
 
+ROOT = Path(__file__).parents[2]
 CHANGES = [
     ("labelKeysNeedQuotes", True, "unquoted-label-key", "refused"),
     ("filterRefusesInProgressStates", True, "in-progress-states", "refused"),
@@ -63,6 +66,13 @@ def test_it_agrees_with_the_default_world_and_leaves_nothing_running():
     assert project.clock.now < 10 * 60
 
 
+def test_it_agrees_with_the_sandbox_where_a_minute_takes_a_second():
+    project = Project(yaml.safe_load((ROOT / "operator/batchwarden/sandbox/world.yaml").read_text()))
+    spec = CLASS | {"regions": [{"name": "us-central1", "subnetwork": "jobs"}]}
+    assert unusual(project.find_out(requests_for(**spec), poll_seconds=2, spec=spec)) == {}
+    assert project.clock.now < 30
+
+
 @pytest.mark.parametrize(("key", "value", "row", "observed"), CHANGES)
 def test_one_changed_answer_changes_one_row(key, value, row, observed):
     project = Project(QUICK | {key: value})
@@ -90,8 +100,9 @@ def test_answers_that_change_together_hide_none_of_each_other():
     ],
 )
 def test_with_no_vms_only_the_calls_are_settled(world, reason):
-    project = Project(world)
-    seen = unusual(project.find_out(poll_seconds=400))
+    project, lines = Project(world), []
+    seen = unusual(project.find_out(progress=lines.append, poll_seconds=400))
+    assert any(f"({reason})" in line for line in lines) == (reason != "TimedOut")
     # Tasks are listed from the moment that a VM starts to boot.
     assert {"large-pages": reason} | seen == dict.fromkeys(EVERY_ROW - NEED_NO_VM, reason)
     assert project.live_jobs() == []
@@ -119,6 +130,44 @@ def test_answers_that_have_no_key_are_seen_too(job, outcomes, row, observed):
     rule = {"match": {"id": usual_requests()[ProbeJob[job]].job_id}, "outcomes": outcomes}
     seen = unusual(Project(QUICK | {"jobs": [rule]}).find_out(only("PLAIN", "THREE_TIMEOUTS", job)))
     assert {key: value for key, value in seen.items() if value != "ClassForbids"} == {row: observed}
+
+
+@pytest.mark.parametrize(
+    ("exit_code", "rows"),
+    [
+        (GangFault.ANY | GangFault.OTHER_LEADER, {"first-host": "no"}),
+        (GangFault.ANY | GangFault.NO_KEY, {"ssh-keys": "no"}),
+        (
+            GangFault.ANY | GangFault.NO_LEADER | GangFault.OTHER_LEADER,
+            {"env-file": "fails", "first-host": "JobFailed"},
+        ),
+        (125, {"env-file": "fails", "first-host": "JobFailed", "ssh-keys": "JobFailed"}),
+    ],
+)
+def test_a_gangs_exit_code_tells_what_it_lacked(exit_code, rows):
+    rule = {"match": {"id": "*-checked-gang", "env": {"TASK_INDEX": "0"}}, "outcomes": [{"exitCode": int(exit_code)}]}
+    seen = unusual(Project(QUICK | {"jobs": [rule]}).find_out(only("PLAIN", "CHECKED_GANG")))
+    assert {key: value for key, value in seen.items() if value != "ClassForbids"} == rows
+
+
+@pytest.mark.parametrize(
+    ("index", "leader", "key", "exit_code"),
+    [
+        (0, os.uname().nodename, "id_cloud_batch", 0),
+        (0, f"{os.uname().nodename}.c.acme.internal", "id_cloud_batch", 0),
+        (0, "another", "id_cloud_batch", 66),
+        (0, "", "id_cloud_batch", 67),
+        (0, os.uname().nodename, "ssh_host_rsa_key", 68),
+        (1, "another", "id_cloud_batch", 0),
+    ],
+    ids=range(6),
+)
+def test_a_real_shell_finds_what_a_gang_lacks(tmp_path, index, leader, key, exit_code):
+    (tmp_path / key).write_text("key")
+    container = usual_requests()[ProbeJob.CHECKED_GANG].job.task_groups[0].task_spec.runnables[-1].container
+    command = [container.entrypoint, *(word.replace("/etc/ssh", ".") for word in container.commands)]
+    env = {"PATH": os.defpath, "TASK_INDEX": str(index), "TASK_LEADER": leader}
+    assert subprocess.run(command, cwd=tmp_path, env=env, check=False).returncode == exit_code
 
 
 def test_a_gang_that_gets_its_vms_one_after_another_is_no_answer():
@@ -159,7 +208,7 @@ def test_a_machine_type_that_the_region_lacks_is_no_answer():
 def test_what_the_class_forbids_is_not_run():
     project = Project(QUICK)
     findings = project.find_out(requests_for(allow={"machineTypes": ["e2-*"], "hostScripts": False}))
-    forbidden = ("max-run-duration", "bind-mount", "bundled-ssd", "arm-images")
+    forbidden = ("max-run-duration", "ssh-keys", "bind-mount", "bundled-ssd", "arm-images")
     assert unusual(findings) == dict.fromkeys(forbidden, "ClassForbids")
     assert {job.allocation_policy.instances[0].policy.machine_type for job in project.cloud.jobs()} == {"e2-highcpu-2"}
 
@@ -189,5 +238,5 @@ def test_a_call_that_always_fails_is_no_answer_and_the_report_names_nothing(meth
 
 
 def test_the_manual_lists_every_row():
-    manual = (Path(__file__).parents[2] / "docs/development/testing.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/development/testing.md").read_text(encoding="utf-8")
     assert [row for row in EVERY_ROW if f"`{row}`" not in manual] == []

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import grpc
 import pytest
@@ -15,7 +16,6 @@ from google.cloud import batch_v1
 
 from batchwarden.cli.main import app
 from batchwarden.conformance.cost import PRICE_MARGIN, ceiling
-from batchwarden.conformance.jobs import ProbeJob
 from batchwarden.emulator.server import Emulator
 from batchwarden.emulator.world import World
 from batchwarden.policy.labels import INSTALLATION_LABEL
@@ -116,7 +116,11 @@ def test_on_a_terminal_only_yes_goes_on(emulator, class_file, monkeypatch, typed
     ("args", "advice"),
     [
         ((), "write --class NAME"),
-        (("-f", "-", "--class", "other"), "choose one with --class: tapir"),
+        (("-f", "-", "--class", "other"), "there is no BatchJobClass other here, only tapir"),
+        (
+            ("-f", "-", "-f", Path(__file__).parents[2] / "examples/class.yaml"),
+            "choose one with --class: tapir, example",
+        ),
         (("-f", "-", "--image", "two words"), "write an image reference"),
     ],
 )
@@ -124,6 +128,11 @@ def test_bad_usage_says_what_to_write(emulator, args, advice):
     result = invoke("conformance", "--yes", *args, stdin=[MANIFEST | {"spec": CLASS}])
     assert (result.exit_code, emulator.calls) == (3, [])
     assert advice in result.stderr
+
+
+def test_a_faulty_job_beside_the_class_is_no_obstacle(emulator):
+    documents = [MANIFEST | {"spec": CLASS}, MANIFEST | {"kind": "BatchJob", "spec": {"tusk": 1}}]
+    assert "It can cost at most" in invoke("conformance", "-f", "-", stdin=documents).stderr
 
 
 def test_batchs_words_are_in_the_table_and_not_in_the_json_report(emulator, class_file):
@@ -136,7 +145,7 @@ def test_batchs_words_are_in_the_table_and_not_in_the_json_report(emulator, clas
 
 
 def test_ctrl_c_cancels_every_job_even_one_whose_creation_is_in_flight(emulator, class_file):
-    last = f"-{len(ProbeJob) - 1}"
+    last = "-arm-container-and-script"
     creation = emulator.pause("CreateJob", when=lambda request: request.job_id.endswith(last))
     command = [sys.executable, "-m", "batchwarden", "conformance", "-f", class_file, "--yes", "-o", "json"]
     # A shell starts a background job with Ctrl-C ignored, and children inherit that unless it is handled.

@@ -60,7 +60,7 @@ class Project:
         self.emulator = Emulator(World.model_validate(world or {}), clock=lambda: _START + self.clock.now)
         self.cloud = self.emulator.cloud
 
-    def find_out(self, requests=None, progress=lambda line: None, poll_seconds=20):
+    def find_out(self, requests=None, progress=lambda line: None, poll_seconds=20, spec=CLASS):
         async def connect():
             options = [("grpc.enable_http_proxy", 0)]
             channel = grpc.aio.insecure_channel(self.emulator.address, options, interceptors=[self.clock])
@@ -71,7 +71,7 @@ class Project:
             loop.time = lambda: self.clock.now
             return loop
 
-        endpoints, job_class = Endpoints(connect, NoRestApi(), "a test"), BatchJobClassSpec.model_validate(CLASS)
+        endpoints, job_class = Endpoints(connect, NoRestApi(), "a test"), BatchJobClassSpec.model_validate(spec)
         with self.emulator, asyncio.Runner(loop_factory=new_loop) as runner:
             return runner.run(find_out(endpoints, job_class, requests or usual_requests(), RUN, progress, poll_seconds))
 

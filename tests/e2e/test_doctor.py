@@ -57,3 +57,5 @@ def test_a_user_who_may_read_only_classes_gets_no_failure(doctor, tenant, tmp_pa
     eventually(lambda: invoke("doctor", "--class", tenant.name, "--kubeconfig", tmp_path / "config").exit_code == 0)
     results = doctor("--kubeconfig", tmp_path / "config")
     assert (results["crds"], results["leader"], results["apis"]) == ("Pass", "Unknown", "Pass")
+    # The operator's own role may not list Leases either.
+    assert "leader" not in doctor("--kubeconfig", tmp_path / "config", "--operator", "self")

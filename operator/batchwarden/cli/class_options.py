@@ -1,53 +1,70 @@
-"""`--class NAME` and `-f FILE`: a BatchJobClass from the cluster, or from a file."""
+"""`--class NAME` and `-f FILE`: BatchJobClasses from the cluster, or from files."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from batchwarden.api import CLASS_KIND, CLASS_PLURAL
-from batchwarden.cli.cluster_options import connect
+from batchwarden.api import CLASS_KIND, CLASS_PLURAL, Body
 from batchwarden.cli.parsing import BAD_USAGE
-from batchwarden.cli.problems import problems_in, show
+from batchwarden.cli.problems import show
 from batchwarden.kube.paths import path_of
 
 if TYPE_CHECKING:
     from batchwarden.api.job_class import BatchJobClassSpec
+    from batchwarden.kube.session import Session
 
-ClassName = Annotated[str | None, typer.Option("--class", metavar="NAME", help="The BatchJobClass.")]
-ClassFile = Annotated[
+ClassFiles = Annotated[
     list[str] | None,
-    typer.Option("--filename", "-f", metavar="FILE", help="Take the class from a file, a folder or -; no cluster."),
+    typer.Option("--filename", "-f", metavar="FILE", help="Take classes from a file, a folder or -; no cluster."),
 ]
 
 
-def load_class(
-    name: str | None, files: list[str] | None, context: str | None, kubeconfig: str | None
-) -> tuple[str, "BatchJobClassSpec"]:
-    from batchwarden.policy.admission.classes import read_classes
-
-    if files:
-        classes: dict[str, BatchJobClassSpec | str] = dict(classes_in(files))
-    elif name:
-        with connect(None, context, kubeconfig) as place:
-            classes = dict(read_classes(place.session.items(path_of(CLASS_PLURAL))))
-    else:
-        raise typer.BadParameter("write --class NAME for a class in the cluster, or -f FILE for one in a file")
-    chosen = [found for found in classes if name in (None, found)]
-    if len(chosen) != 1:
-        names = ", ".join(classes)
-        raise typer.BadParameter(f"choose one with --class: {names}" if names else f"there is no {CLASS_KIND} here")
-    if isinstance(spec := classes[chosen[0]], str):
-        raise typer.BadParameter(f"{CLASS_KIND} {chosen[0]} is invalid: {spec}")
-    return chosen[0], spec
+class LoadedClass(NamedTuple):
+    name: str
+    spec: "BatchJobClassSpec | str"
+    """Or what is wrong with it, if it is from the cluster."""
+    body: Body
+    file: str | None = None
 
 
-def classes_in(files: list[str]) -> dict[str, "BatchJobClassSpec"]:
+def classes_in_files(files: list[str], name: str | None) -> list[LoadedClass]:
+    """At least one. Faults in other manifests are ignored, and of two with one name the last counts, as in kubectl."""
     from batchwarden.api.job_class import BatchJobClassSpec
     from batchwarden.offline.manifests import read_manifests
 
-    found = read_manifests(files)
-    if errors := [problem for problem in problems_in(found) if problem.is_error]:
-        for problem in errors:
-            show(problem, err=True)
+    read = read_manifests(files)
+    classes = {manifest.name: manifest for manifest in read.manifests if manifest.resource.kind == CLASS_KIND}
+    chosen = [manifest for manifest in classes.values() if name in (None, manifest.name)]
+    problems = [*read.stray_problems, *(problem for manifest in chosen for problem in manifest.problems)]
+    for problem in problems:
+        show(problem, err=True)
+    if any(problem.is_error for problem in problems):
         raise typer.Exit(BAD_USAGE)
-    return {m.name: m.spec for m in found.manifests if isinstance(m.spec, BatchJobClassSpec)}
+    if not chosen:
+        others = f" {name} here, only {', '.join(classes)}" if classes else " here"
+        raise typer.BadParameter(f"there is no {CLASS_KIND}{others}", param_hint="-f")
+    return [
+        LoadedClass(m.name, m.spec, m.body, m.document.file) for m in chosen if isinstance(m.spec, BatchJobClassSpec)
+    ]
+
+
+def classes_in_cluster(session: "Session", name: str | None) -> list[LoadedClass]:
+    from batchwarden.kube.errors import ClusterError
+
+    # The operator's own role may list classes, but not get one.
+    bodies = {body["metadata"]["name"]: body for body in session.items(path_of(CLASS_PLURAL))}
+    if name is not None and name not in bodies:
+        raise ClusterError(f"there is no {CLASS_KIND} {name}. The cluster has: {', '.join(bodies) or 'none'}.")
+    return [LoadedClass(found, _spec_of(body), body) for found, body in bodies.items() if name in (None, found)]
+
+
+def _spec_of(body: Body) -> "BatchJobClassSpec | str":
+    from pydantic import ValidationError
+
+    from batchwarden.api.base import describe_errors
+    from batchwarden.api.job_class import BatchJobClassSpec
+
+    try:
+        return BatchJobClassSpec.model_validate(body.get("spec"))
+    except ValidationError as error:
+        return describe_errors(error, "spec")

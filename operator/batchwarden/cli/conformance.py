@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchwarden.cli.class_options import ClassFile, ClassName, load_class
-from batchwarden.cli.cluster_options import Context, Kubeconfig
+from batchwarden.cli.class_options import ClassFiles, classes_in_cluster, classes_in_files
+from batchwarden.cli.cluster_options import Context, Kubeconfig, connect
 from batchwarden.cli.failure import FAILED
 from batchwarden.cli.parsing import BAD_USAGE, NO_ANSWER
 from batchwarden.cli.terminal import Output, OutputOption, Styled, say, say_json, write
@@ -27,8 +27,8 @@ _COLOURS = {"agrees": "green", "differs": "red", "not settled": "yellow"}
 
 
 def conformance(
-    class_name: ClassName = None,
-    file: ClassFile = None,
+    class_name: Annotated[str | None, typer.Option("--class", metavar="NAME", help="The BatchJobClass.")] = None,
+    files: ClassFiles = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Accept the cost without being asked.")] = False,
     image: Annotated[
         str, typer.Option("--image", metavar="IMAGE", help="An image for amd64 and arm64, with sh and coreutils.")
@@ -50,7 +50,7 @@ def conformance(
     from batchwarden.gcp.connection import endpoints_in
 
     _check_image(image)
-    name, job_class = load_class(class_name, file, context, kubeconfig)
+    name, job_class = _choose_class(class_name, files, context, kubeconfig)
     endpoints, run = endpoints_in(os.environ), secrets.token_hex(6)
     requests = render_all(name, job_class, image, run)
     _state_the_cost(requests, job_class, endpoints.description)
@@ -67,6 +67,23 @@ def conformance(
     raise typer.Exit(_exit_code(findings))
 
 
+def _choose_class(
+    name: str | None, files: list[str] | None, context: str | None, kubeconfig: str | None
+) -> tuple[str, "BatchJobClassSpec"]:
+    if files:
+        chosen, *others = classes_in_files(files, name)
+    elif name:
+        with connect(None, context, kubeconfig) as place:
+            chosen, *others = classes_in_cluster(place.session, name)
+    else:
+        raise typer.BadParameter("write --class NAME for a class in the cluster, or -f FILE for one in a file")
+    if others:
+        raise typer.BadParameter(f"choose one with --class: {', '.join(found.name for found in (chosen, *others))}")
+    if isinstance(chosen.spec, str):
+        raise typer.BadParameter(f"the class {chosen.name} is invalid: {chosen.spec}")
+    return chosen.name, chosen.spec
+
+
 def _check_image(image: str) -> None:
     from pydantic import TypeAdapter, ValidationError
 
@@ -81,13 +98,14 @@ def _check_image(image: str) -> None:
 def _state_the_cost(requests: "Requests", job_class: "BatchJobClassSpec", destination: str) -> None:
     from batchwarden.conformance.cost import PRICE_MARGIN, ceiling
     from batchwarden.conformance.results import NotSettled
+    from batchwarden.conformance.runner import PROBE_MINUTES
 
     most = ceiling(request for request in requests.values() if not isinstance(request, NotSettled))
     caller = f", acting as {job_class.impersonate}" if job_class.impersonate else ""
     for line in (
         f"This creates up to {most.jobs} jobs, with {most.vms} small VMs, in project {job_class.project} and region"
         f" {job_class.regions[0].name}.",
-        f"It calls {destination}{caller}, and takes about ten minutes.",
+        f"It calls {destination}{caller}. It takes about 10 minutes, or {PROBE_MINUTES} if a job gets no VM.",
         f"It can cost at most US${most.dollars:.2f}: every VM and disk until Batch's own time limits end it,"
         f" at {PRICE_MARGIN} times the list prices of us-central1.",
     ):

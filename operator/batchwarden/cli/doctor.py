@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from batchwarden.cli.class_options import ClassFiles
 from batchwarden.cli.cluster_options import Context, Kubeconfig, seconds_in, valid_namespace
 from batchwarden.cli.failure import FAILED
 from batchwarden.cli.parsing import NO_ANSWER
@@ -24,10 +25,7 @@ def doctor(
     class_name: Annotated[
         str | None, typer.Option("--class", metavar="NAME", help="Check only this class. Default: all.")
     ] = None,
-    files: Annotated[
-        list[str] | None,
-        typer.Option("--filename", "-f", metavar="FILE", help="Take classes from a file, a folder or -; no cluster."),
-    ] = None,
+    files: ClassFiles = None,
     operator: Annotated[
         str | None,
         typer.Option(
@@ -56,16 +54,16 @@ def doctor(
     import asyncio
     import os
 
-    from batchwarden.cli.doctor_checks import check_classes, classes_in_cluster, classes_in_files
+    from batchwarden.cli.doctor_checks import check_classes, find_in_cluster, find_in_files
     from batchwarden.gcp.apis import apis_in
 
     if not (seconds := seconds_in(timeout, "--timeout")):
         raise typer.BadParameter("write a duration above 0, such as 20s", param_hint="--timeout")
     apis = apis_in(os.environ)
     if files:
-        found = classes_in_files(files, class_name)
+        found = find_in_files(files, class_name)
     else:
-        found = classes_in_cluster(class_name, namespace, context, kubeconfig, seconds)
+        found = find_in_cluster(class_name, namespace, context, kubeconfig, seconds, is_operator=operator == "self")
     of_google, was_reached = asyncio.run(check_classes(found, apis, operator, seconds))
     checks = [*found.checks, *of_google]
     if output is Output.JSON:

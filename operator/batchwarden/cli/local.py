@@ -97,7 +97,8 @@ def sandbox(world: WorldOption = None, execute: ExecuteOption = False) -> None:
         plane = box.control_plane
         lines = [
             f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
-            # Without it, `logs` would ask the real Cloud Logging, with the user's credentials.
+            # Without these, `logs`, `doctor` and `conformance` would call Google, with the user's credentials.
+            f"export BATCH_EMULATOR_HOST={box.emulator.address}",
             f"export GOOGLE_API_EMULATOR_HOST={box.emulator.api_address}",
         ]
         if not shutil.which("kubectl") and (plane.binaries / "kubectl").exists():

@@ -189,18 +189,15 @@ async def early_cancel(runner: Runner) -> str:
         runner.discard(job)
 
 
-async def _cancel_while_running(runner: Runner) -> ProbeJob:
-    job = ProbeJob.CANCELLED_WHILE_RUNNING
-    report = await runner.wait(job, lambda report: report.counts.get("RUNNING") or report.state.is_stopping)
-    if report.state.is_finished and report.state is not JobState.CANCELLED:
-        raise _ended_early(report)
-    runner.discard(job)
-    return job
-
-
 async def second_cancel(runner: Runner) -> str:
-    job = await _cancel_while_running(runner)
-    await runner.wait(job, lambda report: report.state.is_stopping)
+    """It also makes the first cancel, for the probes below."""
+    job = ProbeJob.CANCELLED_WHILE_RUNNING
+    report = await runner.wait(job, lambda report: report.counts.get("RUNNING"), closely=True)
+    if report.state.is_finished:
+        raise _ended_early(report)
+    if await runner.gateway.try_cancel(runner.name(job), runner.account):
+        runner.discard(job)  # it keeps asking
+    await runner.wait(job, lambda report: report.state.is_stopping, closely=True)
     answer = await _cancel(runner, job)
     if (report := await runner.read(job)).state.is_finished:
         raise _ended_early(report)
@@ -208,7 +205,7 @@ async def second_cancel(runner: Runner) -> str:
 
 
 async def _cancelled(runner: Runner) -> JobReport:
-    report = await runner.outcome(await _cancel_while_running(runner))
+    report = await runner.outcome(ProbeJob.CANCELLED_WHILE_RUNNING)
     if report.state is not JobState.CANCELLED or not report.tasks or not diagnose(report).task_ran:
         raise _ended_early(report)
     return report

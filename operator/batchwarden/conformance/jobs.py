@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
-from enum import Enum
+from enum import Enum, IntFlag
 from typing import Any
 
 from google.cloud import batch_v1
@@ -11,6 +11,7 @@ from google.cloud import batch_v1
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.machine_choice import NO_RESERVATION
 from batchwarden.conformance.results import NotSettled, Reason
+from batchwarden.gcp.gang import LEADER_VARIABLE, SSH_FOLDER
 from batchwarden.gcp.messages import RawMessage
 from batchwarden.gcp.requests import create_request
 from batchwarden.offline.preview import preview
@@ -27,6 +28,28 @@ _SMALL_MACHINE, _ITS_CPUS, _ITS_MEMORY_MIB = "e2-highcpu-2", 2, 2048
 _SCRATCH = [{"scratch": {"size": "10Gi"}, "mountPath": "/scratch"}]
 _SLEEP = "sleep 600"
 _LONG_TEXT = 99_950
+
+
+class GangFault(IntFlag):
+    """Task 0 exits with `ANY` plus each that it finds."""
+
+    NO_LEADER = 1
+    OTHER_LEADER = 2
+    NO_KEY = 4
+    ANY = 64
+
+
+# With the host's network, a container has the VM's host name. Batch's key is reported to be id_cloud_batch.
+_CHECK_GANG = "; ".join(
+    (
+        'test "$TASK_INDEX" = 0 || exit 0',
+        f"faults=0 host=$(uname -n) leader=${LEADER_VARIABLE}",
+        f'test -n "$leader" || faults=$((faults + {GangFault.NO_LEADER}))',
+        f'test "${{leader%%.*}}" = "${{host%%.*}}" || faults=$((faults + {GangFault.OTHER_LEADER}))',
+        f'set -- {SSH_FOLDER}/id_*; test -s "$1" || faults=$((faults + {GangFault.NO_KEY}))',
+        f"exit $((faults ? {GangFault.ANY} + faults : 0))",
+    )
+)
 
 
 def _fill_memory(mib: int) -> str:
@@ -67,6 +90,13 @@ def _declare_local_ssd(job: RawMessage) -> None:
     job.allocation_policy.instances[0].policy.disks.add(
         device_name="bundled", new_disk={"type_": "local-ssd", "size_gb": 375}
     )
+
+
+def _move_barriers(job: RawMessage) -> None:
+    """The first goes second, since it has its own probe. The last goes, so that no node waits for a failed one."""
+    runnables = job.task_groups[0].task_spec.runnables
+    runnables.insert(0, batch_v1.Runnable.pb()(script={"text": "true"}))
+    del runnables[-1]
 
 
 def _run_as_nobody(job: RawMessage) -> None:
@@ -113,6 +143,7 @@ class ProbeJob(Enum):
     ALWAYS_RUN = _Recipe({"steps": [_TIMED_OUT_STEP, {"script": _SLEEP, "timeout": "50s", "alwaysRun": True}]})
     IGNORED_TIMEOUT = _Recipe({"steps": [_TIMED_OUT_STEP | {"ignoreFailure": True}, {"script": "true"}]})
     GANG = _Recipe(spec={"gang": {"nodes": 2}})
+    CHECKED_GANG = _Recipe({"script": _CHECK_GANG}, spec={"gang": {"nodes": 2}}, change=_move_barriers)
     BIND_MOUNT = _Recipe({"steps": [{"script": "mountpoint -q /scratch || exit 1", "onVM": True}], "volumes": _SCRATCH})
     NEWLINES = _Recipe({"script": "text='a\nb\n'\ntest $(printf %s \"$text\" | wc -l) = 2"})
     LONG_COMMAND = _Recipe({"script": f"text='{'x' * _LONG_TEXT}'; test ${{#text}} = {_LONG_TEXT}"})
@@ -149,7 +180,7 @@ def _render(
     if not seen.create:
         return NotSettled(Reason.CLASS_FORBIDS, seen.message)
     request = create_request(seen.job, seen.create.attempt, seen.create.settings)
-    request.job_id = f"{LABEL}-{run}-{list(ProbeJob).index(job)}"
+    request.job_id = f"{LABEL}-{run}-{job.name.lower().replace('_', '-')}"
     raw = batch_v1.Job.pb(request.job)
     for labels in (raw.labels, raw.allocation_policy.labels):
         # Without these, no operator lists the job, so none can adopt, cancel or count it.

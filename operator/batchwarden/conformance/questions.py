@@ -70,6 +70,9 @@ QUESTIONS = (
     Question("always-run", "Does alwaysRun apply after a step's timeout?", YES, tasks.always_run),
     Question("ignored-timeout", "Does ignoreExitStatus cover a step's timeout?", YES, tasks.ignored_timeout),
     Question("barrier-first", "A barrier as the first runnable", WORKS, tasks.barrier_first),
+    Question("env-file", "An --env-file that an earlier runnable wrote", WORKS, tasks.env_file),
+    Question("first-host", "Does the hosts file start with task 0's VM?", YES, tasks.first_host),
+    Question("ssh-keys", "Is a gang's SSH key in /etc/ssh?", YES, tasks.ssh_keys),
     Question(
         "bind-mount", "Using an earlier runnable's mount --bind", WORKS, partial(tasks.script, ProbeJob.BIND_MOUNT)
     ),

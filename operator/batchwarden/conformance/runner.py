@@ -21,6 +21,7 @@ STOP_MINUTES = 10
 
 SMALL_PAGE = 20
 _TRIES = 3
+_CLOSER_LOOKS = 10
 _SHORTAGES = {Cause.QUOTA_EXCEEDED: Reason.QUOTA_EXCEEDED, Cause.CAPACITY_EXHAUSTED: Reason.CAPACITY_EXHAUSTED}
 _T = TypeVar("_T")
 
@@ -36,6 +37,11 @@ def went_wrong(report: JobReport) -> NotSettled:
     if found.cause in _SHORTAGES:
         return NotSettled(_SHORTAGES[found.cause], detail)
     return NotSettled(Reason.JOB_FAILED if report.state.is_finished else Reason.TIMED_OUT, detail, found.cause)
+
+
+def _state_of(report: JobReport) -> str:
+    cause = diagnose(report).cause
+    return f"{report.state} ({cause})" if cause in _SHORTAGES else report.state
 
 
 class Runner:
@@ -64,8 +70,8 @@ class Runner:
 
     @property
     def states(self) -> Counter[str]:
-        """Those of the live jobs."""
-        return Counter(self._reports[job].state if job in self._reports else "CREATING" for job in self._live)
+        """Those of the live jobs, with what a job is short of."""
+        return Counter(_state_of(self._reports[job]) if job in self._reports else "CREATING" for job in self._live)
 
     def name(self, job: ProbeJob) -> str:
         return f"{self.parent}/jobs/{self.request(job).job_id}"
@@ -75,12 +81,12 @@ class Runner:
             raise request
         return request
 
-    async def pause(self, report: JobReport | None = None) -> None:
+    async def pause(self, report: JobReport | None = None, *, closely: bool = False) -> None:
         """Between two looks at something. `report` explains the wait, if it has lasted too long."""
         if asyncio.get_running_loop().time() > self._deadline:
             timed_out = NotSettled(Reason.TIMED_OUT, f"Batch gave no answer in {PROBE_MINUTES} minutes.")
             raise went_wrong(report) if report and not report.state.is_finished else timed_out
-        await asyncio.sleep(self._poll_seconds)
+        await asyncio.sleep(self._poll_seconds / (_CLOSER_LOOKS if closely else 1))
 
     async def patiently(self, call: Callable[[], Awaitable[_T]]) -> _T:
         """Repeats a call whose failure may pass."""
@@ -111,11 +117,13 @@ class Runner:
                 raise call_failed(reply)
             await self.pause()
 
-    async def wait(self, job: ProbeJob, until: Callable[[JobReport], object] = lambda _: False) -> JobReport:
-        """Also returns once the job has ended."""
+    async def wait(
+        self, job: ProbeJob, until: Callable[[JobReport], object] = lambda _: False, *, closely: bool = False
+    ) -> JobReport:
+        """Also returns once the job has ended. `closely` is for a state that soon passes."""
         await self.start(job)
         while not ((report := await self.read(job)).state.is_finished or until(report)):
-            await self.pause(report)
+            await self.pause(report, closely=closely)
         return report
 
     async def outcome(self, job: ProbeJob) -> JobReport:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from batchwarden.api.vocabulary import Cause
 from batchwarden.conformance.call_probes import REFUSED, is_refused, mentions
-from batchwarden.conformance.jobs import ProbeJob
+from batchwarden.conformance.jobs import GangFault, ProbeJob
+from batchwarden.conformance.results import NotSettled, Reason
 from batchwarden.conformance.runner import Runner, went_wrong
+from batchwarden.gcp.gang import SSH_BIND
 from batchwarden.policy.diagnosis.diagnosis import LOST_VM, diagnose
 from batchwarden.policy.diagnosis.evidence import failures_in
 from batchwarden.policy.diagnosis.reports import JobReport, JobState, TaskReport
@@ -16,6 +18,7 @@ WORKS = "works"
 FAILS = "fails"
 YES, NO = "yes", "no"
 
+_DOCKER_FAILED = 125
 _COMMAND_NOT_FOUND = 127
 _OUT_OF_MEMORY = (Cause.OUT_OF_MEMORY, Cause.UNRESPONSIVE)
 
@@ -73,6 +76,38 @@ async def barrier_first(runner: Runner) -> str:
     if len(tries) < 2 or not all(tries) or max(t[0].start for t in tries) > min(t[0].middle for t in tries):
         raise went_wrong(report)
     return FAILS
+
+
+async def _gang_faults(runner: Runner) -> GangFault:
+    report = await _failure(runner, ProbeJob.CHECKED_GANG, Cause.APPLICATION_ERROR, Cause.CONTAINER_START)
+    if not report:
+        return GangFault(0)
+    code = diagnose(report).exit_code or 0
+    if not GangFault.ANY < code <= sum(GangFault):
+        raise went_wrong(report)
+    return GangFault(code)
+
+
+async def env_file(runner: Runner) -> str:
+    report = await _failure(runner, ProbeJob.CHECKED_GANG, Cause.APPLICATION_ERROR, Cause.CONTAINER_START)
+    if report and diagnose(report).exit_code == _DOCKER_FAILED:  # as it does if the file is missing
+        return FAILS
+    return FAILS if GangFault.NO_LEADER in await _gang_faults(runner) else WORKS
+
+
+async def first_host(runner: Runner) -> str:
+    if GangFault.NO_LEADER in (faults := await _gang_faults(runner)):
+        raise NotSettled(Reason.JOB_FAILED, "The container was not told the first host.")
+    return NO if GangFault.OTHER_LEADER in faults else YES
+
+
+async def ssh_keys(runner: Runner) -> str:
+    if (
+        SSH_BIND
+        not in runner.request(ProbeJob.CHECKED_GANG).job.task_groups[0].task_spec.runnables[-1].container.volumes
+    ):
+        raise NotSettled(Reason.CLASS_FORBIDS, "The class forbids hostScripts, so containers don't get the SSH keys.")
+    return NO if GangFault.NO_KEY in await _gang_faults(runner) else YES
 
 
 async def memory_limit(runner: Runner) -> str:

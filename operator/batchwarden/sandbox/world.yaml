@@ -5,11 +5,13 @@ regions:
   us-central1:
     quotas: {C2_CPUS: 0}
     stockouts:
-      - {machineTypes: ["c3-*", "g2-*"], response: Wait}
+      - {machineTypes: ["c3-*[0-9]", "g2-*"], response: Wait}  # but not the -lssd type of `conformance`
   us-east4:
     quotas: {C2_CPUS: 0}
 
 jobs:
+  - match: {id: "conformance-*-cancelled-while-running"}
+    outcomes: [{after: never}]
   - match: {id: "spot-fallback-*", provisioning: SPOT}
     outcomes: [{exitCode: 50001, after: 30s}]
   - match: {id: "host-error-*-1"}
