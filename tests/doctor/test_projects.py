@@ -69,6 +69,12 @@ def test_a_sound_project_passes(doctor, spec, caller):
     assert f"as {caller}" in checks["credentials"]["message"]
 
 
+def test_a_subnetwork_given_by_name_is_in_its_networks_project(doctor):
+    _, checks = doctor({}, PRIVATE | {"network": SHARED["network"]})
+    assert checks["subnetwork/us-central1"]["message"] == f"{SHARED['regions'][0]['subnetwork']} exists."
+    assert checks["shared-vpc"]["result"] == "Pass"
+
+
 # An owner asks about the operator by other calls than those with which the operator asks about itself.
 CASES = [(name, OPERATOR) for name in FAULTS] + [
     (name, OWNER) for name, fault in FAULTS.items() if fault.check in {*ABOUT_THE_OPERATOR, "impersonation"}

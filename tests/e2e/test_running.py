@@ -105,7 +105,7 @@ def test_every_request_carries_the_class_and_the_operators_labels(tenant):
         assert record.request.parent == f"projects/{tenant.name}/locations/{region}"
         assert job.allocation_policy.service_account.email == account
         assert (interface.network, interface.no_external_ip_address) == (network, True)
-        assert interface.subnetwork == f"projects/{tenant.name}/regions/{region}/subnetworks/{subnetwork}"
+        assert interface.subnetwork == f"projects/host-project/regions/{region}/subnetworks/{subnetwork}"
         assert job.logs_policy.destination == batch_v1.LogsPolicy.Destination.CLOUD_LOGGING
         assert job.task_groups[0].task_spec.environment.variables["TASK_ATTEMPT"] == str(number)
         on_vms = {

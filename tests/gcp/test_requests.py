@@ -77,7 +77,7 @@ def test_a_network_is_sent_as_the_full_path_that_batch_insists_on(network, expec
     sim.set_class(network=network, regions=[{"name": "us-central1", "subnetwork": "a"}])
     (interface,) = submitted(sim).allocation_policy.network.network_interfaces
     assert (interface.network, interface.no_external_ip_address) == (expected, False)
-    assert interface.subnetwork == "projects/acme-ml/regions/us-central1/subnetworks/a"
+    assert interface.subnetwork == expected.replace("global/networks/vpc", "regions/us-central1/subnetworks/a")
 
 
 def instance(**spec):

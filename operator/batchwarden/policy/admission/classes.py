@@ -37,10 +37,14 @@ class JobClass:
     def settings_in(self, region: str) -> ClassSettings:
         job_class = self.spec
 
+        # A subnetwork is always in its network's project, which on a Shared VPC is not the class's.
+        network = job_class.network or ""
+        project = network.split("/")[1] if network.startswith("projects/") else job_class.project
+
         def full_path(name: str | None, collection: str) -> str | None:
             if name is None or name.startswith("projects/"):
                 return name
-            return f"projects/{job_class.project}/{collection}/{name.rpartition('/')[2]}"
+            return f"projects/{project}/{collection}/{name.rpartition('/')[2]}"
 
         subnetwork = next(entry.subnetwork for entry in job_class.regions if entry.name == region)
         return ClassSettings(
