@@ -1249,7 +1249,7 @@ spec:
                 description: Those that were found, and are yet to be adopted.
               hasLostAttempts:
                 type: boolean
-                description: Set if an array's first Batch jobs were gone by then, and with them the results of
+                description: Set if some of an array's Batch jobs were gone by then, and with them the results of
                   some indexes.
               queuedFor:
                 properties:

@@ -15,7 +15,7 @@ from tests.support.simulation import Simulation
 SHARED = {"memoryIsShared": True}
 SILENT = {"outOfMemoryExitCode": 50002}
 NO_EXACT_FIT = {"refusesExactFit": True}
-WORLDS = {"lenient": {}, "shared": SHARED, "strict": {"strict": True, "largePages": "Cut"}}
+WORLDS = {"lenient": {}, "shared": SHARED, "strict": {"strict": True}}
 in_each_world = pytest.mark.parametrize("world", WORLDS.values(), ids=WORLDS)
 GROW = {"growMemory": {"max": "256Gi"}}
 

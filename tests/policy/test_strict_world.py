@@ -5,6 +5,7 @@ from importlib import resources
 
 import pytest
 import yaml
+from google.cloud import batch_v1
 
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.sandbox.examples import example_class, example_jobs, is_at_rest
@@ -14,6 +15,7 @@ from tests.support.manifests import FLUX, SPOT, STANDARD, exits, types
 from tests.support.simulation import Simulation, google_error
 
 STRICT = {"strict": True}
+FIRST_200_FAIL = {"jobs": [exits(1, attempt=1, taskIndexes=list(range(200)))]}
 REGIONS = ("us-central1", "us-east4")
 
 
@@ -53,6 +55,60 @@ def test_an_array_in_parts_goes_on_after_a_rebuild(lost_at):
     status = sim.run()
     assert (status.reason, status.budgets_used.failures) == ("Succeeded", 1)
     assert successes(sim.cloud) == set(range(450))
+
+
+def shown(sim):
+    return [(attempt.number, attempt.state) for attempt in sim.status.attempts]
+
+
+@pytest.mark.parametrize("has_receipt", [False, True])
+def test_a_rebuilt_cluster_repeats_no_request_that_batch_has_refused(has_receipt):
+    task = {"script": "true", "cpu": 2, "memory": "8Gi"}
+    sim = Simulation(STRICT, runId="a", task=task, array={"count": 450}, machines=types("n2-standard-2"))
+    sim.run_to("Running")
+    sim.edit(suspend=True)
+    sim.run_to("Suspended")
+    assert shown(sim) == [(1, "Rejected"), (2, "Rejected"), (3, "Succeeded")]
+    if has_receipt:
+        sim.sleep(46 * 86400)
+        sim.run(seconds=60)
+        assert sim.receipts()
+    sim.edit(suspend=False)
+    sim.rebuild()
+    assert sim.run(poll=120).reason == "Succeeded"
+    assert shown(sim)[-3:] == [(3, "Succeeded"), (4, "Succeeded"), (5, "Succeeded")]
+
+
+@pytest.mark.parametrize("backup", [None, "Submitting", "Running"])
+@pytest.mark.parametrize("world", [FIRST_200_FAIL, STRICT], ids=["retried", "split"])
+def test_no_index_runs_again_when_the_first_job_is_gone(world, backup):
+    """The second job has the first 200 indexes because they failed, or the last 10 because the array was split."""
+    sim = Simulation(world, runId="a", array={"count": 210}, retry={"failures": 1})
+    assert sim.run(poll=60).reason == "Succeeded"
+    sim.cloud.delete_job(batch_v1.DeleteJobRequest.pb()(name=sim.attempts_in_batch()[0].name))
+    sim.sleep(3600)
+    sim.restore(next((written for written in sim.writes if written["reason"] == backup), None))
+    assert (sim.run().reason, len(sim.attempts_in_batch())) == ("BatchJobLost", 2)
+
+
+def test_no_index_runs_again_when_the_job_that_a_backup_shows_as_live_is_gone():
+    sim = Simulation(STRICT, runId="a", array={"count": 401})
+    assert sim.run(poll=60).reason == "Succeeded"
+    sim.cloud.delete_job(batch_v1.DeleteJobRequest.pb()(name=sim.attempts_in_batch()[1].name))
+    sim.sleep(3600)
+    sim.restore([written for written in sim.writes if written.get("attempt") == 3][-1])
+    status = sim.run()
+    assert (status.reason, status.succeeded_indexes, len(sim.attempts_in_batch())) == ("BatchJobLost", "0-199,400", 3)
+
+
+def test_an_erased_status_does_not_revive_a_run_whose_first_attempt_was_refused():
+    sim = Simulation(STRICT | {"jobs": [exits(0, "1h")]}, array={"count": 201})
+    sim.run_to("Running")
+    sim.cancel_from_outside()
+    sim.run_to("Cancelled")
+    sim.sleep(1)
+    sim.writes = []
+    assert (sim.run().reason, len(sim.attempts_in_batch())) == ("Cancelled", 1)
 
 
 def test_a_large_array_that_is_refused_for_its_machine_is_not_split_on_the_next():

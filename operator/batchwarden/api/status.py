@@ -357,7 +357,7 @@ class BatchJobStatus(StatusModel):
     earlier_jobs: list[str] | None = None
     """Those that were found, and are yet to be adopted."""
     has_lost_attempts: bool | None = None
-    """Set if an array's first Batch jobs were gone by then, and with them the results of some indexes."""
+    """Set if some of an array's Batch jobs were gone by then, and with them the results of some indexes."""
     queued_for: QueuedFor | None = None
     """The share of its class's limits that the job is in line for."""
     start_time: Time | None = None

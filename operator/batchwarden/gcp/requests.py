@@ -31,6 +31,7 @@ from batchwarden.policy.labels import (
     RECEIPT_LABEL,
     REMEDIES_LABEL,
     RUN_LABEL,
+    Remedies,
     label_value,
 )
 
@@ -59,12 +60,21 @@ def create_request(owner: Job, attempt: Attempt, settings: ClassSettings) -> bat
     request.job.priority = spec.priority
     request.job.labels[CANDIDATE_LABEL] = candidate.digest
     request.job.labels[BUDGETS_LABEL] = f"{spec.retry.preemptions}-{spec.retry.host_errors}-{spec.retry.failures}"
-    most_memory_mib = spec.retry.grow_memory.max_mib if spec.retry.grow_memory else 0
-    request.job.labels[REMEDIES_LABEL] = f"{int(spec.has_fallback_from_spot)}-{most_memory_mib}"
+    request.job.labels[REMEDIES_LABEL] = str(_remedies(owner))
     if candidate.is_reserved:
         # Batch's own check doesn't know that a reservation holds its quota already, and would wait for more.
         request.job.labels[_SKIP_QUOTA_CHECK] = "true"
     return request
+
+
+def _remedies(owner: Job) -> Remedies:
+    spec, status = owner.spec, owner.status
+    return Remedies(
+        has_fallback=spec.has_fallback_from_spot,
+        most_memory_mib=spec.retry.grow_memory.max_mib if spec.retry.grow_memory else 0,
+        limits_indexes=bool(status.indexes_are_limited),
+        avoids_exact_fit=bool(status.exact_fit_is_refused),
+    )
 
 
 def placeholder_request(owner: Job, attempt: Attempt, settings: ClassSettings) -> batch_v1.CreateJobRequest:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 Labels = Mapping[str, str]
 
@@ -33,6 +34,26 @@ ON_SOME_JOBS_ONLY = frozenset({RUN_LABEL, PLACEHOLDER_LABEL, RECEIPT_LABEL, WORK
 
 LONGEST_VALUE = 63
 INSTALLATION_ID = re.compile("[a-z0-9][a-z0-9_-]{0,62}")
+_REMEDIES = re.compile(r"([01])-(\d+)(-split)?(-trimmed)?")
+
+
+class Remedies(NamedTuple):
+    """The value of `REMEDIES_LABEL`."""
+
+    has_fallback: bool
+    most_memory_mib: int
+    limits_indexes: bool
+    """This and `avoids_exact_fit` were learnt from refused attempts, which leave no Batch job of their own."""
+    avoids_exact_fit: bool
+
+    @classmethod
+    def of(cls, labels: Labels) -> "Remedies | None":
+        found = _REMEDIES.fullmatch(labels.get(REMEDIES_LABEL, ""))
+        return cls(found[1] == "1", int(found[2]), bool(found[3]), bool(found[4])) if found else None
+
+    def __str__(self) -> str:
+        learnt = ("-split" if self.limits_indexes else "") + ("-trimmed" if self.avoids_exact_fit else "")
+        return f"{int(self.has_fallback)}-{self.most_memory_mib}{learnt}"
 
 
 def digest(*parts: str) -> str:

@@ -15,9 +15,9 @@ from batchwarden.policy.diagnosis.diagnosis import Diagnosis
 from batchwarden.policy.diagnosis.observation import Answer, Source
 from batchwarden.policy.diagnosis.reports import JobRequest, JobState
 from batchwarden.policy.job import Job
-from batchwarden.policy.labels import CANDIDATE_LABEL, PLACEHOLDER_LABEL
+from batchwarden.policy.labels import CANDIDATE_LABEL, PLACEHOLDER_LABEL, Remedies
 from batchwarden.policy.placement.situation import selector_for
-from batchwarden.policy.retry.demand import MOST_INDEXES_IF_LIMITED, next_cohort
+from batchwarden.policy.retry.demand import next_cohort
 from batchwarden.policy.retry.indexes import Indexes
 from batchwarden.policy.state import Result, RunState
 
@@ -77,12 +77,11 @@ def adopt(run: RunState, name: str, found: Diagnosis) -> bool:
         adopted=True,
         start_time=min(request.created or run.now, run.now),
     )
-    # If the first job found is not the run's first, and is for other indexes, then earlier results are gone.
-    if attempt.array and place.attempt > 1 and not any(earlier.array for earlier in status.attempts):
-        first = list(next_cohort(run.spec, Indexes.of(status)).indexes)
-        if attempt.array.count == MOST_INDEXES_IF_LIMITED:  # the attempt before it was refused, and left no job
-            del first[MOST_INDEXES_IF_LIMITED:]
-        status.has_lost_attempts = parse_ranges(attempt.array.indexes)[: len(first)] != first or None
+    if remedies := Remedies.of(found.labels):
+        status.indexes_are_limited = remedies.limits_indexes or None
+        status.exact_fit_is_refused = remedies.avoids_exact_fit or None
+    if _follows_lost_jobs(run, attempt):
+        status.has_lost_attempts = True
     open_attempt(run.status, attempt)
     status.start_time = min(status.start_time or run.now, attempt.start_time)
     status.waiting = status.blocked_by = None
@@ -90,6 +89,15 @@ def adopt(run: RunState, name: str, found: Diagnosis) -> bool:
     if was_cancelled or PLACEHOLDER_LABEL in found.labels:
         _take_as_withdrawn(run, attempt, found)
     return True
+
+
+def _follows_lost_jobs(run: RunState, attempt: Attempt) -> bool:
+    """If the first job found of an array is for other indexes than a run starts with, earlier results are gone."""
+    is_first = not any(earlier.array and earlier.state is not AttemptState.REJECTED for earlier in run.status.attempts)
+    if not (attempt.array and attempt.number > 1 and is_first):
+        return False
+    first = list(next_cohort(run.spec, Indexes.of(run.status)).indexes)
+    return parse_ranges(attempt.array.indexes)[: len(first)] != first
 
 
 def _take_as_withdrawn(run: RunState, attempt: Attempt, found: Diagnosis) -> None:

@@ -11,7 +11,7 @@ from batchwarden.machines.packing import Share, share_of
 from batchwarden.machines.run_limit import remedy_at_limit
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis, Finding
-from batchwarden.policy.labels import BUDGETS_LABEL, REMEDIES_LABEL, Labels
+from batchwarden.policy.labels import BUDGETS_LABEL, REMEDIES_LABEL, Labels, Remedies
 from batchwarden.policy.placement.choice import most_memory
 from batchwarden.policy.placement.refusals import refusal_in
 from batchwarden.policy.placement.situation import Previous, Situation
@@ -23,7 +23,6 @@ from batchwarden.policy.state import RunState
 
 _STOPS_THAT_BLAME_NO_CANDIDATE = (Reason.SUSPENDED, Reason.WITHDRAWN, Reason.CLASS_LIMIT_REACHED)
 _BUDGETS = re.compile(r"(?P<preemptions>\d+)-(?P<host_errors>\d+)-(?P<failures>\d+)")
-_REMEDIES = re.compile(r"(?P<has_fallback>[01])-(?P<most_memory_mib>\d+)")
 
 
 def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) -> Situation:
@@ -122,9 +121,9 @@ def _as_submitted(retry: Retry, has_fallback: bool, labels: Labels) -> tuple[Ret
     """A job that had finished is judged by the terms in its labels, so that more generous ones revive no run."""
     if budgets := _BUDGETS.fullmatch(labels.get(BUDGETS_LABEL, "")):
         retry = retry.model_copy(update={name: int(count) for name, count in budgets.groupdict().items()})
-    if remedies := _REMEDIES.fullmatch(labels.get(REMEDIES_LABEL, "")):
-        has_fallback &= remedies["has_fallback"] == "1"
-        most_mib, growth = int(remedies["most_memory_mib"]), retry.grow_memory
+    if remedies := Remedies.of(labels):
+        has_fallback &= remedies.has_fallback
+        most_mib, growth = remedies.most_memory_mib, retry.grow_memory
         growth = growth.model_copy(update={"max_mib": most_mib}) if growth and most_mib else None
         retry = retry.model_copy(update={"grow_memory": growth})
     return retry, has_fallback

@@ -44,6 +44,8 @@ _PROGRESS = (
     "index_failures",
     "index_ledger",
     "siblings_are_stopped",
+    "indexes_are_limited",
+    "exact_fit_is_refused",
     "has_lost_attempts",
     "met_dependencies",
     "blocked_by",

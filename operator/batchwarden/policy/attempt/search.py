@@ -140,6 +140,8 @@ def _catch_up(run: RunState, attempt: Attempt, found: Collection[Place]) -> None
     if Place(attempt.number, attempt.region) not in found:
         if any(place.attempt > attempt.number for place in found):
             end_attempt(run, attempt, AttemptState.REJECTED)
+            if attempt.array and attempt.uid:  # it did have a job, whose results are gone
+                status.has_lost_attempts = True
     elif not attempt.stop_reason:  # it is adopted afresh, since the operator itself may have cancelled its job
         status.attempts, status.attempt = status.attempts[:-1], None
 

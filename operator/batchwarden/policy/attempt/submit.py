@@ -33,7 +33,7 @@ from batchwarden.policy.state import Result, RunState
 _SHORTEST_TURN_FOR_A_REGION = timedelta(seconds=1)
 _SUSPENDED = Obstacle(Reason.SUSPENDED, "No attempt starts until spec.suspend is false.")
 _LOST_ATTEMPTS = (
-    "This run's first Batch jobs have expired or been deleted, so it isn't known which of its other indexes succeeded. "
+    "Some of this run's Batch jobs have expired or been deleted, so it isn't known which other indexes succeeded. "
     "None is run again; to run them, write a new runId."
 )
 
@@ -207,7 +207,8 @@ def _record(run: RunState, situation: Situation, choice: Choice, attempt: Attemp
     # A search can miss a job that was created moments before, and a status can be older than it seems.
     found, identity = answer.job, run.job.identity
     if found and identity.owns(found.labels):
-        if not (run.status.attempts or run.status.searched_project):  # it was erased, and a receipt may end the run
+        knows_a_job = any(earlier.uid for earlier in run.status.attempts)
+        if not (knows_a_job or run.status.searched_project):  # it was erased, and a receipt may end the run
             run.status.needs_search = True
             return Result(ListJobs(situation.job_class.spec.project))
         if adopt(run, attempt.job, found):
