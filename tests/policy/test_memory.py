@@ -66,6 +66,36 @@ def test_an_array_on_one_type_grows_by_putting_fewer_tasks_on_a_vm(world):
     assert (packing[0], packing[-1], successes(sim.cloud)) == (4, 1, {0, 1, 2, 3})
 
 
+def where_siblings_stop(needs, indexes, count, **world):
+    rule = {"match": {"env": {"TASK_INDEX": indexes}}, "needsMemory": needs}
+    task = {"script": "true", "cpu": 2, "memory": "8Gi"}
+    world |= {"failedTaskStopsSiblings": True, "jobs": [rule]}
+    return Simulation(world, task=task, retry=GROW, machines=types("n2-*"), array={"count": count})
+
+
+def test_indexes_that_are_cut_short_grow_with_those_that_keep_lacking_memory():
+    sim = where_siblings_stop("30Gi", "*", 40)
+    status = run(sim)
+    assert (status.reason, successes(sim.cloud)) == ("Succeeded", set(range(40)))
+    assert [attempt.memory for attempt in status.attempts[:7]] == ["8Gi"] * 3 + ["16Gi"] * 3 + ["32Gi"]
+    assert status.last_number == 12
+
+
+@pytest.mark.parametrize(("large", "others_have"), [("[12]", 8192), ("[123]", 16384)])
+def test_a_few_large_indexes_do_not_take_the_others_to_their_size(large, others_have):
+    sim = where_siblings_stop("60Gi", large, 8)
+    assert run(sim).reason == "Succeeded"
+    assert max(asked for asked, _ in memory_of_tries(sim, 7)) == others_have
+
+
+def test_indexes_that_were_only_cut_short_do_not_fail_for_want_of_a_larger_machine():
+    stockout = {"machineTypes": ["n2-highmem-*", "n2-highcpu-*", "n2-standard-[!2]*"]}
+    sim = where_siblings_stop("12Gi", "[123]", 8, regions={"us-central1": {"stockouts": [stockout]}})
+    sim.edit(timeouts={"wait": "1h"})
+    status = run(sim)
+    assert (status.reason, status.succeeded_indexes) == ("CapacityDeadlineExceeded", "0,4-7")
+
+
 @pytest.mark.parametrize("world", [{}, SHARED, SHARED | NO_EXACT_FIT], ids=str)
 def test_on_one_type_the_first_try_has_the_whole_machine_and_none_follows(world):
     fits, too_large = (run(needing(needs, world, machines=types("n2-standard-8"))) for needs in ("30Gi", "40Gi"))

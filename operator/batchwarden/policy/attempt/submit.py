@@ -1,5 +1,6 @@
 """A run with no open attempt: end it, keep it waiting, or record its next attempt."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from batchwarden.api.candidate import Candidate
@@ -25,7 +26,7 @@ from batchwarden.policy.placement.refusals import refusal_against, refusal_of_re
 from batchwarden.policy.placement.situation import Situation
 from batchwarden.policy.placement.turns import candidate_timeout, turn_length
 from batchwarden.policy.retry.budgets import SEE_LOGS, describe_charge
-from batchwarden.policy.retry.demand import next_cohort
+from batchwarden.policy.retry.demand import memory_for_siblings, next_cohort
 from batchwarden.policy.retry.indexes import Indexes, array_verdict
 from batchwarden.policy.retry.usage import Usage
 from batchwarden.policy.state import Result, RunState
@@ -96,6 +97,11 @@ def _place(run: RunState, job_class: JobClass, answer: Answer | None) -> Result:
     if isinstance(choice, NoCandidate):
         run.status.blocked_by = choice.blocker
         return run.finish(choice.verdict)
+    # More memory only saves attempts here, so the indexes go without it if no machine has it.
+    if (memory_mib := memory_for_siblings(run.spec, run.status)) > situation.demand.memory_mib:
+        with_more = replace(situation, demand=situation.demand._replace(memory_mib=memory_mib))
+        if isinstance(larger := choose(with_more), Choice):
+            situation, choice = with_more, larger
     return _wait_out_backoff(run) or _take_turn(run, situation, choice, answer)
 
 

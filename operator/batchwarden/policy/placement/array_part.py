@@ -19,7 +19,7 @@ _MOST_RETRIES_IN_PLACE = 10
 
 
 def plan_part(situation: Situation, candidate: Candidate, cohort: Cohort, *, siblings_are_stopped: bool) -> ArrayPart:
-    spec, memory_mib = situation.spec, cohort.demand.memory_mib
+    spec, memory_mib = situation.spec, situation.demand.memory_mib
     packing = tasks_per_vm(candidate, situation.snapshot.catalogue(candidate.region), spec.task.cpu_milli, memory_mib)
     # Background steps listen on the VM's ports, where two tasks would clash.
     if cohort.demand.needs_own_vm or any(step.background for step in spec.task.steps):

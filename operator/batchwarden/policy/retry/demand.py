@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.ranges import parse_ranges
-from batchwarden.api.status import ArrayPart
+from batchwarden.api.status import ArrayPart, Attempt, BatchJobStatus
+from batchwarden.api.units import parse_memory_mib
+from batchwarden.api.vocabulary import Budget
 from batchwarden.policy.admission.terms import task_bytes
 from batchwarden.policy.retry.indexes import Indexes
 from batchwarden.policy.retry.usage import UNUSED, Usage, read_ledger
@@ -18,6 +20,7 @@ MOST_INDEXES_IN_AN_ATTEMPT = 20_000
 MOST_INDEXES_IF_LIMITED = 200
 _BYTES_FOR_AN_INDEX = 38
 _BYTES_FOR_TASK_AND_INDEXES = 880_000
+_ATTEMPTS_BEFORE_SIBLINGS_GROW = 3
 
 
 class Demand(NamedTuple):
@@ -46,6 +49,27 @@ def _demand(usage: Usage, allowed: Usage, memory_mib: int) -> Demand:
     grown_mib = min(usage.grown_memory_mib, allowed.grown_memory_mib)
     needs_own_vm = usage.host_errors >= (2 if allowed.host_errors > 1 else 1)
     return Demand(usage.preemptions > allowed.preemptions, max(memory_mib, grown_mib), needs_own_vm)
+
+
+def memory_for_siblings(spec: BatchJobSpec, status: BatchJobStatus) -> int:
+    """In MiB, or 0. If one index that lacks memory stops the rest, each would take an attempt to show that it does too.
+
+    So after a few such attempts in a row, the next is better off with as much as their failed indexes have grown to.
+    """
+    recent = [attempt for attempt in status.attempts if attempt.uid][-_ATTEMPTS_BEFORE_SIBLINGS_GROW:]
+    growth = spec.retry.grow_memory
+    if not growth or sum(map(_was_cut_short_for_memory, recent)) < _ATTEMPTS_BEFORE_SIBLINGS_GROW:
+        return 0
+    had = min(parse_memory_mib(attempt.memory) for attempt in recent)
+    most_grown = max((usage.grown_memory_mib for usage in read_ledger(status.index_ledger).values()), default=0)
+    return min(had + had * growth.percent // 100, growth.max_mib, most_grown)
+
+
+def _was_cut_short_for_memory(attempt: Attempt) -> bool:
+    part = attempt.array
+    if not part or attempt.charged_to is not Budget.GROW_MEMORY:
+        return False
+    return part.succeeded <= part.failed < part.count - part.succeeded
 
 
 def may_be_too_large(part: ArrayPart | None) -> bool:
