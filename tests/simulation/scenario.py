@@ -32,7 +32,7 @@ def play(seed, show=None, until=None, strict=False):
     world = _world(rng, seed) | (STRICTER_READINGS if strict else _some_readings(seed))
     with Simulation(world, seed, skew=rng.choice([0, 2, 45]), show=show) as sim:
         sim.trace("world", world)
-        promises, scenario = sim.promises, Scenario(sim, rng)
+        promises, scenario = sim.promises, Scenario(sim, rng, _has_split_arrays(seed, world))
 
         def is_broken():
             return until in promises.broken if until else bool(promises.broken)
@@ -70,6 +70,10 @@ def _some_readings(seed):
     return _some(rng, rng.choice([0, 0, 0.3]), **STRICTER_READINGS)
 
 
+def _has_split_arrays(seed, world):
+    return "limitsTaskEnvironments" in world and seed % 4 == 0
+
+
 def _stockouts(rng):
     stockout = {"response": rng.choice(["Wait", "Fail"]), "until": rng.choice(["2m", "6m", "9d"])}
     return [stockout | _some(rng, 0.3, provisioning="SPOT", machineTypes=["n2-*"])]
@@ -103,8 +107,8 @@ def _world(rng, seed):
 
 
 class Scenario(Rebuilds):
-    def __init__(self, sim, rng):
-        self.sim, self.rng = sim, rng
+    def __init__(self, sim, rng, has_split_arrays=False):
+        self.sim, self.rng, self.has_split_arrays = sim, rng, has_split_arrays
         self.classes = {name: self._new_class(name) for name in TENANTS}
         self.git = {}
         """By namespace and name, the specs that people want to exist."""
@@ -198,6 +202,8 @@ class Scenario(Rebuilds):
     def _new_spec(self, key):
         rng = self.rng
         array = {"count": rng.randint(2, 5)} | self._some(0.4, parallelism=2, maxFailed=1)
+        if self.has_split_arrays:
+            array = array | {"count": 200 + array["count"], "parallelism": 200}
         earlier = [name for namespace, name in self.git if namespace == key[0]]
         return (
             {"task": {"cpu": rng.choice([1, 2, 4])}}
