@@ -358,3 +358,12 @@ def test_a_gang_without_ssh_keys_is_told_so_until_it_succeeds(capsys, allow, sha
     sim.run_to("Running")
     assert ("allow.hostScripts" in shown(sim, capsys)) is is_warned
     assert sim.run().warning is None
+
+
+def test_an_attempt_that_was_rejected_at_no_cost_says_why(capsys):
+    task = {"script": "true", "cpu": 4, "memory": "16Gi"}
+    sim = Simulation({"strict": True}, task=task, machines=N2, array={"count": 201})
+    sim.run_to("Waiting")
+    text = " ".join(shown(sim, capsys).split())
+    assert "Rejected, 201 indexes" in text
+    assert re.search("Attempt 1: .*task_environments.* at most 200 indexes. Attempt 2: .* all the memory of n2-", text)

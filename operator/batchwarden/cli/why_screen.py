@@ -101,7 +101,7 @@ def _result(attempt: AttemptReport) -> str:
     if not attempt.indexes:
         return result
     indexes = number_of_indexes(attempt.indexes)
-    if attempt.state == AttemptState.SUCCEEDED:
+    if attempt.state in (AttemptState.SUCCEEDED, AttemptState.REJECTED):
         return f"{result}, {indexes}"
     if attempt.failed and attempt.charged_to:
         # The attempt has the commonest failure's cause and exit code, which the others need not share.
@@ -113,6 +113,10 @@ def _result(attempt: AttemptReport) -> str:
 def _facts(report: Report, now: datetime) -> Iterator[tuple[str, list[str]]]:
     if report.warning:
         yield "Warning", [report.warning]
+    # One with a cause shows that in the timeline.
+    rejected = [a for a in report.attempts if a.state == AttemptState.REJECTED and a.message and not a.cause]
+    if rejected:
+        yield "Rejected", [f"Attempt {attempt.number}: {attempt.message}" for attempt in rejected[-_MOST_FAILURES:]]
     if report.is_array and report.attempts:
         yield "Indexes", _indexes(report)
         yield "Retries", [_of_each_index(budget) for budget in report.budgets]

@@ -107,7 +107,8 @@ def close_rejected(run: RunState, attempt: Attempt, refusal: Finding) -> Result:
     elif may_be_too_large(attempt.array):
         # Nobody knows how Batch words a refusal of too many indexes, so fewer are tried whatever it said.
         run.status.indexes_are_limited = True
-        set_cause(attempt, None, f"{refusal.message} It is tried with {MOST_INDEXES_IF_LIMITED} indexes at a time.")
+        plan = f"The next attempt has at most {MOST_INDEXES_IF_LIMITED} indexes."
+        set_cause(attempt, None, f"{refusal.message} {plan}")
     else:
         run.status.indexes_are_limited = None  # their number was not the cause
         set_failure(attempt, refusal)
