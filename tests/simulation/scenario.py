@@ -30,9 +30,12 @@ def play(seed, show=None, until=None, strict=False):
     """Returns the `Promises`. It stops at the first breach, or the first of the promise `until`."""
     rng = random.Random(seed)
     world = _world(rng, seed) | (STRICTER_READINGS if strict else _some_readings(seed))
+    has_split_arrays = "limitsTaskEnvironments" in world and seed % 4 == 0
+    if has_split_arrays:  # where a failure stops its siblings, so many preemptions would outlast PATIENCE
+        world["preemption"] = {"probability": 0}
     with Simulation(world, seed, skew=rng.choice([0, 2, 45]), show=show) as sim:
         sim.trace("world", world)
-        promises, scenario = sim.promises, Scenario(sim, rng, _has_split_arrays(seed, world))
+        promises, scenario = sim.promises, Scenario(sim, rng, has_split_arrays)
 
         def is_broken():
             return until in promises.broken if until else bool(promises.broken)
@@ -68,10 +71,6 @@ def _some_readings(seed):
     """A third of the seeds meet some of the stricter readings."""
     rng = random.Random(f"readings {seed}")
     return _some(rng, rng.choice([0, 0, 0.3]), **STRICTER_READINGS)
-
-
-def _has_split_arrays(seed, world):
-    return "limitsTaskEnvironments" in world and seed % 4 == 0
 
 
 def _stockouts(rng):
@@ -206,7 +205,7 @@ class Scenario(Rebuilds):
             array = array | {"count": 200 + array["count"], "parallelism": 200}
         earlier = [name for namespace, name in self.git if namespace == key[0]]
         return (
-            {"task": {"cpu": rng.choice([1, 2, 4])}}
+            {"task": {"cpu": rng.choice([1] if self.has_split_arrays else [1, 2, 4])}}
             | {"machines": self._machines(), "retry": self._retry(), "timeouts": self._timeouts()}
             | rng.choice([{}, {}, {"array": array}, {"gang": {"nodes": rng.randint(2, 3), "assembleWithin": "2m"}}])
             | self._some(0.5, runId="1", deletionPolicy=rng.choice(["Cancel", "Finish", "Orphan"]))
