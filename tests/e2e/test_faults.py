@@ -115,6 +115,6 @@ def test_two_installations_split_the_namespaces_in_one_project(box, operators, t
         processes[1].kill()
     assert [call.request.name for call in east.calls("CancelJob")] == [west_job]
     assert len(east.batch_jobs()) == 2
-    assert not any("claims it" in process.output() for process in processes)
+    assert not any("has no BatchJob" in process.output() for process in processes)
     assert ("Warning", "OtherInstallation") not in east.events() + west.events()
     west.close()

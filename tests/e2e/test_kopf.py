@@ -89,7 +89,8 @@ def test_kopf_uses_the_proxy_and_the_impersonated_user_and_writes_nothing(tenant
     assert {seen.headers.get("Impersonate-User") for seen in proxy.seen} == {"ada"}
     assert {seen.url.query.get("fieldManager") for seen in proxy.seen if seen.method == "PATCH"} == {"batchwarden"}
     assert "kopf" not in str(tenant.recorder.versions).lower()
-    assert [line for line in tenant.log().splitlines() if f" INFO {tenant.name}/job: " not in line] == []
+    expected = (f" INFO {tenant.name}/job: ", " INFO BatchJobClass/")
+    assert [line for line in tenant.log().splitlines() if not any(words in line for words in expected)] == []
 
 
 def test_a_deletion_that_is_missed_during_a_410_frees_the_jobs_place(tenant, proxy):

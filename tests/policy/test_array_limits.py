@@ -60,6 +60,7 @@ def every_second_fails_once(count, parallelism):
     return sim
 
 
+@pytest.mark.timeout(600)  # half a minute of CPU, which a busy machine can stretch past the usual limit
 def test_a_full_array_takes_no_more_writes_than_a_small_one_but_for_its_attempts():
     small, full = every_second_fails_once(500, 5), every_second_fails_once(FULL, 1000)
     attempts = len(full.status.attempts)

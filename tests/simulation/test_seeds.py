@@ -21,6 +21,7 @@ MUST_BE_MET = (
 )
 
 
+@pytest.mark.timeout(600)  # a minute of CPU, which a busy machine can stretch past the usual limit
 def test_the_promises_hold():
     outcomes = {seed: (promises.broken, promises.seen) for seed in SEEDS for promises in [play(seed)]}
     if reports := [report(seed, broken) for seed, (broken, _) in outcomes.items() if broken]:

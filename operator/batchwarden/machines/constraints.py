@@ -44,7 +44,7 @@ class Constraint:
     holds: Callable[[Machine], object]
     size: Callable[[Machine], int] | None = None
     """What it measures, if it asks for a least size."""
-    remedy: Callable[[Machine], str] | None = None
+    remedy: Callable[[Machine], str | None] | None = None
     """What to write, given the smallest machine that it excludes, where no nearby machine type would do."""
 
 
@@ -54,7 +54,8 @@ def constraints(choice: MachineChoice, needs: Needs, region: str, catalogue: Cat
     found = [*_impossible(choice, needs)]
     found.append(Constraint(architecture, lambda m: m.architecture is _architecture(choice, m.name)))
     if gpu := choice.gpu:
-        found.append(Constraint(f"gpu ({gpu.count} x {gpu.type or 'any'})", lambda m: _gpu_type(m, gpu)))
+        name = f"gpu ({gpu.count} x {gpu.type or 'any'})"
+        found.append(Constraint(name, lambda m: _gpu_type(m, gpu), remedy=lambda _: _other_counts(gpu, catalogue)))
     elif choice.provisioning is Provisioning.FLEX_START:
         found.append(Constraint("provisioning (FlexStart, which needs GPUs)", lambda m: m.gpus))
     if platform := choice.min_cpu_platform:
@@ -150,6 +151,15 @@ def _impossible(choice: MachineChoice, needs: Needs) -> Iterator[Constraint]:
     if needs.is_compact and choice.provisioning is Provisioning.FLEX_START:
         either = "FlexStart VMs can't be placed compactly. Remove gang.compact, or write another provisioning."
         yield Constraint("gang.compact", lambda _: False, remedy=lambda _: either)
+
+
+def _other_counts(gpu: Gpu, catalogue: Catalogue) -> str | None:
+    """None unless the count is what no machine has."""
+    built_in = {machine.gpus for machine in catalogue.machines.values() if gpu.type and machine.gpu_type == gpu.type}
+    counts = sorted(built_in | set(series.N1_GPUS.get(gpu.type or "", ())))
+    if not counts or gpu.count in counts:
+        return None
+    return f"No VM has that number of {gpu.type} GPUs. Write gpu.count: {' or '.join(map(str, counts))}."
 
 
 def _how_to_buy(machine: Machine) -> str:

@@ -93,8 +93,8 @@ class Selector:
         for index, choice in enumerate(self.machines):
             for region in choice.regions_in(self.class_regions)[:1]:
                 _, last, constraint = self._narrow(choice.types or ["*"], choice, needs, region)
-                if constraint and constraint.remedy:
-                    yield index, constraint.remedy(last[0])
+                if constraint and constraint.remedy and (remedy := constraint.remedy(last[0])):
+                    yield index, remedy
 
     def _allows(self, name: str | None) -> bool:
         return self.allowed is None or (name is not None and any(fnmatchcase(name, p) for p in self.allowed))
@@ -155,8 +155,8 @@ class Selector:
             excluded = f"the last {len(last)} types {which}" if len(last) > 1 else last[0].name
             story = f"{constraint.name} excludes {excluded}{where}"
             story += f"; the largest is {_describe(max(last, key=constraint.size))}." if constraint.size else "."
-            if constraint.remedy:
-                return f"{story} {constraint.remedy(last[0])}"
+            if remedy := constraint.remedy and constraint.remedy(last[0]):
+                return f"{story} {remedy}"
 
         for region in regions:
             if nearest := next(self._fits("*", choice, needs, region), None):
