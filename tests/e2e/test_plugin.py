@@ -187,4 +187,4 @@ def test_a_dependant_is_rerun_only_once_the_copies_cover_every_index(user):
 def test_conformance_takes_its_class_from_the_cluster(user, monkeypatch):
     monkeypatch.setenv("BATCH_EMULATOR_HOST", user.emulator.address)
     assert f"in project {user.name} and" in invoke("conformance", "--class", user.name).stderr
-    assert "choose one with --class" in invoke("conformance", "--class", "no-such-class").stderr
+    assert user.name in invoke("conformance", "--class", "no-such-class").stderr.partition("The cluster has:")[2]
