@@ -5,7 +5,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from batchwarden.api.base import StatusModel
-from batchwarden.api.status import Condition
+from batchwarden.api.status import Conditions
 
 UNSEEN_CLASS = (
     "No operator has checked this class yet. Is one running, and does it watch any of the class's namespaces?"
@@ -53,10 +53,7 @@ class BatchJobClassStatus(StatusModel):
     """Why the class is Ready or not, in a word."""
     message: str = ""
     """What was checked, or what to mend."""
-    conditions: list[Condition] = Field(
-        default_factory=list,
-        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
-    )
+    conditions: Conditions = Field(default_factory=list)
     """Ready always; Stalled while a check fails; Reconciling until the first check."""
     installations: list[InstallationStatus] = Field(default_factory=list)
     """What each installation that serves the class has found. The fields above sum these up."""

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, WithJsonSchema
 from batchwarden.api import SCHEDULED_TIME_VARIABLE
 from batchwarden.api.base import Count, Rule, SpecModel, StatusModel, Time, matching, optional, required
 from batchwarden.api.job import BatchJobSpec
-from batchwarden.api.status import Condition
+from batchwarden.api.status import Conditions
 from batchwarden.api.task import MAX_ENV
 from batchwarden.api.units import Duration
 
@@ -132,10 +132,7 @@ class CronBatchJobStatus(StatusModel):
     """Where the schedule stands, in a word."""
     message: str = ""
     """What happens next, or what to mend."""
-    conditions: list[Condition] = Field(
-        default_factory=list,
-        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
-    )
+    conditions: Conditions = Field(default_factory=list)
     """Ready always; Stalled if no job can start until someone acts; Reconciling until that is known."""
     active: list[ActiveJob] = Field(default_factory=list)
     """The jobs that have not finished."""

@@ -7,6 +7,7 @@ from pydantic import Field, WithJsonSchema
 from batchwarden.api import Body
 from batchwarden.api.base import Count, Milliseconds, StatusModel, Time, read_time
 from batchwarden.api.candidate import Candidate
+from batchwarden.api.keyed import keyed_by
 from batchwarden.api.vocabulary import (
     AttemptState,
     Budget,
@@ -36,6 +37,9 @@ class Condition(StatusModel):
     """When the condition's status last changed."""
     observed_generation: int | None = None
     """The generation that it describes."""
+
+
+Conditions = Annotated[list[Condition], keyed_by("type")]
 
 
 class PinnedClass(StatusModel):
@@ -323,10 +327,7 @@ class BatchJobStatus(StatusModel):
     """The failed call to Batch that the message quotes."""
     warning: str | None = None
     """A setting that is ignored or holds up deletion, a receipt that can't be written, or SSH keys withheld."""
-    conditions: list[Condition] = Field(
-        default_factory=list,
-        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
-    )
+    conditions: Conditions = Field(default_factory=list)
     """Ready and Finished always; Reconciling unless Suspended or final; Stalled once Failed or Cancelled."""
     installation: str | None = None
     """The id of the operator installation that owns the run."""

@@ -146,13 +146,12 @@ class BatchGateway:
             return classify(error)
 
     async def cancel(self, name: str, account: str | None) -> CallFailure | None:
-        try:
-            await self._client.call("CancelJob", account, JobName.parse(name).parent, name=name)
-        except NotFound:
-            pass
-        except GOOGLE_ERRORS as error:
-            return classify(error)
-        return None
+        """A job that is gone counts as cancelled."""
+        failure = await self.try_cancel(name, account)
+        return None if failure and failure.code == "NOT_FOUND" else failure
+
+    async def try_cancel(self, name: str, account: str | None) -> CallFailure | None:
+        return await self._try("CancelJob", account, JobName.parse(name).parent, name=name)
 
     async def cancel_live_receipts(self) -> None:
         """Repeats the cancels that have failed. After a restart, the sweeper finds those receipts."""
@@ -166,6 +165,13 @@ class BatchGateway:
 
         due, self._live_receipts = self._live_receipts, {}
         await asyncio.gather(*(cancel_again(*receipt) for receipt in due.items()))
+
+    async def _try(self, method: str, account: str | None, location: str, **arguments: object) -> CallFailure | None:
+        try:
+            await self._client.call(method, account, location, **arguments)
+        except GOOGLE_ERRORS as error:
+            return classify(error)
+        return None
 
     async def _list_run(self, project: str, owner: Job) -> Observation:
         identity = owner.identity

@@ -22,9 +22,6 @@ class ProbeGateway(BatchGateway):
     async def try_create(self, request: batch_v1.CreateJobRequest, account: str | None) -> CallFailure | None:
         return await self._try("CreateJob", account, request.parent, request=request)
 
-    async def try_cancel(self, name: str, account: str | None) -> CallFailure | None:
-        return await self._try("CancelJob", account, JobName.parse(name).parent, name=name)
-
     async def page_of_jobs(
         self, request: batch_v1.ListJobsRequest, account: str | None, field_mask: str = ""
     ) -> Page | CallFailure:
@@ -42,10 +39,3 @@ class ProbeGateway(BatchGateway):
         except GOOGLE_ERRORS as error:
             return classify(error)
         return Page(page.next_page_token, tasks=tuple(task_report(batch_v1.Task.pb(task)) for task in page.tasks))
-
-    async def _try(self, method: str, account: str | None, location: str, **arguments: object) -> CallFailure | None:
-        try:
-            await self._client.call(method, account, location, **arguments)
-        except GOOGLE_ERRORS as error:
-            return classify(error)
-        return None

@@ -27,14 +27,19 @@ def container_command(script: str) -> list[str]:
 def vm_script(script: str, binds: str = "", *, sets_leader: bool = False) -> str:
     """With `binds`, the script runs only if those commands succeed."""
     script, before = _normalized(script), (EXPORT_LEADER if sets_leader else "") + _guard(binds)
-    if not script.startswith("#!"):
-        return f"{before}{_STOP_AT_FAILURE}{script}"
-    return f"{before}set -- {shlex.quote(script)}; {_RUN_AS_FILE}" if before else script
+    return _preceded_by(before, script if script.startswith("#!") else f"{_STOP_AT_FAILURE}{script}")
 
 
 def guarded(text: str, commands: str) -> str:
     """A rendered script that runs only if the commands succeed."""
-    return _guard(commands) + (f"set -- {shlex.quote(text)}; {_RUN_AS_FILE}" if text.startswith("#!") else text)
+    return _preceded_by(_guard(commands), text)
+
+
+def _preceded_by(before: str, text: str) -> str:
+    """A `#!` line counts only at the top, so such a script is run as a file of its own."""
+    if before and text.startswith("#!"):
+        return f"{before}set -- {shlex.quote(text)}; {_RUN_AS_FILE}"
+    return before + text
 
 
 def written_script(text: str, binds: str = "") -> str | None:
