@@ -427,6 +427,11 @@ class BatchJobStatus(StatusModel):
         return self.attempts[-1].number if self.attempts else 0
 
     @property
+    def open_attempts(self) -> list[Attempt]:
+        """The attempts whose Batch jobs may exist and run, oldest first."""
+        return [attempt for attempt in self.attempts if attempt.end_time is None]
+
+    @property
     def open_attempt(self) -> Attempt | None:
         """The attempt whose Batch job may exist and run. There is never more than one."""
         last = self.last_attempt
