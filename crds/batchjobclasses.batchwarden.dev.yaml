@@ -587,6 +587,25 @@ spec:
                     minimum: 0
                     type: integer
                     description: 'The GPUs of all their VMs. Default: no limit.'
+                  perNamespace:
+                    properties:
+                      activeJobs:
+                        maximum: 10000000
+                        minimum: 0
+                        type: integer
+                        description: 'Jobs with a Batch job at one time. Default: no limit.'
+                      cpus:
+                        maximum: 10000000
+                        minimum: 0
+                        type: integer
+                        description: 'The vCPUs of all their VMs. Default: no limit.'
+                      gpus:
+                        maximum: 10000000
+                        minimum: 0
+                        type: integer
+                        description: 'The GPUs of all their VMs. Default: no limit.'
+                    type: object
+                    description: What the jobs of any one namespace may take together.
                   maxPriority:
                     description: 'A job''s higher `priority` counts as this. Default: 99.'
                     maximum: 99

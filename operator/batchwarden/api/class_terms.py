@@ -68,12 +68,20 @@ def _limit(description: str) -> Any:
     return optional(f"{description} Default: no limit.", strict=True, ge=0, le=10_000_000)
 
 
-class Limits(SpecModel):
+class Amounts(SpecModel):
     active_jobs: int | None = _limit("Jobs with a Batch job at one time.")
     cpus: int | None = _limit("The vCPUs of all their VMs.")
     gpus: int | None = _limit("The GPUs of all their VMs.")
+
+    @property
+    def is_limited(self) -> bool:
+        return (self.active_jobs, self.cpus, self.gpus) != (None, None, None)
+
+
+class Limits(Amounts):
+    per_namespace: Amounts = optional("What the jobs of any one namespace may take together.", {})
     max_priority: int = optional("A job's higher `priority` counts as this.", 99, strict=True, ge=0, le=99)
 
     @property
     def makes_a_queue(self) -> bool:
-        return (self.active_jobs, self.cpus, self.gpus) != (None, None, None)
+        return self.is_limited or self.per_namespace.is_limited
