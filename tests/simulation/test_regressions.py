@@ -191,3 +191,25 @@ def test_an_adopted_gang_whose_tasks_are_not_all_listed_shows_a_deadline(sim):
 
     assert sim.run(60, lambda: "has not yet listed" in sim.status("job")["message"])
     assert "deadline" in sim.status("job")
+
+
+INTERRUPTIONS = {
+    "the clock is stepped": lambda sim: sim.step_clock(3600),
+    "a leader with a fast clock": lambda sim: (setattr(sim, "next_skew", 3600), sim.crash(sim.leader)),
+    "the operator is down": lambda sim: sim.leap(3600),
+}
+
+
+@pytest.mark.parametrize("interruption", INTERRUPTIONS)
+@pytest.mark.parametrize("reason", ["Cancelled", "BatchUnavailable"], ids=["before the first list", "between lists"])
+def test_only_reading_uses_up_the_wait_for_a_stopped_arrays_successes(sim, interruption, reason):
+    sim.cloud.add_rule(exits(0, "5h", taskIndexes=[1]))
+    sim.apply("job", array={"count": 2})
+    assert sim.run(3600, lambda: sim.status("job").get("progress") == "1/2")
+    sim.weather.begin(NO_TASK_IS_LISTED, 7200)
+    sim.apply("job", array={"count": 2}, cancel=True)
+    sim.run_to("job", reason)
+    INTERRUPTIONS[interruption](sim)
+    endure(sim, NO_TASK_IS_LISTED, 200)
+
+    assert sim.finish("job")["succeededIndexes"] == "0"

@@ -234,6 +234,10 @@ class Attempt(StatusModel):
     """The `timeouts.task` that its Batch job was created with. Set once it runs."""
     task_deadline: Time | None = None
     """When that limit is reached. An array's tasks start at different times, and none reaches it before this."""
+    partial_lists: Count | None = None
+    """How often Batch has listed only some of its tasks when all were needed. At most one list a minute counts."""
+    partial_list_time: Time | None = None
+    """When the last of those was read."""
     stop_time: Time | None = None
     """When the stop was decided or noticed."""
     end_time: Time | None = None

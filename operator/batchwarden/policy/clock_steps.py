@@ -9,7 +9,7 @@ from batchwarden.policy.job import Job
 
 SMALLEST_STEP = timedelta(seconds=1)
 
-_ATTEMPT_TIMES = ("start_time", "blocked_time", "assembly_time", "stop_time", "end_time")
+_ATTEMPT_TIMES = ("start_time", "blocked_time", "assembly_time", "partial_list_time", "stop_time", "end_time")
 
 
 def on_current_clock(job: Job, steps: ClockSteps, now: datetime) -> Job:

@@ -1942,6 +1942,14 @@ spec:
                       type: string
                       description: When that limit is reached. An array's tasks start at different times, and none
                         reaches it before this.
+                    partialLists:
+                      type: integer
+                      description: How often Batch has listed only some of its tasks when all were needed. At most
+                        one list a minute counts.
+                    partialListTime:
+                      format: date-time
+                      type: string
+                      description: When the last of those was read.
                     stopTime:
                       format: date-time
                       type: string

@@ -1,6 +1,6 @@
 """What is particular to an array's attempt: its counts while it runs, and the result of each index."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from batchwarden.api.ranges import parse_ranges
 from batchwarden.api.status import ArrayPart, Attempt, BatchJobStatus, Stopwatch, Verdict, Waiting
@@ -8,6 +8,7 @@ from batchwarden.api.vocabulary import Cause, Phase, Reason
 from batchwarden.policy.actions import GetJob
 from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.attempt.inputs import retry_terms
+from batchwarden.policy.attempt.record import forget_partial_lists, list_tasks_again
 from batchwarden.policy.attempt.stop import stop
 from batchwarden.policy.diagnosis.array_tasks import ArrayTasks, TaskResult
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
@@ -24,7 +25,7 @@ from batchwarden.policy.state import Result, RunState
 _PROGRESS_STEPS = 25
 _FEW_FAILURES = 500
 _FEW_TASKS = 4
-_TASK_LIST_TIMEOUT = timedelta(minutes=10)
+_TASK_LIST_MINUTES = 10
 
 
 def follow_array(run: RunState, attempt: Attempt, answer: Answer, found: Diagnosis) -> Result:
@@ -84,19 +85,20 @@ def _restart_wait_clock(run: RunState, attempt: Attempt, ran: datetime | None) -
     if ran and waiting_since and waiting_since < min(ran, run.now):
         status.waiting = Waiting(wait=Stopwatch(since=min(ran, run.now)))
         status.blocked_by = attempt.blocked_time = None
+        if not status.verdict:
+            forget_partial_lists(attempt)
 
 
-def wait_for_unlisted_tries(run: RunState, attempt: Attempt, found: Diagnosis, deadline: datetime) -> Result | None:
+def wait_for_unlisted_tries(run: RunState, attempt: Attempt, found: Diagnosis) -> Result | None:
     """Only its task's events show a try that Batch retried in place, so a waiting deadline needs every task listed."""
     part, tasks = attempt.array, found.array_tasks
     if not (part and tasks and part.retries_in_place and found.state is JobState.RUNNING):
         return None
-    give_up = deadline + _TASK_LIST_TIMEOUT
-    if tasks.listed.total() >= part.count or run.now >= give_up:
+    if tasks.listed.total() >= part.count or not (again := list_tasks_again(run, attempt, minutes=_TASK_LIST_MINUTES)):
         return None
     story = f"Attempt {attempt.number} is at its deadline, but Batch has not yet listed whether a task ran meanwhile."
     run.show(Phase.WAITING, Reason.BATCH_UNAVAILABLE, story)
-    return Result(wake_at=give_up, retry=True)
+    return again
 
 
 def wait_for_task_list(run: RunState, attempt: Attempt, found: Diagnosis) -> Result | None:
@@ -117,11 +119,9 @@ def wait_for_task_list(run: RunState, attempt: Attempt, found: Diagnosis) -> Res
     if not status.verdict:
         return run.hold(Obstacle(Reason.BATCH_UNAVAILABLE, story), Phase.WAITING, retry=True)
     # The run is ending, so nothing can be run again. The list is still worth a short wait, to record the successes.
-    give_up = (found.last_event_time or attempt.start_time) + _TASK_LIST_TIMEOUT
-    if run.now >= give_up:
-        return None
-    run.show(Phase.STOPPING, Reason.BATCH_UNAVAILABLE, f"{status.verdict.message} {story}")
-    return Result(wake_at=give_up, retry=True)
+    if again := list_tasks_again(run, attempt, minutes=_TASK_LIST_MINUTES):
+        run.show(Phase.STOPPING, Reason.BATCH_UNAVAILABLE, f"{status.verdict.message} {story}")
+    return again
 
 
 def charge_array(run: RunState, attempt: Attempt, found: Diagnosis) -> IndexResult | None:

@@ -11,7 +11,14 @@ from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.attempt.array import follow_array, wait_for_task_list
 from batchwarden.policy.attempt.close import close_finished, close_foreign, close_lost
 from batchwarden.policy.attempt.create import create_or_withdraw
-from batchwarden.policy.attempt.record import clear_cause, end_attempt, lift_refusals, set_failure
+from batchwarden.policy.attempt.record import (
+    clear_cause,
+    end_attempt,
+    forget_partial_lists,
+    lift_refusals,
+    list_tasks_again,
+    set_failure,
+)
 from batchwarden.policy.attempt.stop import cancel, stop, stopped_from_outside, wait_until_readable
 from batchwarden.policy.attempt.wait import follow_waiting
 from batchwarden.policy.deadlines import timestamp
@@ -24,7 +31,6 @@ from batchwarden.policy.state import Result, RunState
 from batchwarden.policy.time_limits import describe_task_limit
 
 _LATE_CANCEL = timedelta(minutes=2)
-_NODE_LIST_TIMEOUT = timedelta(minutes=1)
 
 
 def follow(run: RunState, attempt: Attempt, answer: Answer | None) -> Result:
@@ -94,14 +100,12 @@ def _wait_for_unlisted_nodes(run: RunState, attempt: Attempt, found: Diagnosis) 
     """A gang that did run has its waiting clocks reset, so a partial list of its tasks is worth reading again."""
     if attempt.task_start_time or not found.may_have_assembled or run.required_end():
         return None
-    give_up = (found.last_event_time or attempt.start_time) + _NODE_LIST_TIMEOUT
-    if run.now >= give_up:
-        return None
-    if attempt.adopted:  # any other has been waiting, and shows that
+    again = list_tasks_again(run, attempt, minutes=1)
+    if again and attempt.adopted:  # any other has been waiting, and shows that
         run.start_wait_clock()
         story = f"Attempt {attempt.number} has ended, but Batch has not yet listed all of its tasks."
         run.show_with_deadline(Phase.WAITING, Reason.BATCH_UNAVAILABLE, story)
-    return Result(wake_at=give_up, retry=True)
+    return again
 
 
 def _note_progress(run: RunState, attempt: Attempt, found: Diagnosis) -> None:
@@ -136,6 +140,7 @@ def _follow_live_job(run: RunState, attempt: Attempt, answer: Answer, found: Dia
 def _mirror_running(run: RunState, attempt: Attempt, found: Diagnosis) -> Result:
     run.status.waiting = run.status.blocked_by = None
     attempt.state, attempt.blocked_time, attempt.quota_metric = AttemptState.RUNNING, None, None
+    forget_partial_lists(attempt)
     started = attempt.task_start_time or run.now
     if found.task_timeout and not attempt.task_deadline:
         # A gang's limit counts from its first node, which may have waited for the others.

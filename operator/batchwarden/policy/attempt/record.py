@@ -1,5 +1,7 @@
 """The changes that any step may make to an attempt's record. Its cause is set nowhere else."""
 
+from datetime import timedelta
+
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.status import MAX_ATTEMPTS_KEPT, Attempt, BatchJobStatus, ClassTerms, PinnedClass, Refusal
 from batchwarden.api.vocabulary import AttemptState, Cause, Reason
@@ -8,9 +10,10 @@ from batchwarden.policy.admission.terms import predates_host_scripts_default
 from batchwarden.policy.diagnosis.diagnosis import Finding
 from batchwarden.policy.placement.refusals import rules_out
 from batchwarden.policy.retry.budgets import IndexResult
-from batchwarden.policy.state import RunState
+from batchwarden.policy.state import Result, RunState
 
 _LONGEST_KEPT_INDEXES = 1000
+_BETWEEN_PARTIAL_LISTS = timedelta(minutes=1)
 
 
 def pin_class(status: BatchJobStatus, job_class: JobClass) -> None:
@@ -30,10 +33,29 @@ def open_attempt(status: BatchJobStatus, attempt: Attempt) -> None:
 
 def end_attempt(run: RunState, attempt: Attempt, state: AttemptState) -> None:
     attempt.state, attempt.end_time, attempt.class_settings = state, run.now, None
+    forget_partial_lists(attempt)
     if part := attempt.array:
         part.running = 0
         if len(part.indexes or "") > _LONGEST_KEPT_INDEXES:
             part.indexes = None
+
+
+def list_tasks_again(run: RunState, attempt: Attempt, *, minutes: int) -> Result | None:
+    """After a partial list of its tasks. None once the lists have been partial for that many minutes.
+
+    Only minutes in which a list was read count, so neither an outage nor a wrong clock uses them up.
+    """
+    last = attempt.partial_list_time
+    if last is None or abs(run.now - last) >= _BETWEEN_PARTIAL_LISTS:
+        last = attempt.partial_list_time = run.now
+        attempt.partial_lists = (attempt.partial_lists or 0) + 1
+    if (attempt.partial_lists or 0) > minutes:
+        return None
+    return Result(wake_at=last + _BETWEEN_PARTIAL_LISTS, retry=True)
+
+
+def forget_partial_lists(attempt: Attempt) -> None:
+    attempt.partial_lists = attempt.partial_list_time = None
 
 
 def set_cause(

@@ -5,7 +5,7 @@ from datetime import timedelta
 from batchwarden.api.status import Attempt, Verdict
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
 from batchwarden.policy.actions import CancelJob
-from batchwarden.policy.attempt.record import set_cancelled
+from batchwarden.policy.attempt.record import forget_partial_lists, set_cancelled
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.diagnosis.observation import Answer, CallFailure, Source
 from batchwarden.policy.identity import JobName
@@ -29,6 +29,7 @@ def stop(run: RunState, attempt: Attempt, why: Verdict | Reason) -> None:
     attempt.state = AttemptState.STOPPING
     attempt.stop_reason = why.reason if isinstance(why, Verdict) else why
     attempt.stop_time = attempt.stop_time or run.now
+    forget_partial_lists(attempt)
     if verdict and verdict.reason is Reason.CANCELLED:
         set_cancelled(attempt)
     _show_stopping(run, attempt)

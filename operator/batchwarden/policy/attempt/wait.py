@@ -114,7 +114,7 @@ def _wait_or_stop(run: RunState, attempt: Attempt, answer: Answer, found: Diagno
         if answer.may_be_stale or answer.at < first.at:  # the task may have started since
             return Result(GetJob(attempt.job))
         is_at_deadline = run.deadline is not None and run.deadline.at == first.at
-        if is_at_deadline and (retry := wait_for_unlisted_tries(run, attempt, found, first.at)):
+        if is_at_deadline and (retry := wait_for_unlisted_tries(run, attempt, found)):
             return retry
         stop(run, attempt, first.why)
         return None
