@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from batchwarden.api import Body
@@ -11,10 +11,26 @@ from batchwarden.policy.deadlines import timestamp
 
 # An attempt's times are by the operator's clock and an entry's are by a VM's, so the two may differ.
 CLOCK_SLACK = timedelta(minutes=10)
-# A filter may have 20,000 characters. Beyond this, tasks are picked out here.
+_LONGEST_FILTER = 20_000
+# Beyond this, a filter would be too long, and tasks are picked out here.
 _MOST_TASKS_NAMED = 120
 # Reported both as UID-group0-3 and as task/UID-group0-3/0/0.
 _TASK_ID = re.compile(r"-group0-(\d{1,9})(?:/[\d/]{0,40})?$")
+
+
+@dataclass(frozen=True)
+class LoggedAttempt:
+    """An attempt that has a Batch job, as the status or Batch describes it."""
+
+    number: int
+    job: str
+    uid: str
+    start: datetime
+    end: datetime | None
+    """When it had ended at the latest."""
+    has_failed: bool
+    indexes: Sequence[int]
+    """Empty if it is no array's, or if the status has dropped the list."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +86,14 @@ class Query:
         if self.received_since:
             terms.append(f'receiveTimestamp>="{timestamp(self.received_since)}"')
         return " AND ".join(terms)
+
+    def in_parts(self) -> list["Query"]:
+        """Each has a filter that Logging accepts."""
+        if len(self.filter) < _LONGEST_FILTER or len(self.sources) == 1:
+            return [self]
+        half = len(self.sources) // 2
+        halves = (replace(self, sources=self.sources[:half]), replace(self, sources=self.sources[half:]))
+        return [part for query in halves for part in query.in_parts()]
 
     def line_of(self, entry: Body) -> Line | None:
         """None for an entry that was not asked for."""

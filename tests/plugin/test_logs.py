@@ -4,12 +4,17 @@ import copy
 import json
 import random
 from datetime import timedelta
+from types import SimpleNamespace
+from urllib.parse import parse_qsl
 
 import pytest
-from google.protobuf.json_format import MessageToDict
+from google.cloud import batch_v1
+from google.protobuf.json_format import MessageToDict, ParseDict
 
+from batchwarden import task_logs
 from batchwarden.cli.log_stream import LogStream, Printer
 from batchwarden.emulator.errors import ApiError
+from batchwarden.emulator.messages import ListLocationsRequest
 from batchwarden.gcp.apis import EndpointError
 from batchwarden.gcp.http import Reply, RestError
 from batchwarden.gcp.log_reader import LogReader
@@ -31,7 +36,7 @@ class Reading:
         self.sim, self.skew = sim, skew
         self.reads, self.warnings = [], []
         self.meanwhile = lambda: None
-        self.has_batch = True
+        self.has_batch, self.batch_calls = True, 0
 
     def clock(self):
         return self.sim.time + self.skew
@@ -44,12 +49,22 @@ class Reading:
         if service == "batch":
             if not self.has_batch:
                 raise RestError("not found.", 404)
-            return Reply(next(MessageToDict(job) for job in self.sim.cloud.jobs() if path == f"/v1/{job.name}"), None)
-        self.reads.append((self.sim.time, body["filter"]))
+            self.batch_calls += 1
+        else:
+            self.reads.append((self.sim.time, body["filter"]))
         try:
-            return Reply(self.sim.cloud.list_log_entries(body), self.sim.now())
+            return Reply(self.sim.cloud.list_log_entries(body) if body else self.ask_batch(path), self.sim.now())
         except ApiError as error:
             raise RestError(error.message, HTTP.get(error.code.name, 400)) from None
+
+    def ask_batch(self, url):
+        cloud, (path, _, query) = self.sim.cloud, url.removeprefix("/v1/").partition("?")
+        (parent, _, kind), query = path.rpartition("/"), dict(parse_qsl(query))
+        if kind == "jobs":
+            return MessageToDict(cloud.list_jobs(ParseDict(query, batch_v1.ListJobsRequest.pb()(parent=parent))))
+        if kind == "locations":
+            return MessageToDict(cloud.list_locations(ParseDict(query, ListLocationsRequest(name=parent))))
+        return MessageToDict(cloud.get_job(batch_v1.GetJobRequest.pb()(name=path)))
 
     def next(self, timeout):
         if not timeout:
@@ -123,6 +138,45 @@ def test_no_index_is_guessed_when_the_batch_job_is_gone(scattered, capsys):
 def test_what_does_not_exist_is_refused(scattered, capsys, selection, words):
     with pytest.raises(BadSelection, match=words):
         Reading(scattered).run(capsys, **selection)
+
+
+def without_attempts(sim, *numbers):
+    """As when the status has no room for them."""
+    status = sim.writes[-1] | {"attempts": [a for a in sim.writes[-1]["attempts"] if a["number"] not in numbers]}
+    return SimpleNamespace(body=sim.body | {"status": status}, cloud=sim.cloud, time=sim.time, now=sim.now)
+
+
+def test_an_index_is_found_in_a_slice_that_the_status_has_dropped(scattered, capsys):
+    reading = Reading(without_attempts(scattered, 1))
+    assert reading.run(capsys, index=4) == ["[4] I am 4 in 1"]
+    assert reading.run(capsys, failed=True) == ["[7] I am 7 in 1", "[7] I am 7 in 2"]
+    assert (len(reading.run(capsys, attempt=1, follow=True)), reading.warnings) == (600, [])
+    reading.has_batch = False
+    assert reading.run(capsys, index=4) == []
+    assert "their logs are left out" in reading.warnings[0]
+
+
+@pytest.mark.parametrize("world", [{}, {"filterRefusesAllLocations": True}])
+def test_more_attempts_than_the_status_keeps_or_one_filter_can_name_are_read_in_order(capsys, monkeypatch, world):
+    monkeypatch.setattr(task_logs, "_LONGEST_FILTER", 1000)
+    for pause in ("_SECONDS_WHILE_RUNNING", "_SECONDS_WHILE_WAITING"):
+        monkeypatch.setattr(f"batchwarden.cli.log_stream.{pause}", 600)
+    rules = [exits(3, "20s") | {"log": ["tried"]}]
+    sim = Simulation({"jobs": rules} | world, retry={"failures": 22, "backoff": {"initial": "0s"}})
+    following = Reading(sim)
+    if world:
+        sim.run(poll=60)
+    else:
+        sim.run(seconds=1)
+        assert (len(following.run(capsys, follow=True)), following.batch_calls) == (23, 0)
+
+    def attempts(**options):
+        return [json.loads(line)["attempt"] for line in reading.run(capsys, as_json=True, **options)]
+
+    reading = Reading(sim)
+    assert attempts() == attempts(failed=True) == list(range(1, 24))
+    assert (attempts(tail=2), attempts(attempt=2), reading.warnings) == ([22, 23], [2], [])
+    assert max(len(query) for _, query in reading.reads) < 1000
 
 
 def test_an_index_that_the_job_leaves_out_is_refused(capsys):

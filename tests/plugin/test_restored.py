@@ -1,11 +1,11 @@
 """The plugin on jobs that were restored or taken up, or whose status was edited."""
 
 from copy import deepcopy
-from types import SimpleNamespace
 
 import pytest
 
 from batchwarden.cli.log_stream import LogStream, Printer
+from batchwarden.gcp.log_reader import LogReader
 from batchwarden.plugin.case import read_case
 from batchwarden.plugin.family import Original
 from batchwarden.plugin.log_sources import Selection
@@ -37,7 +37,7 @@ def test_why_wait_and_logs_believe_no_status_that_the_operator_has_yet_to_repair
     assert (answer.phase, answer.reason) == ("Pending", "StatusUnreadable")
     assert "the operator repairs the status" in answer.next_steps[0].text
     assert Progress.of(body).result == "Unfinished"
-    reader = SimpleNamespace(indexes_of=None)
+    reader = LogReader(google=None, warn=None)
     LogStream(reader, Selection(), Printer(as_json=False, timestamps=False), tail=-1).print_once(body)
     assert "The status can't be read" in capsys.readouterr().err
 

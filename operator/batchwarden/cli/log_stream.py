@@ -16,9 +16,9 @@ from batchwarden.gcp.log_reader import LogReader
 from batchwarden.kube.job_feed import Change, Outage
 from batchwarden.plugin.job_view import JobView
 from batchwarden.plugin.log_queries import Follower
-from batchwarden.plugin.log_sources import Selection, check_selection, sources_of, task_count
+from batchwarden.plugin.log_sources import History, Selection, check_selection, ran_in_turn, sources_of, task_count
 from batchwarden.plugin.stored import as_the_operator_reads
-from batchwarden.task_logs import Line, Query
+from batchwarden.task_logs import Line, LoggedAttempt, Query
 
 # The quota is the whole project's, so most of it is left to others.
 _SECONDS_WHILE_RUNNING = 3
@@ -69,16 +69,18 @@ class LogStream:
     ) -> None:
         self._reader, self._selection, self._printer, self._tail, self._clock = reader, selection, printer, tail, clock
         self._follower = Follower()
+        self._history = History(selection.attempt, reader.attempts_of)
+        self._attempts: list[LoggedAttempt] = []
         self._has_asked = False
 
     def print_once(self, body: Body) -> None:
-        self._begin(body, may_grow=False)
+        check_selection(self._selection, body["spec"], _status_of(body), may_grow=False)
         self._round(body)
         self._explain_silence(JobView(body))
 
     def follow(self, body: Body, feed: Feed) -> None:
         job, is_gone = JobView(body), False
-        self._begin(body, may_grow=not job.is_finished)
+        check_selection(self._selection, body["spec"], _status_of(body), may_grow=not job.is_finished)
         while not (is_gone or self._is_over(job)):
             self._round(job.body)
             pause = _SECONDS_WHILE_RUNNING if job.phase == Phase.RUNNING else _SECONDS_WHILE_WAITING
@@ -92,7 +94,7 @@ class LogStream:
                     job, is_gone = JobView(news.body), news.is_deleted
                 news = None if self._is_over(job) else feed.next(0)
         self._round(job.body)
-        if (seconds := _SECONDS_TO_LINGER - self._seconds_since_the_end(job)) > 0:
+        if (seconds := _SECONDS_TO_LINGER - self._seconds_since_the_end()) > 0:
             self._reader.rest(min(seconds, _SECONDS_TO_LINGER))
             self._round(job.body)
         if is_gone:
@@ -100,26 +102,25 @@ class LogStream:
         else:
             self._explain_silence(job)
 
-    def _begin(self, body: Body, *, may_grow: bool) -> None:
-        status = _status_of(body)
-        check_selection(self._selection, body["spec"], status, may_grow=may_grow)
-        if self._selection.attempt is None and status.attempts and (first := status.attempts[0].number) > 1:
-            warn(f"the status keeps no attempt before {first}, so their logs are left out")
-
     def _is_over(self, job: JobView) -> bool:
-        attempts = job.status.get("attempts", ()) if job.is_current else ()
-        return job.is_finished or any(a["number"] == self._selection.attempt and "endTime" in a for a in attempts)
+        number, attempts = self._selection.attempt, job.status.get("attempts", ()) if job.is_current else ()
+        has_begun = number is not None and any(attempt["number"] >= number for attempt in attempts)
+        is_open = any(attempt["number"] == number and "endTime" not in attempt for attempt in attempts)
+        return job.is_finished or (has_begun and not is_open)
 
-    def _seconds_since_the_end(self, job: JobView) -> float:
-        now, number = self._reader.by_googles_clock(self._clock()), self._selection.attempt
-        ends = [a.end_time or now for a in _status_of(job.body).attempts if a.uid and number in (None, a.number)]
+    def _seconds_since_the_end(self) -> float:
+        now = self._reader.by_googles_clock(self._clock())
+        ends = [attempt.end or now for attempt in self._attempts]
         return (now - max(ends)).total_seconds() if ends else _SECONDS_TO_LINGER
 
     def _round(self, body: Body) -> None:
         status, began = _status_of(body), self._clock()
         self._printer.shows_index = "array" in body["spec"] or task_count(body["spec"]) > 1
-        self._printer.shows_attempt = self._selection.attempt is None and (status.attempt or 0) > 1
-        sources = sources_of(self._selection, body["spec"], status, self._reader.indexes_of)
+        # The lines of slices that run side by side are mixed, and would each get a heading.
+        is_in_order = self._selection.index is not None or ran_in_turn(status)
+        self._printer.shows_attempt = self._selection.attempt is None and status.last_number > 1 and is_in_order
+        self._attempts = self._history.update(status, self._reader.by_googles_clock(began))
+        sources = sources_of(self._selection, body["spec"], status, self._attempts, self._reader.indexes_of)
         for query in self._follower.queries(sources):
             for page in self._reader.pages(query) if self._tail < 0 else [self._last_of(query)]:
                 since = self._reader.by_googles_clock(began)
@@ -144,6 +145,8 @@ class LogStream:
             say(f"The attempts of {job.name} are unknown. {job.message}", err=True)
         elif not any("taskStartTime" in attempt for attempt in job.status.get("attempts", ())):
             say(f"No task of {job.name} has started: it is {job.phase} ({job.reason}).", err=True)
+        elif not self._has_asked and not self._attempts and self._selection.attempt:
+            say(f"No Batch job was found for attempt {self._selection.attempt} of {job.name}.", err=True)
         elif not self._has_asked:
             task = "failed task" if self._selection.failed else "task"
             say(f"No {task} of {job.name} matches: it is {job.phase}.", err=True)

@@ -129,5 +129,5 @@ def _set_suspend(place: Place, wanted: bool, target: Reference) -> Done:
     if target.kind is JOB and job.has_run_ended:
         words += f"; its run has already ended as {job.status['reason']}"
     elif target.kind is JOB and wanted and job.phase == "Running":
-        words += "; the attempt that runs goes on"
+        words += "; the slices that run go on" if job.index_count else "; the attempt that runs goes on"
     return True, words

@@ -75,8 +75,18 @@ def _span(length: timedelta) -> str:
     return format_duration(timedelta(seconds=seconds - seconds % unit))
 
 
+def _worth_showing(attempts: list[AttemptReport]) -> list[AttemptReport]:
+    """Every open attempt. Of an array's other slices, those that went wrong come before those that succeeded."""
+    ranked = sorted(
+        attempts, key=lambda a: (a.end_time is None, a.state != AttemptState.SUCCEEDED or not a.indexes, a.number)
+    )
+    room = max(_MOST_ATTEMPTS, sum(attempt.end_time is None for attempt in attempts) + 1)
+    numbers = {attempt.number for attempt in ranked[-room:]}
+    return [attempt for attempt in attempts if attempt.number in numbers]
+
+
 def _timeline(report: Report, now: datetime) -> list[str]:
-    shown = report.attempts[-_MOST_ATTEMPTS:]
+    shown = _worth_showing(report.attempts)
     has_grown = len({attempt.memory for attempt in report.attempts}) > 1
     rows = [["#", "STARTED", "WAITED", "RAN", "MACHINE", "REGION", "RESULT"]]
     for attempt in shown:
@@ -89,8 +99,10 @@ def _timeline(report: Report, now: datetime) -> list[str]:
             [str(attempt.number), timestamp(attempt.start_time), *times, machine, attempt.region, _result(attempt)]
         )
     lines = _columns(rows)
-    if hidden := shown[0].number - 1:
-        lines.append(f"({hidden} earlier not shown; -o json has the last {len(report.attempts)})")
+    total = report.attempts[-1].number
+    if hidden := total - len(shown):
+        which = "earlier" if hidden < shown[0].number else "more"
+        lines.append(f"({hidden} {which} not shown; -o json has {len(report.attempts)} of the {total})")
     return lines
 
 

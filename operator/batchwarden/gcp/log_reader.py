@@ -1,18 +1,22 @@
-"""Pages of Cloud Logging's entries, within its quota of 60 reads a minute."""
+"""Pages of Cloud Logging's entries, within its quota of 60 reads a minute, and the Batch jobs that wrote them."""
 
+import heapq
 import random
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from itertools import chain, islice
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
-from batchwarden.api.status import Attempt
+from batchwarden.api import Body
 from batchwarden.gcp.http import RestError
 from batchwarden.gcp.user_session import UserSession
-from batchwarden.task_logs import Line, Query
+from batchwarden.policy.labels import PLACEHOLDER_LABEL, RUN_LABEL
+from batchwarden.task_logs import Line, LoggedAttempt, Query
 
 _PAGE_SIZE = 1000
+_BATCH_PAGE_SIZE = 100
 # A burst of 10, and then 48 a minute, stays within the quota.
 _BURST = 10
 _SECONDS_PER_READ = 1.25
@@ -34,7 +38,7 @@ class LogReader:
         self._paid_until = 0.0
         self._has_answered = False
         self._skew: float | None = None
-        self._indexes: dict[str | None, list[int] | None] = {}
+        self._indexes: dict[str, list[int] | None] = {}
 
     def by_googles_clock(self, seconds: float) -> datetime:
         """Corrects a reading of our own clock, which may be minutes out."""
@@ -44,6 +48,13 @@ class LogReader:
         self._sleep(seconds)
 
     def pages(self, query: Query, *, newest_first: bool = False) -> Iterator[list[Line]]:
+        parts = [self._pages(part, newest_first) for part in query.in_parts()]
+        if len(parts) == 1:
+            return parts[0]
+        lines = heapq.merge(*map(chain.from_iterable, parts), key=lambda line: line.time, reverse=newest_first)
+        return iter(lambda: list(islice(lines, _PAGE_SIZE)), [])
+
+    def _pages(self, query: Query, newest_first: bool) -> Iterator[list[Line]]:
         request: dict[str, Any] = {
             "resourceNames": [f"projects/{project}" for project in query.projects],
             "filter": query.filter,
@@ -58,22 +69,63 @@ class LogReader:
                 return
             request["pageToken"] = page["nextPageToken"]
 
-    def indexes_of(self, attempt: Attempt) -> list[int] | None:
+    def indexes_of(self, attempt: LoggedAttempt) -> list[int] | None:
         """From the Batch job itself, which Google keeps for 60 days."""
         if attempt.uid not in self._indexes:
             try:
-                job = self._with_retries(lambda: self._google.call("batch", f"/v1/{quote(attempt.job)}").body)
+                job = self._ask_batch(attempt.job)
                 if job.get("uid") != attempt.uid:
                     raise RestError("its Batch job is gone", 404)
-                tasks = job["taskGroups"][0].get("taskEnvironments", ())
-                self._indexes[attempt.uid] = [int(task["variables"]["TASK_INDEX"]) for task in tasks]
+                self._indexes[attempt.uid] = _indexes_in(job)
             except RestError as error:
                 if error.status not in (403, 404):
                     raise
                 self._indexes[attempt.uid] = None
-                role = " It takes roles/batch.jobsViewer." if error.status == 403 else ""
-                self._warn(f"can't tell the indexes of attempt {attempt.number}: {error}{role}")
+                self._warn(f"can't tell the indexes of attempt {attempt.number}: {_with_role(error)}")
         return self._indexes[attempt.uid]
+
+    def attempts_of(self, project: str, run: str) -> list[LoggedAttempt]:
+        """Those whose Batch jobs Google still has. This is for attempts that have ended and left the status."""
+        now, query = self.by_googles_clock(self._clock()), f'labels."{RUN_LABEL}"="{run}"'
+        try:
+            jobs = self._jobs_in_any_region(project, query)
+            return [_logged_attempt(job, now) for job in jobs if _is_attempt(job)]
+        except RestError as error:
+            if error.status not in (403, 404):
+                raise
+            self._warn(
+                f"can't find the attempts that the status has dropped, so their logs are left out: {_with_role(error)}"
+            )
+            return []
+
+    def _jobs_in_any_region(self, project: str, query: str) -> Iterator[Body]:
+        """As in `gcp/lists.py`, Batch may refuse a filter with the location `-`."""
+        try:
+            yield from self._listed(f"projects/{project}/locations/-", "jobs", filter=query)
+        except RestError as error:
+            if error.status != 400:
+                raise
+            for region in self._listed(f"projects/{project}", "locations"):
+                try:
+                    yield from self._listed(region["name"], "jobs", filter=query)
+                except RestError as refusal:
+                    if refusal.status != 403:
+                        raise
+                    self._warn(f"any logs of older attempts in {region['locationId']} are left out: {refusal}")
+
+    def _listed(self, parent: str, kind: str, **query: str) -> Iterator[Body]:
+        while True:
+            page = self._ask_batch(f"{parent}/{kind}", pageSize=str(_BATCH_PAGE_SIZE), **query)
+            yield from page.get(kind, ())
+            if silent := page.get("unreachable"):
+                self._warn(f"Batch doesn't answer in {', '.join(silent)}, so older attempts' logs may be left out")
+            if not page.get("nextPageToken"):
+                return
+            query["pageToken"] = page["nextPageToken"]
+
+    def _ask_batch(self, name: str, **query: str) -> Body:
+        path = f"/v1/{quote(name)}" + (f"?{urlencode(query)}" if query else "")
+        return self._with_retries(lambda: self._google.call("batch", path).body)
 
     def _list(self, request: dict[str, Any]) -> dict[str, Any]:
         now = self._clock()
@@ -106,3 +158,21 @@ class LogReader:
             else:
                 self._has_answered = True
                 return answer
+
+
+def _with_role(error: RestError) -> str:
+    return f"{error} It takes roles/batch.jobsViewer." if error.status == 403 else str(error)
+
+
+def _indexes_in(job: Body) -> list[int]:
+    return [int(task["variables"]["TASK_INDEX"]) for task in job["taskGroups"][0].get("taskEnvironments", ())]
+
+
+def _is_attempt(job: Body) -> bool:
+    return PLACEHOLDER_LABEL not in job["labels"] and job["name"].rpartition("-")[2].isdecimal()
+
+
+def _logged_attempt(job: Body, now: datetime) -> LoggedAttempt:
+    number, created = int(job["name"].rpartition("-")[2]), datetime.fromisoformat(job["createTime"])
+    has_failed = job.get("status", {}).get("state") == "FAILED"
+    return LoggedAttempt(number, job["name"], job["uid"], created, now, has_failed, _indexes_in(job))

@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 from batchwarden.api import FINALIZER, GROUP, JOB_PLURAL
 from batchwarden.api.ranges import abridge_ranges, format_ranges, parse_ranges
-from batchwarden.api.status import Attempt, IndexFailure
+from batchwarden.api.status import Attempt, IndexFailure, Links
 from batchwarden.api.units import format_duration, format_memory
-from batchwarden.api.vocabulary import NOT_OBSERVED, Cause, Phase, Reason, SpecField
+from batchwarden.api.vocabulary import NOT_OBSERVED, AttemptState, Cause, Phase, Reason, SpecField
 from batchwarden.machines.quota import is_global
 from batchwarden.machines.run_limit import remedy_at_limit
 from batchwarden.plugin.case import Case
@@ -20,9 +20,11 @@ from batchwarden.policy.admission.dependencies import dependency_field
 from batchwarden.policy.cron.children import parent_of
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.gitops import tracking_mark
+from batchwarden.policy.status import links_to
 
 _QUOTAS = "https://console.cloud.google.com/apis/api/compute.googleapis.com/quotas"
 _MOST_NAMED = 3
+_SHORTAGES = (Cause.QUOTA_EXCEEDED, Cause.CAPACITY_EXHAUSTED)
 _TASK = "spec.task (less its cpu and memory)"
 
 
@@ -82,8 +84,15 @@ def _the_class(case: Case) -> str:
     return f"BatchJobClass {case.class_name}" if case.class_name else "the job's BatchJobClass"
 
 
+def _links(case: Case, attempt: Attempt | None) -> Links | None:
+    return (links_to(attempt) if attempt else None) or case.status.links
+
+
 def _console(case: Case, text: str) -> Step:
-    return Step(text, link=case.status.links.console if case.status.links else None)
+    """Links to the Batch job that is in trouble, which among an array's slices need not be the newest."""
+    troubled = case.current(lambda attempt: attempt.state not in (AttemptState.RUNNING, AttemptState.SUCCEEDED))
+    links = _links(case, troubled)
+    return Step(text, link=links.console if links else None)
 
 
 def _doctor(case: Case) -> str:
@@ -91,9 +100,8 @@ def _doctor(case: Case) -> str:
 
 
 def _check_setup(case: Case) -> list[Step]:
-    """Empty unless the newest attempt's VMs have not reported to Batch."""
-    last = case.status.last_attempt
-    if not (last and last.before_start) or last.charged_to:
+    """Empty unless a current attempt's VMs have not reported to Batch."""
+    if not case.current(lambda attempt: attempt.before_start and not attempt.charged_to):
         return []
     text = (
         f"Check that the serviceAccount of {_the_class(case)} has roles/batch.agentReporter, and that VMs with no "
@@ -160,7 +168,7 @@ def _find_the_operator(case: Case) -> list[Step]:
 
 def _raise_quota(case: Case) -> Step:
     blocker = case.status.blocked_by
-    last = next((attempt for attempt in reversed(case.status.attempts) if attempt.quota_metric), None)
+    last = case.newest(lambda attempt: attempt.quota_metric)
     metric, region, limit = None, None, None
     if blocker and blocker.metric:
         metric, region, limit = blocker.metric, blocker.region, blocker.limit
@@ -203,7 +211,8 @@ def _quota_deadline(case: Case) -> list[Step]:
 
 
 def _capacity(case: Case) -> list[Step]:
-    last, blocker = case.status.last_attempt, case.status.blocked_by
+    last = case.current(lambda attempt: attempt.cause is Cause.CAPACITY_EXHAUSTED) or case.status.last_attempt
+    blocker = case.status.blocked_by
     place = (blocker and blocker.zone) or (last and last.region)
     lack = f"Google is short of {last.provisioning} {last.machine_type or 'VMs'} in {place}. " if last else ""
     if last and last.candidate.is_reserved:
@@ -240,11 +249,23 @@ def _mend_dependency(case: Case) -> list[Step]:
     return [Step("Mend the job that the message names, and rerun it.")]
 
 
-def _read_logs(case: Case, text: str, index: int | None = None) -> Step:
+def _read_logs(case: Case, text: str, attempt: Attempt | None, index: int | None = None) -> Step:
     if index is not None:
         return Step(text, _plugin(case, "logs", f"--index {index}"))
-    attempt = case.status.last_attempt
     return Step(text, _plugin(case, "logs", f"--attempt {attempt.number}" if attempt else ""))
+
+
+def _last_failure(case: Case) -> Attempt | None:
+    return case.newest(lambda attempt: attempt.charged_to)
+
+
+def _attempt_with(case: Case, failure: Attempt | IndexFailure | None) -> Attempt | None:
+    """The one that failed in this way. If the status no longer has it, the newest stands in."""
+    if not isinstance(failure, IndexFailure):
+        return failure or case.status.last_attempt
+    return (
+        case.newest(lambda attempt: attempt.cause is failure.cause) or _last_failure(case) or case.status.last_attempt
+    )
 
 
 def _cure(case: Case, failure: Attempt | IndexFailure | None, index: int | None = None) -> Step:
@@ -253,9 +274,10 @@ def _cure(case: Case, failure: Attempt | IndexFailure | None, index: int | None 
     if failure and failure.cause in (Cause.QUOTA_EXCEEDED, Cause.CAPACITY_EXHAUSTED, Cause.MISCONFIGURED):
         return step
     if failure and failure.before_start:  # the task printed nothing, but Batch's agent may have
-        link = case.status.links.logs if case.status.links else None
-        return step._replace(text=f"{step.text} The logs of Batch's agent may say more.", link=link)
-    logs = _read_logs(case, f"{step.text} To read its logs:", index)
+        links = _links(case, _attempt_with(case, failure))
+        text = f"{step.text} The logs of Batch's agent may say more."
+        return step._replace(text=text, link=links.logs if links else None)
+    logs = _read_logs(case, f"{step.text} To read its logs:", _attempt_with(case, failure), index)
     return step._replace(text=logs.text, command=logs.command)
 
 
@@ -269,7 +291,7 @@ def _remedy(case: Case, failure: Attempt | IndexFailure | None) -> Step:
             text = f"Raise spec.retry.preemptions (now {retry.preemptions}), or add Standard to spec.machines."
             return _about_machines(text)
         case Cause.HOST_ERROR | Cause.UNRESPONSIVE | Cause.OUT_OF_MEMORY:
-            return _cure_lost_vm_or_memory(case, cause)
+            return _cure_lost_vm_or_memory(case, cause, _attempt_with(case, failure))
         case Cause.TIMEOUT:
             return _cure_timeout(case, failure)
         case Cause.CONTAINER_START:
@@ -284,16 +306,15 @@ def _remedy(case: Case, failure: Attempt | IndexFailure | None) -> Step:
 
 
 def _cure_timeout(case: Case, failure: Attempt | IndexFailure | None) -> Step:
-    attempt = failure if isinstance(failure, Attempt) else case.status.last_attempt
+    attempt = _attempt_with(case, failure)
     has_own = any("timeout" in step for step in case.spec["task"].get("steps", ()))
     at_limit = remedy_at_limit(case.timeouts.task, attempt.candidate, steps_have_timeouts=has_own) if attempt else None
     text = f"Raise {_timeout(case, 'task')}" + (", or the step's own timeout." if has_own else ".")
     return Step(at_limit or text, redefines="spec.task.steps" if has_own else None)
 
 
-def _cure_lost_vm_or_memory(case: Case, cause: Cause) -> Step:
-    retry, last = case.retry, case.status.last_attempt
-    size = case.spec["task"].get("memory") or (last and last.memory)
+def _cure_lost_vm_or_memory(case: Case, cause: Cause, attempt: Attempt | None) -> Step:
+    retry, size = case.retry, case.spec["task"].get("memory") or (attempt and attempt.memory)
     memory = f"spec.task.memory (now {size})" if size else "spec.task.memory"
     host_errors = f"spec.retry.hostErrors (now {retry.host_errors})"
     if cause is Cause.HOST_ERROR:
@@ -310,14 +331,13 @@ def _cure_lost_vm_or_memory(case: Case, cause: Cause) -> Step:
 
 
 def _retries_exhausted(case: Case) -> list[Step]:
-    last = next((attempt for attempt in reversed(case.status.attempts) if attempt.charged_to), None)
-    return [_cure(case, last)]
+    return [_cure(case, _last_failure(case))]
 
 
 def _fatal(case: Case) -> list[Step]:
-    last = case.status.last_attempt
+    last = _last_failure(case) if "array" in case.spec else case.status.last_attempt
     what = f"exit code {last.exit_code}" if last and last.exit_code else "the exit code"
-    return [_read_logs(case, f"Find the cause of {what} in the logs. To retry it, edit spec.retry.exitCodes.")]
+    return [_read_logs(case, f"Find the cause of {what} in the logs. To retry it, edit spec.retry.exitCodes.", last)]
 
 
 def _indexes_failed(case: Case) -> list[Step]:
@@ -335,13 +355,34 @@ def _indexes_failed(case: Case) -> list[Step]:
 
 def _running(case: Case) -> list[Step]:
     failures = _indexes_failed(case) if case.status.index_failures else []
-    return [*failures, Step("To follow its output:", _plugin(case, "logs", "-f"))]
+    return [*failures, *_next_slice(case), Step("To follow its output:", _plugin(case, "logs", "-f"))]
+
+
+def _next_slice(case: Case) -> list[Step]:
+    """What holds up the rest of an array, while some of it runs."""
+    cause = slice_blocker(case)
+    steps = ADVISERS.get(cause, _unheard_of)(case) if cause else _check_setup(case) if "array" in case.spec else []
+    return [step._replace(text=f"Some indexes are held up. {step.text}") for step in steps[:1]] + steps[1:]
+
+
+def slice_blocker(case: Case) -> str | None:
+    """The cause, if an array runs and some of its indexes can't start."""
+    status = case.status
+    if case.view.reason != Reason.RUNNING or "array" not in case.spec:
+        return None
+    if status.blocked_by:
+        return status.blocked_by.cause
+    if blocked := case.newest(lambda attempt: attempt.state is AttemptState.WAITING and attempt.cause in _SHORTAGES):
+        return blocked.cause
+    if status.queued_for:
+        return Reason.CLASS_LIMIT_REACHED
+    return Reason.SUSPENDED if case.spec.get("suspend") else None
 
 
 def _backing_off(case: Case) -> list[Step]:
     when = f" at {timestamp(case.status.retry_time)}" if case.status.retry_time else ""
-    last = case.status.last_attempt
-    logs = [_read_logs(case, "To read the logs of the attempt that failed:")] if last and last.charged_to else []
+    failed = _last_failure(case) if "array" in case.spec else case.current(lambda attempt: attempt.charged_to)
+    logs = [_read_logs(case, "To read the logs of the attempt that failed:", failed)] if failed else []
     return [Step(f"Nothing: the next attempt follows{when}, by spec.retry.backoff."), *logs, *_check_setup(case)]
 
 
@@ -391,6 +432,11 @@ def _status_unreadable(case: Case) -> list[Step]:
     if case.view.is_finished:
         return [Step("Check whether the work was done, by its output or in Cloud Logging: Batch no longer knows.")]
     return [Step("Nothing: the operator repairs the status, and runs no work twice."), *_find_the_operator(case)]
+
+
+def _batch_job_lost(case: Case) -> list[Step]:
+    lost = case.newest(lambda attempt: attempt.state is AttemptState.LOST) or case.status.last_attempt
+    return [_read_logs(case, "Check whether the work was done: the logs outlive the job.", lost)]
 
 
 def _run_id_reused(case: Case) -> list[Step]:
@@ -448,7 +494,7 @@ ADVISERS: dict[str, Adviser] = {
         *_check_setup(case),
     ],
     Reason.NODE_FAILED: lambda case: [
-        _read_logs(case, "The gang is retried if a budget allows. See why a node failed.")
+        _read_logs(case, "The gang is retried if a budget allows. See why a node failed.", case.status.last_attempt)
     ],
     Reason.WITHDRAWN: _saying(_PASSING),
     Reason.SUPERSEDED: _saying("Nothing: the new run starts once Batch confirms that the old one has stopped."),
@@ -473,8 +519,6 @@ ADVISERS: dict[str, Adviser] = {
     Reason.DEPENDENCY_FAILED: _mend_dependency,
     Reason.RUN_ID_REUSED: _run_id_reused,
     Reason.STATUS_UNREADABLE: _status_unreadable,
-    Reason.BATCH_JOB_LOST: lambda case: [
-        _read_logs(case, "Check whether the work was done: the logs outlive the job.")
-    ],
+    Reason.BATCH_JOB_LOST: _batch_job_lost,
     Reason.CANCELLED: lambda case: [],
 }

@@ -1,6 +1,6 @@
 """All that `why` knows about a BatchJob."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from batchwarden.api import Body
 from batchwarden.api.base import SpecModel
 from batchwarden.api.job import Retry, Timeouts
-from batchwarden.api.status import BatchJobStatus, PinnedClass
+from batchwarden.api.status import Attempt, BatchJobStatus, PinnedClass
 from batchwarden.api.vocabulary import Reason
 from batchwarden.plugin.family import Family, Remainder
 from batchwarden.plugin.job_view import JobView
@@ -41,6 +41,21 @@ class Case:
     @property
     def own_timeouts(self) -> frozenset[str]:
         return frozenset(self.view.body["spec"].get("timeouts", ()))
+
+    def newest(self, matches: Callable[[Attempt], object]) -> Attempt | None:
+        """An open attempt, or else the last to end. An array's slices don't end in the order of their numbers."""
+        found = [attempt for attempt in self.status.attempts if matches(attempt)]
+        return max(found, key=lambda a: (a.end_time is None, a.end_time or a.start_time, a.number), default=None)
+
+    def current(self, matches: Callable[[Attempt], object]) -> Attempt | None:
+        """Only the last attempt, or a slice that has run beside it. The trouble of any other is over."""
+        last = self.status.last_attempt
+
+        def is_current(attempt: Attempt) -> bool:
+            is_beside = attempt.array and last and (attempt.end_time is None or attempt.end_time > last.start_time)
+            return attempt is last or bool(is_beside)
+
+        return self.newest(lambda attempt: is_current(attempt) and matches(attempt))
 
 
 def read_case(body: Body, classes: Classes, flags: str = "", relatives: Sequence[Body] = ()) -> Case:

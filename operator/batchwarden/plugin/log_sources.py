@@ -1,17 +1,21 @@
 """`logs`: which tasks of which Batch jobs to read, and under which of the user's indexes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import pairwise
 
 from batchwarden.api import Body
 from batchwarden.api.ranges import abridge_ranges, parse_ranges, rises_to_at_most
 from batchwarden.api.status import Attempt, BatchJobStatus
 from batchwarden.api.vocabulary import AttemptState
 from batchwarden.policy.identity import JobName
-from batchwarden.task_logs import Source
+from batchwarden.task_logs import LoggedAttempt, Source
 
-IndexLookup = Callable[[Attempt], Sequence[int] | None]
+IndexLookup = Callable[[LoggedAttempt], Sequence[int] | None]
 """Asks Batch for indexes that the status has dropped. None if it can't say."""
+AttemptLookup = Callable[[str, str], list[LoggedAttempt]]
+"""Asks Batch for the attempts in a project, of a run."""
 
 
 class BadSelection(Exception):
@@ -38,13 +42,58 @@ def check_selection(selection: Selection, spec: Body, status: BatchJobStatus, *,
     chosen = spec.get("array", {}).get("indexes")
     if chosen and rises_to_at_most(chosen, count - 1) and selection.index not in (None, *parse_ranges(chosen)):
         raise BadSelection(f"there is no index {selection.index}: this job runs only {abridge_ranges(chosen)}")
-    first, last = (status.attempts[0].number, status.attempts[-1].number) if status.attempts else (1, 0)
-    if number is not None and (number < first or (number > last and not may_grow)):
-        kept = f"attempts {first} to {last}" if first < last else f"only attempt {last}"
-        raise BadSelection(f"there is no attempt {number}: the status has {kept if status.attempts else 'none'}")
+    if number is not None and number > (last := status.last_number) and not may_grow:
+        made = {0: "none", 1: "only attempt 1"}.get(last, f"attempts 1 to {last}")
+        raise BadSelection(f"there is no attempt {number}: the job has had {made}")
 
 
-def sources_of(selection: Selection, spec: Body, status: BatchJobStatus, look_up: IndexLookup) -> list[Source]:
+class History:
+    """All of a run's attempts. The status keeps only some, so the rest are remembered, or looked up in Batch."""
+
+    def __init__(self, only: int | None, look_up: AttemptLookup) -> None:
+        self._only, self._look_up = only, look_up
+        self._run: str | None = None
+        self._known: dict[int, LoggedAttempt | None] = {}
+        """None for one that has no Batch job."""
+
+    def update(self, status: BatchJobStatus, now: datetime) -> list[LoggedAttempt]:
+        """Returns the selected attempts, oldest first."""
+        if status.run != self._run:
+            self._run, self._known = status.run, {}
+        kept = {attempt.number: attempt for attempt in status.attempts}
+        numbers = [number for number in range(1, status.last_number + 1) if self._only in (None, number)]
+        unknown = [number for number in numbers if number not in kept and number not in self._known]
+        if unknown and status.run:
+            project = JobName.parse(status.attempts[0].job).project
+            found = {attempt.number: attempt for attempt in self._look_up(project, status.run)}
+            self._known |= {number: found.get(number) for number in unknown}
+        for number in numbers:
+            known = self._known.get(number)
+            if attempt := kept.get(number):
+                if attempt.uid or attempt.end_time:  # otherwise its Batch job may be yet to come
+                    self._known[number] = _logged(attempt, known)
+            elif known and not known.end:
+                self._known[number] = replace(known, end=now)
+        return list(filter(None, map(self._known.get, numbers)))
+
+
+def _logged(attempt: Attempt, known: LoggedAttempt | None) -> LoggedAttempt | None:
+    if not attempt.uid:
+        return None
+    indexes = known.indexes if known else parse_ranges(attempt.array.indexes if attempt.array else None)
+    times, has_failed = (attempt.start_time, attempt.end_time), attempt.state is AttemptState.FAILED
+    return LoggedAttempt(attempt.number, attempt.job, attempt.uid, *times, has_failed, indexes)
+
+
+def ran_in_turn(status: BatchJobStatus) -> bool:
+    """False for an array whose slices ran side by side."""
+    ran = [attempt for attempt in status.attempts if attempt.array and not attempt.adopted]
+    return all(first.end_time and first.end_time <= second.start_time for first, second in pairwise(ran))
+
+
+def sources_of(
+    selection: Selection, spec: Body, status: BatchJobStatus, attempts: list[LoggedAttempt], look_up: IndexLookup
+) -> list[Source]:
     """`failed` means an array's indexes that failed for good, and any other job's attempts that failed."""
     wanted = None if selection.index is None else {selection.index}
     if selection.failed and "array" in spec:
@@ -53,16 +102,12 @@ def sources_of(selection: Selection, spec: Body, status: BatchJobStatus, look_up
         if not wanted:
             return []
     sources = []
-    for attempt in status.attempts:
-        if not attempt.uid or selection.attempt not in (None, attempt.number):
+    for attempt in attempts:
+        if selection.failed and "array" not in spec and not attempt.has_failed:
             continue
-        if selection.failed and "array" not in spec and attempt.state is not AttemptState.FAILED:
-            continue
-        indexes: Sequence[int] | None = range(task_count(spec))
-        if attempt.array:
-            indexes = parse_ranges(attempt.array.indexes) or look_up(attempt)
+        indexes = (attempt.indexes or look_up(attempt)) if "array" in spec else range(task_count(spec))
         positions = None if wanted is None else frozenset(p for p, i in enumerate(indexes or ()) if i in wanted)
         if positions != frozenset():
-            project, start, end = JobName.parse(attempt.job).project, attempt.start_time, attempt.end_time
-            sources.append(Source(attempt.number, project, attempt.uid, start, end, indexes, positions))
+            project = JobName.parse(attempt.job).project
+            sources.append(Source(attempt.number, project, attempt.uid, attempt.start, attempt.end, indexes, positions))
     return sources

@@ -37,7 +37,7 @@ def with_derived_fields(status: BatchJobStatus, job: Job, now: datetime) -> Batc
     if last := status.last_attempt:
         derived["attempt"] = last.number
         derived["machine"] = f"{last.machine_type or 'any'}/{last.provisioning}"
-        derived["links"] = _links(last) or status.links
+        derived["links"] = links_to(last) or status.links
     return status.model_copy(update=derived)
 
 
@@ -103,7 +103,7 @@ def conditions(
     ]
 
 
-def _links(attempt: Attempt) -> Links | None:
+def links_to(attempt: Attempt) -> Links | None:
     if not attempt.uid:
         return None
     name = JobName.parse(attempt.job)
