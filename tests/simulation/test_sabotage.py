@@ -77,7 +77,7 @@ def a_class_admits_any_namespace(patch):
 
 
 def the_queue_forgets_what_is_held(patch):
-    patch(ClassQueues, "held", lambda queues, job: Request())
+    patch("batchwarden.controller.class_queues.held_by", lambda status, spec: Request())
 
 
 def nobody_is_woken_in_turn(patch):

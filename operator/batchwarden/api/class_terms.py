@@ -85,3 +85,12 @@ class Limits(Amounts):
     @property
     def makes_a_queue(self) -> bool:
         return self.is_limited or self.per_namespace.is_limited
+
+    @property
+    def most_cpus(self) -> int | None:
+        """For one job, which is under both the class's limit and its namespace's."""
+        return min((cpus for cpus in (self.cpus, self.per_namespace.cpus) if cpus is not None), default=None)
+
+    @property
+    def most_gpus(self) -> int | None:
+        return min((gpus for gpus in (self.gpus, self.per_namespace.gpus) if gpus is not None), default=None)

@@ -63,8 +63,7 @@ class Snapshots:
             quotas=self._cloud.quotas(job),
             stocked_out=self._stockouts.stocked_out(project, self._clock()),
             other_gangs=[gang for key, (where, gang) in gangs if where == project and key != job.key],
-            class_taken=self._queues.taken_before(job),
-            class_held=self._queues.held(job),
+            turn=self._queues.turn(job),
             dependencies=dependencies,
             is_new_work=self._other_clusters.is_new_work(job),
         )

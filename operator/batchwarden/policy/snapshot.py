@@ -10,7 +10,7 @@ from batchwarden.machines.catalogue import Catalogue, bundled_catalogue
 from batchwarden.machines.quota import Quotas
 from batchwarden.machines.series import series_of
 from batchwarden.policy.admission.dependencies import Dependencies
-from batchwarden.policy.admission.limits import Request
+from batchwarden.policy.admission.turn import Turn
 
 
 class Stock(NamedTuple):
@@ -44,10 +44,8 @@ class Snapshot:
     quotas: Quotas = field(default_factory=dict)
     stocked_out: Collection[Stock] = ()
     other_gangs: Sequence[OpenGang] = ()
-    class_taken: Request = field(default_factory=Request)
-    """What other jobs hold of the class's limits, or are due before this one."""
-    class_held: Request = field(default_factory=Request)
-    """The part of that which they hold."""
+    turn: Turn = field(default_factory=Turn)
+    """Where the job stands in its class's queue."""
     dependencies: Dependencies = field(default_factory=dict)
     """The jobs that this one waits for, and those that they wait for in turn."""
     is_new_work: bool = False

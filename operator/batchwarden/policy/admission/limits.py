@@ -1,12 +1,12 @@
-"""A class's `hold` and `limits`: how much of them an attempt requests, and whether it may be submitted now."""
+"""A class's `hold` and `limits`: how much of them an attempt requests."""
 
 import math
 from typing import NamedTuple
 
 from batchwarden.api.candidate import Candidate
-from batchwarden.api.class_terms import Limits
+from batchwarden.api.class_terms import Amounts, Limits
 from batchwarden.api.job import BatchJobSpec
-from batchwarden.api.status import Attempt
+from batchwarden.api.status import Attempt, BatchJobStatus
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.api.vocabulary import Reason
 from batchwarden.machines.catalogue import Catalogue, bundled_catalogue, find_machine
@@ -34,27 +34,12 @@ def check_hold(job_class: JobClass) -> Obstacle | None:
     return Obstacle(Reason.CLASS_ON_HOLD, message)
 
 
-def check_limits(request: Request, taken: Request, job_class: JobClass, priority: int) -> Obstacle | None:
-    limits, name = job_class.spec.limits, job_class.name
-    most = ceilings(limits)
-    # A job that can never fit doesn't join the queue, where it would hold up every job behind it for good.
-    if limit := exceeded_limit(request, Request(), limits):
-        wanted = dict(zip(most, request, strict=True))[limit]
-        story = f"The job needs {wanted}, and limits.{limit} of BatchJobClass {name} is {most[limit]} in all."
-        return Obstacle(Reason.CLASS_LIMIT_TOO_LOW, f"{story} Ask for less, or have it raised.")
-    if limit := exceeded_limit(request, taken, limits):
-        story = f"Other jobs have, or are due, what limits.{limit} ({most[limit]}) of BatchJobClass {name} allows."
-        turn = f"This one waits its turn, by priority ({priority}) and then age."
-        return Obstacle(Reason.CLASS_LIMIT_REACHED, f"{story} {turn}")
-    return None
-
-
-def ceilings(limits: Limits) -> dict[str, float]:
+def ceilings(limits: Amounts) -> dict[str, float]:
     named = {"activeJobs": limits.active_jobs, "cpus": limits.cpus, "gpus": limits.gpus}
     return {name: math.inf if limit is None else limit for name, limit in named.items()}
 
 
-def exceeded_limit(request: Request, taken: Request, limits: Limits) -> str | None:
+def exceeded_limit(request: Request, taken: Request, limits: Amounts) -> str | None:
     """The name of the first limit that has no room for the request, among those that it needs any of."""
     for (name, limit), wanted, used in zip(ceilings(limits).items(), request, taken, strict=True):
         if wanted and wanted + used > limit:
@@ -73,13 +58,19 @@ def request_of(attempt: Attempt, spec: BatchJobSpec) -> Request:
     return Request(1, math.ceil(cpus * vms), (attempt.candidate.gpus or 0) * vms)
 
 
+def held_by(status: BatchJobStatus, spec: BatchJobSpec) -> Request:
+    """What a job's open attempts hold together. The job counts once, however many there are."""
+    requests = [request_of(attempt, spec) for attempt in status.open_attempts]
+    return Request(min(1, len(requests)), sum(each.cpus for each in requests), sum(each.gpus for each in requests))
+
+
 def most_vms(candidate: Candidate, cpu_milli: int, memory_mib: int, limits: Limits) -> float:
     """How many such VMs the limits allow in an otherwise empty class. It is infinite if nothing limits them."""
-    most = [math.inf]
-    if limits.cpus is not None and (vm_milli := math.ceil(_cpus(candidate, cpu_milli, memory_mib) * 1000)):
-        most.append(limits.cpus * 1000 // vm_milli)
-    if limits.gpus is not None and candidate.gpus:
-        most.append(limits.gpus // candidate.gpus)
+    most, cpus, gpus = [math.inf], limits.most_cpus, limits.most_gpus
+    if cpus is not None and (vm_milli := math.ceil(_cpus(candidate, cpu_milli, memory_mib) * 1000)):
+        most.append(cpus * 1000 // vm_milli)
+    if gpus is not None and candidate.gpus:
+        most.append(gpus // candidate.gpus)
     return min(most)
 
 

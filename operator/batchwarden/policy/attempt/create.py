@@ -5,7 +5,7 @@ from batchwarden.api.status import Attempt
 from batchwarden.api.vocabulary import AttemptState, Reason
 from batchwarden.policy.actions import CreateJob, CreatePlaceholder, GetJob
 from batchwarden.policy.admission.classes import Obstacle
-from batchwarden.policy.admission.limits import check_hold, exceeded_limit, request_of
+from batchwarden.policy.admission.limits import check_hold, held_by
 from batchwarden.policy.attempt.close import close_in_refused_region, close_rejected
 from batchwarden.policy.attempt.inputs import situation_of
 from batchwarden.policy.attempt.record import end_attempt
@@ -58,7 +58,7 @@ def _create_if_still_wanted(run: RunState, attempt: Attempt) -> Result | None:
     run.start_wait_clock()
     attempt.class_settings, attempt.impersonate = job_class.settings_in(attempt.region), job_class.spec.impersonate
     # The write that stored the attempt may have landed late, or unknown to us, after its share went to another job.
-    if exceeded_limit(request_of(attempt, run.spec), run.snapshot.class_held, job_class.spec.limits):
+    if run.snapshot.turn.held.exceeded_limit(held_by(run.status, run.spec), job_class.spec.limits):
         stop(run, attempt, Reason.CLASS_LIMIT_REACHED)
         return None
     return Result(CreateJob(attempt, attempt.class_settings))

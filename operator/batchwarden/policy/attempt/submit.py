@@ -11,7 +11,8 @@ from batchwarden.api.vocabulary import AttemptState, Phase, Reason
 from batchwarden.machines.packing import Share, share_of
 from batchwarden.policy.actions import CreateJob, GetJob, ListJobs
 from batchwarden.policy.admission.classes import JobClass, Obstacle
-from batchwarden.policy.admission.limits import check_hold, check_limits, cpus_unless_bundled, request_of
+from batchwarden.policy.admission.limits import check_hold, cpus_unless_bundled, held_by, request_of
+from batchwarden.policy.admission.turn import check_limits
 from batchwarden.policy.attempt.adopt import adopt, run_id_reused
 from batchwarden.policy.attempt.array import give_up_next_cohort
 from batchwarden.policy.attempt.depend import follow_dependencies
@@ -156,7 +157,7 @@ def _take_turn(run: RunState, situation: Situation, choice: Choice, answer: Answ
 
 def _wait_in_class_queue(run: RunState, job_class: JobClass, attempt: Attempt) -> Result | None:
     request = request_of(attempt, run.spec)
-    obstacle = check_limits(request, run.snapshot.class_taken, job_class, run.spec.priority)
+    obstacle = check_limits(request, held_by(run.status, run.spec), run.snapshot.turn, job_class, run.spec.priority)
     if obstacle and obstacle.reason is Reason.CLASS_LIMIT_REACHED:
         run.status.queued_for = QueuedFor(cpus=request.cpus, gpus=request.gpus)
     return run.wait_for(obstacle) if obstacle else None

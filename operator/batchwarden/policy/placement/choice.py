@@ -152,7 +152,7 @@ def _all_refused(situation: Situation, refusals: Sequence[Refusal]) -> NoCandida
 def _within_limits(situation: Situation, eligible: list[Candidate]) -> list[Candidate] | NoCandidate | Obstacle:
     """If none is within the class's limits, all are kept, and the job waits as ClassLimitTooLow."""
     limits, name, needs = situation.job_class.spec.limits, situation.job_class.name, situation.needs
-    if limits.cpus is None and limits.gpus is None:
+    if limits.most_cpus is None and limits.most_gpus is None:
         return eligible
     countable = [c for c in eligible if can_be_counted(c, situation.snapshot.catalogue(c.region))]
     if not countable:
