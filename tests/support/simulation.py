@@ -298,6 +298,11 @@ class Simulation:
     def attempts_in_batch(self):
         return [record for record in self.cloud.history() if not is_receipt(record)]
 
+    def live_cpus_and_gpus(self):
+        """Of every VM that the emulator has."""
+        shapes = [shape for _, shape in self.cloud.live_shapes()]
+        return sum(shape.machine.cpus for shape in shapes), sum(shape.gpus for shape in shapes)
+
     def receipts(self):
         return [record for record in self.cloud.history() if is_receipt(record)]
 

@@ -26,6 +26,7 @@ from batchwarden.emulator.batch.outcomes import VM_LOST
 from batchwarden.emulator.batch.plan import fill_defaults, make_plan, refuse_exact_fit
 from batchwarden.emulator.batch.runnables import check_runnables
 from batchwarden.emulator.batch.state import JobRecord, JobState
+from batchwarden.emulator.compute.metrics import VmShape
 from batchwarden.emulator.conditions import Conditions
 from batchwarden.emulator.errors import ApiError, Json, invalid_field, not_found, wrong_state
 from batchwarden.emulator.local.execution import has_containers, obstacle
@@ -260,6 +261,11 @@ class Cloud:
     def live_vms(self) -> int:
         with self._now():
             return self._lifecycle.fleet.live_vms
+
+    def live_shapes(self) -> list[tuple[JobName, VmShape]]:
+        """Each VM that exists now, with the name of its job."""
+        with self._now():
+            return [(name, job.plan.shape) for name, job in self._jobs.items() for _ in job.vms]
 
     def vms_created(self) -> int:
         with self._now():

@@ -1,14 +1,27 @@
-"""How many of an array's tasks may share a VM, and how much of its memory each task then has."""
+"""How large a VM is, how many of an array's tasks may share it, and how much of its memory each task then has."""
 
+import math
+from functools import lru_cache
 from typing import NamedTuple
 
 from batchwarden.api.candidate import Candidate
-from batchwarden.api.status import ArrayPart
-from batchwarden.machines.catalogue import Catalogue, find_machine
+from batchwarden.api.status import ArrayPart, Attempt
+from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
+from batchwarden.machines.catalogue import Catalogue, Machine, bundled_catalogue, find_machine
+from batchwarden.machines.quota import vm_cpus
 
 _MOST_TASKS_ON_A_VM = 20
 # Less than the VM's own system uses, so a task loses nothing by leaving it out of its request.
 _SPARE_FRACTION = 1 / 128
+
+
+class Vm(NamedTuple):
+    """One VM, as limits count it."""
+
+    cpus: int
+    gpus: int
+    tasks: int = 1
+    """How many it runs at once."""
 
 
 class Share(NamedTuple):
@@ -24,9 +37,35 @@ def tasks_per_vm(candidate: Candidate, catalogue: Catalogue, cpu_milli: int, mem
     if candidate.gpus or candidate.local_ssds or candidate.scratch_gib:
         return 1
     machine = find_machine(candidate.machine_type, catalogue) if candidate.machine_type else None
-    if machine is None:
-        return None
+    return _room_on(machine, cpu_milli, memory_mib) if machine else None
+
+
+def _room_on(machine: Machine, cpu_milli: int, memory_mib: int) -> int:
     return max(1, min(int(machine.cpus * 1000 // cpu_milli), machine.memory_mib // memory_mib, _MOST_TASKS_ON_A_VM))
+
+
+def vm_for(candidate: Candidate, catalogue: Catalogue, tasks: int = 1) -> Vm:
+    """It has no vCPUs if its size isn't known, which a class that limits vCPUs never lets happen."""
+    machine = find_machine(candidate.machine_type or "", catalogue)
+    return Vm(machine.cpus if machine else 0, candidate.gpus or 0, tasks)
+
+
+def vm_of(attempt: Attempt) -> Vm:
+    """From the attempt's record alone. The type may be Batch's pick, if its class didn't limit vCPUs at the time."""
+    cpu_milli, memory_mib = parse_cpu_milli(attempt.cpu), parse_memory_mib(attempt.memory)
+    name, tasks = attempt.machine_type, attempt.array.tasks_per_vm if attempt.array else 1
+    machine = find_machine(name) if name else _likely_pick(cpu_milli, memory_mib)
+    cpus = attempt.machine_cpus or (machine.cpus if machine else math.ceil(vm_cpus(attempt.candidate, cpu_milli)))
+    tasks = tasks or (_room_on(machine, cpu_milli, memory_mib) if machine else 1)
+    return Vm(cpus, attempt.candidate.gpus or 0, tasks)
+
+
+@lru_cache(maxsize=256)
+def _likely_pick(cpu_milli: int, memory_mib: int) -> Machine | None:
+    """Stands in until Batch reports its pick. Its rule is unpublished, but it has been seen to take the smallest E2."""
+    machines = (m for m in bundled_catalogue().machines.values() if not (m.gpus or m.is_shared_core))
+    fits = (m for m in machines if m.cpus * 1000 >= cpu_milli and m.memory_mib >= memory_mib)
+    return min(fits, key=lambda m: (m.series != "e2", m.series != "n2", m.cpus, m.memory_mib), default=None)
 
 
 def share_of(machine_type: str | None, catalogue: Catalogue, part: ArrayPart | None) -> Share | None:

@@ -26,11 +26,13 @@ class Selector:
     catalogue: Callable[[str], Catalogue]
     allowed: Sequence[str] | None = None
     """Names and globs. None for any."""
+    must_name_type: bool = False
+    """Batch doesn't say beforehand what it would pick, so a VM can be counted only if its type is named."""
 
     def candidates(self, needs: Needs) -> list[Candidate]:
         """Entries, then regions, then types; each candidate once, where it first appears."""
         catalogues = tuple(map(self.catalogue, regions_wanted(self.machines, self.class_regions)))
-        terms = tuple(self.class_regions), None if self.allowed is None else tuple(self.allowed)
+        terms = tuple(self.class_regions), None if self.allowed is None else tuple(self.allowed), self.must_name_type
         question = tuple(choice.model_dump_json() for choice in self.machines), terms, catalogues, needs
         return list(_candidates(_Asked(question, self, needs)))
 
@@ -100,7 +102,7 @@ class Selector:
         return self.allowed is None or (name is not None and any(fnmatchcase(name, p) for p in self.allowed))
 
     def _leaves_it_to_batch(self, choice: MachineChoice, needs: Needs) -> bool:
-        return self.allowed is None and _batch_may_pick(choice, needs)
+        return self.allowed is None and not self.must_name_type and _batch_may_pick(choice, needs)
 
     def _places(self) -> Iterator[tuple[MachineChoice, str]]:
         return ((choice, region) for choice in self.machines for region in choice.regions_in(self.class_regions))

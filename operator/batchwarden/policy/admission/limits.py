@@ -7,15 +7,12 @@ from batchwarden.api.candidate import Candidate
 from batchwarden.api.class_terms import Amounts, Limits
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.status import Attempt, BatchJobStatus
-from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.api.vocabulary import Reason
 from batchwarden.machines.catalogue import Catalogue, bundled_catalogue, find_machine
-from batchwarden.machines.quota import vm_cpus
+from batchwarden.machines.packing import Vm, vm_for, vm_of
 from batchwarden.policy.admission.classes import JobClass, Obstacle
 
 BATCH_DEFAULT_PARALLELISM = 1000
-# Where Batch picks the machine, a task's memory may call for more vCPUs than it asks for.
-_MOST_MIB_FOR_A_CPU = 8192
 
 
 class Request(NamedTuple):
@@ -47,15 +44,16 @@ def exceeded_limit(request: Request, taken: Request, limits: Amounts) -> str | N
     return None
 
 
+def request_for(tasks: int, vm: Vm) -> Request:
+    """What a job takes in order to run so many tasks at once, in whole VMs."""
+    vms = math.ceil(tasks / vm.tasks)
+    return Request(1, vms * vm.cpus, vms * vm.gpus)
+
+
 def request_of(attempt: Attempt, spec: BatchJobSpec) -> Request:
-    vms = spec.nodes
-    if part := attempt.array:
-        tasks_at_once = min(part.parallelism or BATCH_DEFAULT_PARALLELISM, part.count)
-        vms = math.ceil(tasks_at_once / (part.tasks_per_vm or 1))
-    cpus = attempt.machine_cpus or _cpus(
-        attempt.candidate, parse_cpu_milli(attempt.cpu), parse_memory_mib(attempt.memory)
-    )
-    return Request(1, math.ceil(cpus * vms), (attempt.candidate.gpus or 0) * vms)
+    part = attempt.array
+    tasks = min(part.parallelism or BATCH_DEFAULT_PARALLELISM, part.count) if part else spec.nodes
+    return request_for(tasks, vm_of(attempt))
 
 
 def held_by(status: BatchJobStatus, spec: BatchJobSpec) -> Request:
@@ -64,19 +62,13 @@ def held_by(status: BatchJobStatus, spec: BatchJobSpec) -> Request:
     return Request(min(1, len(requests)), sum(each.cpus for each in requests), sum(each.gpus for each in requests))
 
 
-def most_vms(candidate: Candidate, cpu_milli: int, memory_mib: int, limits: Limits) -> float:
-    """How many such VMs the limits allow in an otherwise empty class. It is infinite if nothing limits them."""
-    most, cpus, gpus = [math.inf], limits.most_cpus, limits.most_gpus
-    if cpus is not None and (vm_milli := math.ceil(_cpus(candidate, cpu_milli, memory_mib) * 1000)):
-        most.append(cpus * 1000 // vm_milli)
-    if gpus is not None and candidate.gpus:
-        most.append(gpus // candidate.gpus)
+def most_vms(candidate: Candidate, catalogue: Catalogue, limits: Limits) -> float:
+    """How many such VMs one job may have in an otherwise empty class. It is infinite if nothing limits them."""
+    vm, most = vm_for(candidate, catalogue), [math.inf]
+    for limit, each in ((limits.most_cpus, vm.cpus), (limits.most_gpus, vm.gpus)):
+        if limit is not None and each:
+            most.append(limit // each)
     return min(most)
-
-
-def _cpus(candidate: Candidate, cpu_milli: int, memory_mib: int) -> float:
-    machine = bundled_catalogue().machines.get(candidate.machine_type or "")
-    return machine.cpus if machine else vm_cpus(candidate, max(cpu_milli, memory_mib * 1000 // _MOST_MIB_FOR_A_CPU))
 
 
 def cpus_unless_bundled(candidate: Candidate, catalogue: Catalogue) -> int | None:

@@ -9,6 +9,7 @@ from batchwarden.api.units import format_cpu, format_memory
 from batchwarden.api.vocabulary import AttemptState, Reason
 from batchwarden.machines.constraints import Needs, mounting_bundled_ssds
 from batchwarden.policy.actions import GetJob
+from batchwarden.policy.admission.limits import cpus_unless_bundled
 from batchwarden.policy.attempt.record import open_attempt, set_failure
 from batchwarden.policy.attempt.stop import stop
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
@@ -71,6 +72,7 @@ def adopt(run: RunState, name: str, found: Diagnosis) -> bool:
         candidate=candidate,
         catalogue=run.snapshot.catalogue(place.region).source,
         cpu=format_cpu(request.cpu_milli),
+        machine_cpus=cpus_unless_bundled(candidate, run.snapshot.catalogue(place.region)),
         memory=format_memory(request.memory_mib),
         array=request.array.model_copy() if request.array else None,
         impersonate=job_class.spec.impersonate if job_class else None,

@@ -26,7 +26,7 @@ def plan_part(situation: Situation, candidate: Candidate, cohort: Cohort, *, sib
         packing = 1
 
     parallelism = spec.array.parallelism if spec.array else None
-    vms = most_vms(candidate, spec.task.cpu_milli, memory_mib, situation.job_class.spec.limits)
+    vms = most_vms(candidate, situation.snapshot.catalogue(candidate.region), situation.job_class.spec.limits)
     if vms < math.inf:
         parallelism = min(parallelism or BATCH_DEFAULT_PARALLELISM, max(1, int(vms)) * (packing or 1))
 

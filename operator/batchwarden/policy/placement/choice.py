@@ -63,7 +63,7 @@ def most_memory(situation: Situation, *, may_use_spot: bool) -> int | None:
     machines = [choice for choice in spec.machines if may_use_spot or choice.provisioning is not Provisioning.SPOT]
 
     def is_usable(candidate: Candidate) -> bool:
-        if most_vms(candidate, spec.task.cpu_milli, 0, limits) < spec.nodes:
+        if most_vms(candidate, situation.snapshot.catalogue(candidate.region), limits) < spec.nodes:
             return False
         return spec.retry.when_quota_too_low == "Wait" or not refusal_against(situation, amended(situation, candidate))
 
@@ -151,17 +151,17 @@ def _all_refused(situation: Situation, refusals: Sequence[Refusal]) -> NoCandida
 
 def _within_limits(situation: Situation, eligible: list[Candidate]) -> list[Candidate] | NoCandidate | Obstacle:
     """If none is within the class's limits, all are kept, and the job waits as ClassLimitTooLow."""
-    limits, name, needs = situation.job_class.spec.limits, situation.job_class.name, situation.needs
+    limits, name, catalogue = situation.job_class.spec.limits, situation.job_class.name, situation.snapshot.catalogue
     if limits.most_cpus is None and limits.most_gpus is None:
         return eligible
-    countable = [c for c in eligible if can_be_counted(c, situation.snapshot.catalogue(c.region))]
+    countable = [c for c in eligible if can_be_counted(c, catalogue(c.region))]
     if not countable:
         message = (
             f"No catalogue that could be read knows {eligible[0].machine_type}, "
             f"so it can't be counted towards the limits of class {name}."
         )
         return Obstacle(Reason.MACHINE_UNVERIFIED, message)
-    within = [c for c in countable if most_vms(c, needs.cpu_milli, needs.memory_mib, limits) >= situation.spec.nodes]
+    within = [c for c in countable if most_vms(c, catalogue(c.region), limits) >= situation.spec.nodes]
     if not within and situation.is_for_some_indexes_only:
         message = f"No machine that fits is within the limits of class {name}."
         return NoCandidate(Verdict(reason=Reason.NOT_ALLOWED, message=message))

@@ -58,4 +58,5 @@ class Situation:
 
 
 def selector_for(spec: BatchJobSpec, job_class: JobClass, snapshot: Snapshot) -> Selector:
-    return Selector(spec.machines, job_class.regions, snapshot.catalogue, job_class.spec.allow.machine_types)
+    allowed, counts_cpus = job_class.spec.allow.machine_types, job_class.spec.limits.most_cpus is not None
+    return Selector(spec.machines, job_class.regions, snapshot.catalogue, allowed, must_name_type=counts_cpus)
