@@ -9,8 +9,9 @@ import sys
 import pytest
 import yaml
 
-from batchwarden.api import JOB_KIND
+from batchwarden.api import CRON_KIND, JOB_KIND
 from batchwarden.cli import kubectl_completion
+from batchwarden.kube.session import Session
 from batchwarden.policy.identity import identity_of
 from batchwarden.sandbox.api_client import collection_path
 from batchwarden.sandbox.binaries import control_plane_binaries
@@ -20,7 +21,7 @@ from tests.support.commands import answer, invoke
 from tests.support.manifests import job_spec, manifest, shown_as
 from tests.support.plugin import Relay, read_terminal, read_until, started
 
-JOBS = collection_path(JOB_KIND)
+JOBS, CRONS = collection_path(JOB_KIND), collection_path(CRON_KIND)
 CLUSTER_COMMANDS = ["why", "wait", "logs", "cancel", "suspend", "resume", "rerun"]
 
 
@@ -57,11 +58,17 @@ def configure(plane, tmp_path, monkeypatch):
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     yield configure
     plane.api.request("DELETE", JOBS)
+    plane.api.request("DELETE", CRONS)
 
 
-def create(plane, name="job", phase=None, **spec):
-    body = plane.api.apply(manifest(JOB_KIND, name, job_spec(**spec)))
+def create(plane, name="job", phase=None, team="a", **spec):
+    body = plane.api.apply(manifest(JOB_KIND, name, job_spec(**spec), labels={"team": team}))
     return show(plane, name, phase) if phase else body
+
+
+def create_schedule(plane):
+    spec = {"schedule": "@daily", "jobTemplate": {"spec": job_spec()}}
+    plane.api.apply(manifest(CRON_KIND, "nightly", spec, labels={"team": "a"}))
 
 
 def show(plane, name, phase, **status):
@@ -139,6 +146,7 @@ def test_a_tenant_needs_no_right_to_classes(plane, configure):
     configure(user={"token": plane.api.headers["Authorization"].split()[1], "as": "ada"})
     assert "job: Pending (NotObserved)" in eventually(lambda: invoke("why", "job").stdout)
     assert 'User "ada" cannot patch' in invoke("suspend", "job").stderr
+    assert 'User "ada" cannot list resource "batchjobs"' in invoke("suspend", "-l", "team=a").stderr
     show(plane, "job", "Failed")
     # The second command doesn't see the first one's copy, as when two run at the same moment.
     first, second = (invoke("rerun", "job", "--failed") for _ in range(2))
@@ -177,6 +185,75 @@ def test_a_failure_matters_more_than_a_timeout(plane):
     create(plane, "b", "Running")
     assert invoke("wait", "a", "b", "--timeout=0").exit_code == invoke("wait", "b", "a", "--fail-fast").exit_code == 1
     assert [job["result"] for job in answer("wait", "a", "b", "--fail-fast")["items"]] == ["Failed", "Unfinished"]
+
+
+@pytest.mark.parametrize("command", ["wait", "cancel", "suspend", "resume"])
+def test_a_selector_that_is_missing_empty_or_wrong_changes_nothing(plane, command):
+    before = create(plane, phase="Running")
+    for args, code, words in [
+        ([], 3, "give a name"),
+        (["job", "-l", "team=a"], 3, "not both"),
+        (["-l", ""], 3, "it is empty"),
+        (["-l", " "], 3, "it is empty"),
+        (["-l", "team in a"], 3, "write labels such as"),
+        (["-l", "team=b"], 4, "in namespace default matches team=b"),
+    ]:
+        done = invoke(command, *args)
+        assert (done.exit_code, words in done.stderr, done.stdout) == (code, True, ""), done.stderr
+    assert plane.api.request("GET", f"{JOBS}/job") == before
+
+
+def test_a_selector_takes_one_list_and_one_failure_stops_no_other(plane, monkeypatch):
+    create(plane, "a-unseen")
+    create(plane, "b-running", "Running")
+    create(plane, "c-ended", "Succeeded")
+    others = create(plane, "d-others", "Running", team="b")
+    create_schedule(plane)
+    calls, call = [], Session._call
+    monkeypatch.setattr(Session, "_call", lambda *args: calls.append(args[1]) or call(*args))
+
+    def changed(*args):
+        return [item["name"] for item in answer(*args, "-l", "team=a")["items"] if item["changed"]]
+
+    assert changed("suspend") == ["nightly", "a-unseen", "b-running"]
+    assert calls == ["GET"] * 2 + ["PATCH"] * 3
+    assert changed("resume", "cbjob") == ["nightly"]
+    assert changed("resume", "bjob,cbjob") == ["a-unseen", "b-running"]
+    done = invoke("cancel", "-l", "team=a", "--timeout=0")
+    assert (done.exit_code, "a-unseen was not cancelled" in done.stderr) == (4, True)
+    assert "b-running is being cancelled" in done.stdout
+    jobs = plane.api.request("GET", JOBS)["items"]
+    assert [job["metadata"]["name"] for job in jobs if job["metadata"].get("annotations")] == ["b-running"]
+    assert jobs[-1] == others
+
+
+def test_wait_keeps_to_the_jobs_that_had_the_labels_when_it_began(plane):
+    for name, team in (("one", "a"), ("two", "a"), ("others", "b")):
+        create(plane, name, "Running", team)
+    with started("wait", "-l", "team=a") as waiting:
+        read_until(waiting, "two  Running")
+        create(plane, "late", "Failed")
+        create(plane, "two", "Succeeded", team="b")
+        show(plane, "others", "Failed")
+        show(plane, "one", "Succeeded")
+        assert "two  Succeeded" in waiting.stdout.read()
+        assert waiting.wait() == 0
+
+
+def test_why_covers_schedules_by_name_and_in_groups(plane):
+    for name in ("a", "b"):
+        create(plane, name, "Failed")
+    create(plane, "unseen")
+    create_schedule(plane)
+    assert invoke("why", "cbjob/nightly").stdout.startswith("nightly: Unknown (NotObserved)\n")
+    groups = answer("why", "-A", "--group-by", "cause")["groups"]
+    assert [(group["state"], group["kind"], group["count"]) for group in groups] == [
+        ("Blocked", "BatchJob", 1),
+        ("Blocked", "CronBatchJob", 1),
+        ("Ended", "BatchJob", 2),
+    ]
+    assert "No BatchJob or CronBatchJob" in invoke("why", "--group-by=cause", "-l", "team=b").stderr
+    assert invoke("why", "a", "--group-by=cause").exit_code == invoke("why", "--group-by=colour").exit_code == 3
 
 
 def test_the_operator_says_how_to_install_missing_crds_and_when_the_cluster_is_down(plane, configure):

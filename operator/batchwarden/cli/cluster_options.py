@@ -112,8 +112,10 @@ Context = Annotated[
 ]
 Kubeconfig = Annotated[str | None, typer.Option(metavar="FILE", help="Default: KUBECONFIG, then ~/.kube/config.")]
 JobName = Annotated[str, typer.Argument(metavar="NAME", autocompletion=completing(JOB), help="A BatchJob.")]
-JobNames = Annotated[list[str], typer.Argument(metavar="NAME", autocompletion=completing(JOB), help="BatchJobs.")]
+JobNames = Annotated[
+    list[str] | None, typer.Argument(metavar="NAME", autocompletion=completing(JOB), help="BatchJobs.")
+]
 JobOrCronNames = Annotated[
-    list[str],
+    list[str] | None,
     typer.Argument(metavar="NAME", autocompletion=completing(JOB, CRON), help="BatchJobs, or cbjob/NAME."),
 ]

@@ -1,8 +1,9 @@
-"""The colour of each phase."""
+"""The colour of each phase, and of the words that stand for one in a schedule or a group."""
 
 from batchwarden.cli.terminal import Styled
 
-_COLOURS = {"Succeeded": "green", "Running": "green", "Failed": "red", "Cancelled": "red", "Deleted": "red"}
+_COLOURS = dict.fromkeys(("Succeeded", "Running", "Ready"), "green")
+_COLOURS |= dict.fromkeys(("Failed", "Cancelled", "Deleted", "Stalled", "Blocked"), "red")
 
 
 def phase_in_colour(phase: str, text: str) -> Styled:

@@ -2,24 +2,31 @@
 
 import shutil
 import time
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchwarden.cli.cluster_options import Context, JobNames, Kubeconfig, Namespace, connect, references, seconds_in
+from batchwarden.cli.cluster_options import Context, JobNames, Kubeconfig, Namespace, connect, seconds_in
 from batchwarden.cli.failure import FAILED
 from batchwarden.cli.parsing import NO_ANSWER, TimedOut
 from batchwarden.cli.phases import phase_in_colour
+from batchwarden.cli.selection import Selector, checking, nothing_matches, wanted_by
 from batchwarden.cli.terminal import Output, OutputOption, is_terminal, safe, say, say_json, write
 from batchwarden.plugin.references import JOB
 
 if TYPE_CHECKING:
+    from batchwarden.kube.job_feed import JobFeed
     from batchwarden.plugin.waiting import Progress
+
+_MOST_NAMED = 10
 
 
 def wait(
-    names: JobNames,
+    names: JobNames = None,
+    selector: Selector = None,
     timeout: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Give up after this long, such as 2h. 0 looks once.")
     ] = None,
@@ -32,38 +39,57 @@ def wait(
     """Wait for jobs to finish, showing their progress.
 
     Exits with 0 if all succeeded, 1 if any failed or was cancelled or deleted, 2 on --timeout, 3 on a usage error,
-    and 4 if the cluster gave no answer.
+    and 4 if no job matches or the cluster gave no answer.
     """
-    from batchwarden.kube.job_feed import JobFeed, Outage
-    from batchwarden.plugin.waiting import Progress, Result, overall
+    from batchwarden.kube.job_feed import JobFeed
+    from batchwarden.plugin.waiting import Result, overall
 
-    wanted, limit = [job.name for job in references(names, JOB)], seconds_in(timeout, "--timeout")
+    wanted, limit = wanted_by(names, selector, JOB), seconds_in(timeout, "--timeout")
     end = None if limit is None else time.monotonic() + limit
     with connect(namespace, context, kubeconfig) as place:
-        feed = JobFeed(place.session, place.namespace, wanted)
-        jobs = {name: Progress.of(body) for name, body in feed.first.items()}
-        board = _Board(err=output is Output.JSON, width=max(map(len, wanted)))
-        while True:
-            board.show(list(jobs.values()))
-            results = {job.result for job in jobs.values()}
-            if Result.UNFINISHED not in results or (fail_fast and Result.FAILED in results):
-                break
-            if (news := feed.next(None if end is None else end - time.monotonic())) is None:
-                break
-            if isinstance(news, Outage):
-                board.interrupt(f"warning: {news.message.rstrip('.')}. Still waiting.")
-            else:
-                jobs[news.name] = jobs[news.name].after(news.body, is_deleted=news.is_deleted)
+        with checking(wanted.selector):
+            feed = JobFeed(place.session, place.namespace, [job.name for job in wanted.named], wanted.selector)
+        if not feed.first:
+            raise nothing_matches(place, wanted)
+        board = _Board(err=output is Output.JSON, width=max(map(len, feed.first)))
+        jobs = _follow(feed, board, end, fail_fast=fail_fast)
 
     result = overall(list(jobs.values()))
     if output is Output.JSON:
         fields = ("name", "result", "phase", "reason", "message")
         say_json({"result": result, "items": [{key: getattr(job, key) for key in fields} for job in jobs.values()]})
     if result is Result.UNFINISHED:
-        unfinished = ", ".join(name for name, job in jobs.items() if job.result is result)
-        say(f"error: timed out after {timeout}, leaving {unfinished} to go on", err=True)
+        unfinished = [name for name, job in jobs.items() if job.result is result]
+        more = f" and {len(unfinished) - _MOST_NAMED} more" if len(unfinished) > _MOST_NAMED else ""
+        left = ", ".join(unfinished[:_MOST_NAMED]) + more
+        say(f"error: timed out after {timeout}, leaving {left} to go on", err=True)
         raise TimedOut
     raise typer.Exit({Result.SUCCEEDED: 0, Result.FAILED: FAILED, Result.UNKNOWN: NO_ANSWER}[result])
+
+
+def _follow(feed: "JobFeed", board: "_Board", end: float | None, *, fail_fast: bool) -> dict[str, "Progress"]:
+    """Each round looks only at what has changed, since there may be thousands of jobs."""
+    from batchwarden.kube.job_feed import Outage
+    from batchwarden.plugin.waiting import Progress, Result
+
+    jobs = {name: Progress.of(body) for name, body in feed.first.items()}
+    unfinished, changed = dict(jobs), list(jobs.values())
+    while True:
+        for job in changed:
+            if job.result is Result.UNFINISHED:
+                unfinished[job.name] = job
+            else:
+                del unfinished[job.name]
+        board.show(changed, unfinished.values())
+        if not unfinished or (fail_fast and any(job.result is Result.FAILED for job in changed)):
+            return jobs
+        if (news := feed.next(None if end is None else end - time.monotonic())) is None:
+            return jobs
+        changed = []
+        if isinstance(news, Outage):
+            board.interrupt(f"warning: {news.message.rstrip('.')}. Still waiting.")
+        elif (job := jobs[news.name].after(news.body, is_deleted=news.is_deleted)) != jobs[news.name]:
+            jobs[news.name], changed = job, [job]
 
 
 class _Board:
@@ -72,25 +98,24 @@ class _Board:
     def __init__(self, *, err: bool, width: int) -> None:
         self._err, self._width = err, width
         self._is_live = is_terminal(err=err)
-        self._printed: dict[str, Progress] = {}
         self._drawn = 0
 
-    def show(self, jobs: list["Progress"]) -> None:
+    def show(self, changed: Iterable["Progress"], unfinished: Collection["Progress"]) -> None:
         from batchwarden.plugin.waiting import Result
 
         self._erase()
-        live = [job for job in jobs if self._is_live and job.result is Result.UNFINISHED]
-        for job in jobs:
-            if self._printed.get(job.name) != job and not (self._is_live and job.result is Result.UNFINISHED):
-                self._printed[job.name] = job
+        for job in changed:
+            if not (self._is_live and job.result is Result.UNFINISHED):
                 self._print(job)
+        if not self._is_live:
+            return
         columns, rows = shutil.get_terminal_size()
-        shown = live if len(live) < rows else live[: max(0, rows - 2)]
-        for job in shown:
+        shown = len(unfinished) if len(unfinished) < rows else max(0, rows - 2)
+        for job in islice(unfinished, shown):
             self._print(job, columns - 1)
-        if shown != live:
-            say(f"and {len(live) - len(shown)} more", err=self._err)
-        self._drawn = len(shown) + (shown != live)
+        if hidden := len(unfinished) - shown:
+            say(f"and {hidden} more", err=self._err)
+        self._drawn = shown + bool(hidden)
 
     def interrupt(self, message: str) -> None:
         self._erase()

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
+from batchwarden.api import JOB_KIND
 from batchwarden.api.ranges import abridge_ranges, number_of_indexes
 from batchwarden.api.status import Blocker
 from batchwarden.api.units import format_duration
@@ -12,7 +13,9 @@ from batchwarden.api.vocabulary import AttemptState
 from batchwarden.cli.phases import phase_in_colour
 from batchwarden.cli.terminal import Styled, is_terminal, safe
 from batchwarden.machines.quota import is_global
-from batchwarden.plugin.report import AttemptReport, BudgetLeft, Report
+from batchwarden.plugin.causes import Group, State
+from batchwarden.plugin.report import AttemptReport, BudgetLeft, NextStep, Report
+from batchwarden.plugin.schedule_report import ScheduleReport
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.time_limits import note_on
 
@@ -22,25 +25,62 @@ _WIDTH = 100
 _MARGIN = 10
 _MOST_ATTEMPTS = 6
 _MOST_FAILURES = 3
+_MOST_JOBS = 6
+_MOST_NAMED = 3
 
 
 def screen(report: Report, now: datetime) -> Iterator[Line]:
-    width = max(40, min(_WIDTH, shutil.get_terminal_size().columns)) if is_terminal() else _WIDTH
-    reason = f" ({report.reason})" if report.reason != report.phase else ""
-    yield [Styled(report.name, bold=True), ": ", phase_in_colour(report.phase, report.phase), reason]
-    yield from ([line] for line in _wrap(report.message, width))
+    yield from _heading(report.name, report.phase, report.reason, report.message)
     if report.attempts:
         yield []
         yield from ([line] for line in _timeline(report, now))
     yield []
     for label, texts in _facts(report, now):
-        yield from _labelled(label, [line for text in texts for line in _wrap(text, width - _MARGIN)])
-    # Commands and links stay whole, to be copied.
-    lines: list[str | Styled] = []
-    for step in report.next_steps:
-        lines += _wrap(step.text, width - _MARGIN)
-        lines += [Styled(f"  {target}", "cyan") for target in (step.command, step.link) if target]
-    yield from _labelled("Next", lines)
+        yield from _labelled(label, [line for text in texts for line in _wrap(text, _MARGIN)])
+    yield from _labelled("Next", _steps(report.next_steps))
+
+
+def schedule_screen(report: ScheduleReport, now: datetime) -> Iterator[Line]:
+    yield from _heading(report.name, report.condition, report.reason, report.message)
+    if report.jobs:
+        rows = [[job.name, timestamp(job.time), job.phase, job.reason] for job in report.jobs[-_MOST_JOBS:]]
+        yield []
+        yield from ([line] for line in _columns([["JOB", "SCHEDULED", "PHASE", "REASON"], *rows]))
+        if hidden := len(report.jobs) - len(rows):
+            yield [f"({hidden} earlier not shown; -o json has them all)"]
+    yield []
+    policy = f"concurrencyPolicy: {report.concurrency_policy}"
+    yield from _labelled("Schedule", [f"{report.schedule} in {report.time_zone}, with {policy}"])
+    times = {
+        "Last job": report.last_schedule_time,
+        "Success": report.last_successful_time,
+        "Skipped": report.last_missed_time,
+        "Due": report.due_time or report.next_schedule_time,
+    }
+    for label, time in times.items():
+        yield from _labelled(label, [_dated(time, now)] if time else [])
+    yield from _labelled("Next", _steps(report.next_steps))
+
+
+def groups_screen(groups: list[Group], now: datetime) -> Iterator[Line]:
+    for group in groups:
+        first, noun = group.items[0], "job" if group.kind == JOB_KIND else "schedule"
+        size = f"{group.count} {noun}{'s' if group.count > 1 else ''}"
+        cause = f"{group.cause} ({group.detail})" if group.detail else group.cause
+        if group is not groups[0]:
+            yield []
+        yield [phase_in_colour(group.state, group.state.ljust(_MARGIN)), Styled(cause, bold=True), f": {size}"]
+        names = [f"{member.namespace}/{member.name}" for member in group.items]
+        if first.since:
+            span = _span(now - first.since)
+            names[0] += f" ({span} ago)" if group.state is State.ENDED else f" (for {span})"
+        texts = [_some_of(names)]
+        if len(group.namespaces) > 1 and group.count > _MOST_NAMED:
+            texts.append(f"By namespace: {_some_of([f'{name} {count}' for name, count in group.namespaces.items()])}")
+        if group.state is State.BLOCKED:
+            texts.append(first.message)
+        lines = [line for text in texts for line in _wrap(text, _MARGIN)]
+        yield from _labelled("", [*lines, *_steps(group.next_steps[:1])])
 
 
 def table(reports: list[Report], with_namespace: bool) -> Iterator[Line]:
@@ -54,8 +94,34 @@ def table(reports: list[Report], with_namespace: bool) -> Iterator[Line]:
     return ([line] for line in _columns(rows))
 
 
-def _wrap(text: str, width: int) -> list[str]:
-    return textwrap.wrap(safe(text), width, break_long_words=False, break_on_hyphens=False)
+def _heading(name: str, phase: str, reason: str, message: str) -> Iterator[Line]:
+    yield [Styled(name, bold=True), ": ", phase_in_colour(phase, phase), f" ({reason})" if reason != phase else ""]
+    yield from ([line] for line in _wrap(message))
+
+
+def _steps(steps: list[NextStep]) -> list[str | Styled]:
+    """Commands and links stay whole, to be copied."""
+    lines: list[str | Styled] = []
+    for step in steps:
+        lines += _wrap(step.text, _MARGIN)
+        lines += [Styled(f"  {target}", "cyan") for target in (step.command, step.link) if target]
+    return lines
+
+
+def _some_of(texts: list[str]) -> str:
+    more = f" and {len(texts) - _MOST_NAMED} more" if len(texts) > _MOST_NAMED else ""
+    return ", ".join(texts[:_MOST_NAMED]) + more
+
+
+def _dated(time: datetime, now: datetime) -> str:
+    return (
+        f"{timestamp(time)} (in {_span(time - now)})" if time >= now else f"{timestamp(time)} ({_span(now - time)} ago)"
+    )
+
+
+def _wrap(text: str, margin: int = 0) -> list[str]:
+    width = max(40, min(_WIDTH, shutil.get_terminal_size().columns)) if is_terminal() else _WIDTH
+    return textwrap.wrap(safe(text), width - margin, break_long_words=False, break_on_hyphens=False)
 
 
 def _labelled(label: str, lines: Sequence[str | Styled]) -> Iterator[Line]:
@@ -147,9 +213,8 @@ def _facts(report: Report, now: datetime) -> Iterator[tuple[str, list[str]]]:
 
 def _deadlines(report: Report, now: datetime) -> Iterator[str]:
     if deadline := report.deadline:
-        when = f"in {_span(deadline.time - now)}" if deadline.time >= now else f"{_span(now - deadline.time)} ago"
         setting = f", by {deadline.setting}: {deadline.limit}" if deadline.setting else ""
-        yield f"{timestamp(deadline.time)} ({when}){setting}{note_on(deadline.source) if deadline.source else ''}"
+        yield f"{_dated(deadline.time, now)}{setting}{note_on(deadline.source) if deadline.source else ''}"
     if timeout := report.task_timeout:
         yield f"for each try of a task, by timeouts.task: {timeout.limit}{note_on(timeout.source)}"
 

@@ -57,16 +57,23 @@ class _FailureStreak:
 class JobFeed:
     """Trouble at the start is an error. Later, the feed reports it, and keeps trying until the session ends."""
 
-    def __init__(self, session: Session, namespace: str, names: list[str]) -> None:
-        self._session, self._names = session, set(names)
-        self._path = path_of(JOB_PLURAL, namespace)
+    def __init__(self, session: Session, namespace: str, names: list[str], labels: str = "") -> None:
+        """With `labels`, it follows the jobs that have them now.
+
+        The watch doesn't name them, because it would then report a job that loses a label as deleted.
+        """
+        self._session, self._path = session, path_of(JOB_PLURAL, namespace)
         self._selector = {"fieldSelector": f"metadata.name={names[0]}"} if len(names) == 1 else {}
         self._news: queue.SimpleQueue[Change | Outage | Exception] = queue.SimpleQueue()
-        self._version: str | None = None
-        found = session.start(self._list()).result()
+        self._version: str | None
+        items, self._version = session.start(
+            session.list_pages(self._path, labelSelector=labels, **self._selector)
+        ).result()
+        found = {body["metadata"]["name"]: body for body in items}
         if missing := [name for name in names if name not in found]:
             raise ClusterError(f"there is no BatchJob named {', '.join(missing)} in namespace {namespace}", 404)
-        self.first = {name: found[name] for name in names}
+        self.first = found if labels else {name: found[name] for name in names}
+        self._names = set(self.first)
         session.start(self._run())
 
     def next(self, timeout: float | None) -> Change | Outage | None:

@@ -22,6 +22,8 @@ from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.gitops import tracking_mark
 from batchwarden.policy.status import links_to
 
+UNHEARD_OF = "Follow the message. This reason is newer than the plugin, which an upgrade would mend."
+
 _QUOTAS = "https://console.cloud.google.com/apis/api/compute.googleapis.com/quotas"
 _MOST_NAMED = 3
 _SHORTAGES = (Cause.QUOTA_EXCEEDED, Cause.CAPACITY_EXHAUSTED)
@@ -99,9 +101,13 @@ def _doctor(case: Case) -> str:
     return f"batchwarden doctor --class {shlex.quote(case.class_name or 'NAME')}"
 
 
+def has_silent_vms(case: Case) -> bool:
+    """Whether a current attempt's VMs have not reported to Batch."""
+    return bool(case.current(lambda attempt: attempt.before_start and not attempt.charged_to))
+
+
 def _check_setup(case: Case) -> list[Step]:
-    """Empty unless a current attempt's VMs have not reported to Batch."""
-    if not case.current(lambda attempt: attempt.before_start and not attempt.charged_to):
+    if not has_silent_vms(case):
         return []
     text = (
         f"Check that the serviceAccount of {_the_class(case)} has roles/batch.agentReporter, and that VMs with no "
@@ -119,7 +125,7 @@ def _unknown_wait(case: Case) -> list[Step]:
 
 
 def _unheard_of(case: Case) -> list[Step]:
-    return [Step("Follow the message. This reason is newer than the plugin, which an upgrade would mend.")]
+    return [Step(UNHEARD_OF)]
 
 
 def _is_partly_done(case: Case) -> bool:
@@ -160,20 +166,26 @@ def _redefine(case: Case, part: str) -> Step:
     return Step(f"{part} can't be edited. To change it, edit and create this copy instead:", command)
 
 
-def _find_the_operator(case: Case) -> list[Step]:
-    namespace = case.view.body["metadata"]["namespace"]
+def find_the_operator(namespace: str, flags: str) -> Step:
     text = f"If this lasts more than a few seconds, check that the operator runs and watches namespace {namespace}."
-    return [Step(text, _kubectl(case, "get pods -A -l app.kubernetes.io/name=batchwarden"))]
+    return Step(text, f"kubectl get pods -A -l app.kubernetes.io/name=batchwarden {flags}".strip())
+
+
+def _find_the_operator(case: Case) -> list[Step]:
+    return [find_the_operator(case.view.body["metadata"]["namespace"], case.flags)]
+
+
+def quota_in_question(case: Case) -> tuple[str | None, str | None, float | None]:
+    """Its metric, region and limit, as far as they are known."""
+    blocker = case.status.blocked_by
+    last = case.newest(lambda attempt: attempt.quota_metric)
+    if blocker and blocker.metric:
+        return blocker.metric, blocker.region, blocker.limit
+    return (last.quota_metric, last.region, None) if last and not blocker else (None, None, None)
 
 
 def _raise_quota(case: Case) -> Step:
-    blocker = case.status.blocked_by
-    last = case.newest(lambda attempt: attempt.quota_metric)
-    metric, region, limit = None, None, None
-    if blocker and blocker.metric:
-        metric, region, limit = blocker.metric, blocker.region, blocker.limit
-    elif last and not blocker:
-        metric, region = last.quota_metric, last.region
+    metric, region, limit = quota_in_question(case)
     what = f"quota {metric}" if metric else "the Compute Engine quota that is used up"
     where = f" in {region}" if metric and region and not is_global(metric) else ""
     now = f" (now {limit})" if limit is not None else ""
@@ -210,9 +222,12 @@ def _quota_deadline(case: Case) -> list[Step]:
     return [_raise_quota(case), _about_machines(f"Or raise {timeout}, or add a region to spec.machines.")]
 
 
+def short_of_capacity(case: Case) -> Attempt | None:
+    return case.current(lambda attempt: attempt.cause is Cause.CAPACITY_EXHAUSTED) or case.status.last_attempt
+
+
 def _capacity(case: Case) -> list[Step]:
-    last = case.current(lambda attempt: attempt.cause is Cause.CAPACITY_EXHAUSTED) or case.status.last_attempt
-    blocker = case.status.blocked_by
+    last, blocker = short_of_capacity(case), case.status.blocked_by
     place = (blocker and blocker.zone) or (last and last.region)
     lack = f"Google is short of {last.provisioning} {last.machine_type or 'VMs'} in {place}. " if last else ""
     if last and last.candidate.is_reserved:
@@ -255,17 +270,11 @@ def _read_logs(case: Case, text: str, attempt: Attempt | None, index: int | None
     return Step(text, _plugin(case, "logs", f"--attempt {attempt.number}" if attempt else ""))
 
 
-def _last_failure(case: Case) -> Attempt | None:
-    return case.newest(lambda attempt: attempt.charged_to)
-
-
 def _attempt_with(case: Case, failure: Attempt | IndexFailure | None) -> Attempt | None:
     """The one that failed in this way. If the status no longer has it, the newest stands in."""
     if not isinstance(failure, IndexFailure):
         return failure or case.status.last_attempt
-    return (
-        case.newest(lambda attempt: attempt.cause is failure.cause) or _last_failure(case) or case.status.last_attempt
-    )
+    return case.newest(lambda attempt: attempt.cause is failure.cause) or case.last_failure or case.status.last_attempt
 
 
 def _cure(case: Case, failure: Attempt | IndexFailure | None, index: int | None = None) -> Step:
@@ -331,11 +340,11 @@ def _cure_lost_vm_or_memory(case: Case, cause: Cause, attempt: Attempt | None) -
 
 
 def _retries_exhausted(case: Case) -> list[Step]:
-    return [_cure(case, _last_failure(case))]
+    return [_cure(case, case.last_failure)]
 
 
 def _fatal(case: Case) -> list[Step]:
-    last = _last_failure(case) if "array" in case.spec else case.status.last_attempt
+    last = case.last_failure if "array" in case.spec else case.status.last_attempt
     what = f"exit code {last.exit_code}" if last and last.exit_code else "the exit code"
     return [_read_logs(case, f"Find the cause of {what} in the logs. To retry it, edit spec.retry.exitCodes.", last)]
 
@@ -355,13 +364,13 @@ def _indexes_failed(case: Case) -> list[Step]:
 
 def _running(case: Case) -> list[Step]:
     failures = _indexes_failed(case) if case.status.index_failures else []
-    return [*failures, *_next_slice(case), Step("To follow its output:", _plugin(case, "logs", "-f"))]
+    return [*failures, *slice_steps(case), Step("To follow its output:", _plugin(case, "logs", "-f"))]
 
 
-def _next_slice(case: Case) -> list[Step]:
+def slice_steps(case: Case) -> list[Step]:
     """What holds up the rest of an array, while some of it runs."""
     cause = slice_blocker(case)
-    steps = ADVISERS.get(cause, _unheard_of)(case) if cause else _check_setup(case) if "array" in case.spec else []
+    steps = ADVISERS.get(cause, _unheard_of)(case) if cause else []
     return [step._replace(text=f"Some indexes are held up. {step.text}") for step in steps[:1]] + steps[1:]
 
 
@@ -374,6 +383,8 @@ def slice_blocker(case: Case) -> str | None:
         return status.blocked_by.cause
     if blocked := case.newest(lambda attempt: attempt.state is AttemptState.WAITING and attempt.cause in _SHORTAGES):
         return blocked.cause
+    if has_silent_vms(case):
+        return Reason.WAITING_FOR_MACHINES
     if status.queued_for:
         return Reason.CLASS_LIMIT_REACHED
     return Reason.SUSPENDED if case.spec.get("suspend") else None
@@ -381,7 +392,7 @@ def slice_blocker(case: Case) -> str | None:
 
 def _backing_off(case: Case) -> list[Step]:
     when = f" at {timestamp(case.status.retry_time)}" if case.status.retry_time else ""
-    failed = _last_failure(case) if "array" in case.spec else case.current(lambda attempt: attempt.charged_to)
+    failed = case.last_failure if "array" in case.spec else case.current(lambda attempt: attempt.charged_to)
     logs = [_read_logs(case, "To read the logs of the attempt that failed:", failed)] if failed else []
     return [Step(f"Nothing: the next attempt follows{when}, by spec.retry.backoff."), *logs, *_check_setup(case)]
 

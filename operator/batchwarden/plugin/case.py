@@ -42,6 +42,10 @@ class Case:
     def own_timeouts(self) -> frozenset[str]:
         return frozenset(self.view.body["spec"].get("timeouts", ()))
 
+    @property
+    def last_failure(self) -> Attempt | None:
+        return self.newest(lambda attempt: attempt.charged_to)
+
     def newest(self, matches: Callable[[Attempt], object]) -> Attempt | None:
         """An open attempt, or else the last to end. An array's slices don't end in the order of their numbers."""
         found = [attempt for attempt in self.status.attempts if matches(attempt)]

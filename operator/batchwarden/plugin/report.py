@@ -6,7 +6,7 @@ from batchwarden.api.base import StatusModel
 from batchwarden.api.status import Attempt, Blocker, IndexFailure, Links, TaskCounts
 from batchwarden.api.units import format_duration
 from batchwarden.api.vocabulary import Budget, Reason
-from batchwarden.plugin.advice import next_steps
+from batchwarden.plugin.advice import Step, next_steps
 from batchwarden.plugin.case import Case
 from batchwarden.policy.retry.usage import read_ledger
 from batchwarden.policy.time_limits import LimitSource, limit_for_each_task, shown_deadline, source_of
@@ -72,6 +72,10 @@ class NextStep(StatusModel):
     command: str | None
     link: str | None
 
+    @classmethod
+    def of(cls, step: Step) -> "NextStep":
+        return cls(text=step.text, command=step.command, link=step.link)
+
 
 class Report(StatusModel):
     namespace: str
@@ -112,7 +116,7 @@ def report_on(case: Case) -> Report:
         blocked_by=_blocker(case),
         deadline=_deadline(case) if view.is_current else None,
         task_timeout=_task_timeout(case) if view.is_current else None,
-        next_steps=[NextStep(text=step.text, command=step.command, link=step.link) for step in next_steps(case)],
+        next_steps=[NextStep.of(step) for step in next_steps(case)],
         links=status.links,
     )
 
