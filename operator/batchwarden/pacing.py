@@ -4,7 +4,8 @@ import asyncio
 import heapq
 import itertools
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import IntEnum
 
@@ -20,14 +21,28 @@ class Priority(IntEnum):
 
 
 current_priority: ContextVar[Priority] = ContextVar("current_priority", default=Priority.URGENT)
+current_namespace: ContextVar[str] = ContextVar("current_namespace", default="")
+"""Whose work this is. Work for everyone, such as polling, takes turns as if it had a namespace of its own."""
+
+
+@contextmanager
+def for_everyone() -> Iterator[None]:
+    """For a read that other namespaces wait for. It must not wait behind the backlog of the one that began it."""
+    namespace, priority = current_namespace.set(""), current_priority.set(Priority.URGENT)
+    try:
+        yield
+    finally:
+        current_namespace.reset(namespace)
+        current_priority.reset(priority)
 
 
 class Gate:
-    """A semaphore that lets in by `current_priority`, and then in order."""
+    """A semaphore. Namespaces take turns, and each one's calls go by `current_priority` and then in order."""
 
     def __init__(self, capacity: int) -> None:
         self._free = capacity
-        self._waiting: list[tuple[Priority, int, asyncio.Future[None]]] = []
+        self._waiting: dict[str, list[tuple[Priority, int, asyncio.Future[None]]]] = {}
+        """A heap for each namespace. The first namespace is next."""
         self._numbers = itertools.count()
 
     async def __aenter__(self) -> None:
@@ -35,7 +50,8 @@ class Gate:
             self._free -= 1
             return
         turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._waiting, (current_priority.get(), next(self._numbers), turn))
+        calls = self._waiting.setdefault(current_namespace.get(), [])
+        heapq.heappush(calls, (current_priority.get(), next(self._numbers), turn))
         try:
             await turn
         except asyncio.CancelledError:
@@ -48,7 +64,11 @@ class Gate:
 
     def _release(self) -> None:
         while self._waiting:
-            _, _, turn = heapq.heappop(self._waiting)
+            namespace = next(iter(self._waiting))
+            calls = self._waiting.pop(namespace)
+            _, _, turn = heapq.heappop(calls)
+            if calls:
+                self._waiting[namespace] = calls
             if not turn.done():
                 return turn.set_result(None)
         self._free += 1

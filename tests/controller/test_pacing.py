@@ -1,9 +1,10 @@
 import asyncio
+from contextlib import nullcontext
 
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.controller.lanes import Lane, lane_of
 from batchwarden.controller.queue import Requeue, WorkQueue
-from batchwarden.pacing import Gate, Priority, current_priority
+from batchwarden.pacing import Gate, Priority, current_namespace, current_priority, for_everyone
 from tests.support.manifests import class_spec
 
 PLACE = "projects/acme-ml/locations/us-central1"
@@ -63,3 +64,41 @@ def test_a_jobs_lane_follows_from_its_object():
     assert (
         lane({"cancel": True}, submitted) == lane(status=submitted, deletionTimestamp="now") == (Priority.URGENT, PLACE)
     )
+
+
+async def test_namespaces_take_turns_at_a_gate_however_urgent_and_many_their_calls():
+    gate, order = Gate(1), []
+
+    async def enter(namespace, priority, is_shared=False):
+        current_namespace.set(namespace)
+        current_priority.set(priority)
+        with for_everyone() if is_shared else nullcontext():
+            async with gate:
+                order.append("shared" if is_shared else namespace)
+
+    async with gate:
+        arrivals = [("flood", Priority.URGENT)] * 50 + [("flood", Priority.SUBMIT, True), ("other", Priority.SUBMIT)]
+        tasks = [asyncio.create_task(enter(*arrival)) for arrival in arrivals]
+        await asyncio.sleep(0)
+    await asyncio.gather(*tasks)
+    assert order == ["flood", "shared", "other"] + ["flood"] * 49
+
+
+async def test_a_namespace_passes_anothers_backlog_in_the_same_lane_and_then_shares_the_workers():
+    started, finish = asyncio.Queue(), {"flood": asyncio.Semaphore(0), "other": asyncio.Semaphore(0)}
+
+    async def work(key):
+        started.put_nowait(current_namespace.get())
+        await finish[key[0]].acquire()
+        return Requeue()
+
+    queue = WorkQueue(work, first_retry=1, longest_retry=1, lane_of=lambda *_: Lane(Priority.SUBMIT, PLACE))
+    for namespace in finish:
+        for number in range(1000):
+            queue.add((namespace, str(number)))
+    assert [await started.get() for _ in range(25)] == ["flood"] * 24 + ["other"]
+    for _ in range(11):  # the first only brings the lane back to its size
+        finish["flood"].release()
+    assert [await started.get() for _ in range(10)] == ["flood", "other"] * 5
+    assert (started.empty(), queue.depth) == (True, 1989)
+    await queue.close()

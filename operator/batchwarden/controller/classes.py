@@ -7,6 +7,7 @@ from batchwarden.api import Body
 from batchwarden.controller import Key
 from batchwarden.controller.cluster_id import ClusterId
 from batchwarden.kube.cluster import Cluster
+from batchwarden.pacing import for_everyone
 from batchwarden.policy.admission.classes import Classes, read_classes
 
 
@@ -41,9 +42,10 @@ class ClassCache:
             if self._newest_read > earlier_reads:
                 return
             self._reads_begun += 1
-            bodies = await self._cluster.list_classes()
-            if bodies != self.bodies:  # as they do in a rebuilt cluster, before any of its jobs can start
-                await self._cluster_id.confirm()
+            with for_everyone():
+                bodies = await self._cluster.list_classes()
+                if bodies != self.bodies:  # as they do in a rebuilt cluster, before any of its jobs can start
+                    await self._cluster_id.confirm()
             self._newest_read = self._reads_begun
             if bodies == self.bodies:
                 return

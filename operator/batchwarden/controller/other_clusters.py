@@ -10,6 +10,7 @@ from batchwarden.controller import Clock
 from batchwarden.controller.classes import ClassCache
 from batchwarden.controller.cluster_id import ClusterId
 from batchwarden.gcp.batch import BatchGateway, OtherClustersWork
+from batchwarden.pacing import for_everyone
 from batchwarden.policy.admission.classes import Obstacle, find_class
 from batchwarden.policy.cron.earlier_jobs import Found, found_in
 from batchwarden.policy.diagnosis.observation import Observation
@@ -46,9 +47,10 @@ class OtherClusters:
                 return
             known = project.found
             since = known.newest - _OVERLAP if known and known.newest and not known.silent_regions else None
-            found = await self._batch.list_other_clusters_work(
-                name, job.identity.installation, job.origin.cluster, job.caller, since
-            )
+            with for_everyone():
+                found = await self._batch.list_other_clusters_work(
+                    name, job.identity.installation, job.origin.cluster, job.caller, since
+                )
             project.asked = self._clock()
             if isinstance(found, OtherClustersWork):
                 project.found = _merged(known, found) if known else found

@@ -14,7 +14,7 @@ from prometheus_client import Counter
 
 from batchwarden.controller import Key
 from batchwarden.controller.lanes import Lane
-from batchwarden.pacing import Priority, current_priority
+from batchwarden.pacing import Priority, current_namespace, current_priority
 from batchwarden.telemetry.calls import on_call_end
 from batchwarden.telemetry.logs import current_job
 
@@ -34,10 +34,41 @@ class Requeue:
 
 @dataclass
 class _Workers:
-    """One lane's."""
+    """One lane's. Namespaces take turns, and one that has no worker gets one even if the lane is full."""
 
-    waiting: OrderedDict[Key, None] = field(default_factory=OrderedDict)
-    busy: int = 0
+    waiting: dict[str, OrderedDict[Key, None]] = field(default_factory=dict)
+    """By namespace. The first namespace is next."""
+    busy: dict[str, set[Key]] = field(default_factory=dict)
+    count: int = 0
+
+    def has_room_for(self, namespace: str) -> bool:
+        return self.count < _WORKERS_IN_A_LANE or namespace not in self.busy
+
+    def enter(self, key: Key) -> None:
+        self.busy.setdefault(key[0], set()).add(key)
+        self.count += 1
+
+    def leave(self, key: Key) -> None:
+        self.count -= 1
+        self.busy[key[0]].remove(key)
+        if not self.busy[key[0]]:
+            del self.busy[key[0]]
+
+    def withdraw(self, key: Key) -> None:
+        del self.waiting[key[0]][key]
+        if not self.waiting[key[0]]:
+            del self.waiting[key[0]]
+
+    def take_next(self, changed: str) -> Key | None:
+        """The key to start now that the namespace `changed` has gained a waiting key or lost a worker."""
+        namespace = changed if changed in self.waiting and changed not in self.busy else next(iter(self.waiting), None)
+        if namespace is None or not self.has_room_for(namespace):
+            return None
+        keys = self.waiting.pop(namespace)
+        key, _ = keys.popitem(last=False)
+        if keys:
+            self.waiting[namespace] = keys
+        return key
 
 
 def _own_lane(key: Key, is_urgent: bool) -> Lane:
@@ -87,12 +118,12 @@ class WorkQueue:
         """Works on the key in the caller's own task. If the key or its lane is busy, adds it and returns at once."""
         task, lane = asyncio.current_task(), self._lane_of(key, False)
         assert task
-        if self._closed or key in self._running or key in self._waiting or self._lanes[lane].busy >= _WORKERS_IN_A_LANE:
+        if self._closed or key in self._running or key in self._waiting or not self._lanes[lane].has_room_for(key[0]):
             self.add(key)
             return
         if not self._running:
             self._note_progress()
-        self._lanes[lane].busy += 1
+        self._lanes[lane].enter(key)
         self._running[key] = task
         await self._run(key, lane)
 
@@ -108,10 +139,14 @@ class WorkQueue:
         if earlier and (earlier == lane or earlier.priority < lane.priority):
             return
         if earlier:
-            del self._lanes[earlier].waiting[key]
+            self._lanes[earlier].withdraw(key)
         self._waiting[key] = lane
-        self._lanes[lane].waiting[key] = None
-        self._start_next(lane)
+        self._lanes[lane].waiting.setdefault(key[0], OrderedDict())[key] = None
+        self._start_next(lane, key[0])
+
+    def add_after(self, key: Key, seconds: float) -> None:
+        """Whether or not the key is worked on meanwhile."""
+        asyncio.get_running_loop().call_later(seconds, self.add, key, context=Context())
 
     def add_sleepers(self) -> None:
         """Adds every key that waits for a timer, or may be about to set one."""
@@ -127,18 +162,18 @@ class WorkQueue:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _start_next(self, lane: Lane) -> None:
+    def _start_next(self, lane: Lane, changed: str) -> None:
         workers = self._lanes[lane]
-        if workers.waiting and workers.busy < _WORKERS_IN_A_LANE and not self._closed:
-            key, _ = workers.waiting.popitem(last=False)
+        if not self._closed and (key := workers.take_next(changed)):
             del self._waiting[key]
-            workers.busy += 1
+            workers.enter(key)
             self._running[key] = asyncio.create_task(self._run(key, lane), context=Context())
         elif not workers.busy:
             del self._lanes[lane]
 
     async def _run(self, key: Key, lane: Lane) -> None:
         current_job.set(key)
+        current_namespace.set(key[0])
         current_priority.set(lane.priority)
         on_call_end.set(self._note_progress)
         self._due_again.pop(key, None)
@@ -153,8 +188,8 @@ class WorkQueue:
         self._note_progress()
         self._schedule(key, requeue, lane)
         del self._running[key]
-        self._lanes[lane].busy -= 1
-        self._start_next(lane)
+        self._lanes[lane].leave(key)
+        self._start_next(lane, key[0])
         if key in self._due_again:
             self.add(key, self._due_again.pop(key))
 
