@@ -58,7 +58,7 @@ class Controller:
         batch = BatchGateway(connect, clock)
         self.poller = SteppedPoller(batch, INSTALLATION, 0, lambda key, is_urgent: self.woken.add(key), clock=clock)
         cloud = CloudCache(ComputeGateway(rest, clock), clock, timedelta(seconds=30))
-        dependants = Dependants(self.jobs, cluster, self.woken.add)
+        dependants = Dependants(self.jobs, cluster, self.woken.add, lambda key, seconds: self.woken.add(key), clock)
         self.snapshots = Snapshots(
             cloud, OtherClusters(batch, clock), self._read_every_job, dependants, self.woken.add, clock
         )

@@ -1,92 +1,211 @@
 """Keeps the status of each dependency that a job waits for, and wakes the job when one changes."""
 
+import asyncio
+import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
+from batchwarden.api.job import Dependency
+from batchwarden.api.status import MetDependency
+from batchwarden.api.vocabulary import Reason
 from batchwarden.controller import Key
+from batchwarden.controller.clock import SystemClock
+from batchwarden.controller.dependency_graph import DependencyGraph
 from batchwarden.controller.jobs import JobCache
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import Gone
-from batchwarden.policy.admission.dependencies import DependencyStatus, dependency_status
+from batchwarden.policy.admission.dependencies import (
+    MOST_NAMED,
+    Dependencies,
+    DependencyStatus,
+    Hindrance,
+    dependency_status,
+    hindrances,
+    waits_for,
+)
 from batchwarden.policy.job import Job
 
-View = dict[str, DependencyStatus | None]
+# For a job with many dependencies, how long news that decides nothing waits to be stored. It doubles each time.
+_FIRST_DELAY_SECONDS = 60
+_LONGEST_DELAY_SECONDS = 600
+# Such a job repeats a read no sooner than this, so that the jobs that become ready meanwhile can share it.
+_REREAD_SECONDS = 2
+_OLDEST_READ_SECONDS = 10
+
+
+@dataclass(slots=True)
+class _Dependant:
+    run: str
+    wanted: Sequence[Dependency]
+    view: dict[str, DependencyStatus | None]
+    """It keeps a success after the object has gone."""
+    met: dict[str, MetDependency] = field(default_factory=dict)
+    """As of its last decision, and so is `hindered_by`."""
+    hindered_by: set[Hindrance] = field(default_factory=set)
+    delay: float = _FIRST_DELAY_SECONDS
+    is_wake_set: bool = False
+
+    @property
+    def has_many(self) -> bool:
+        return len(self.wanted) > MOST_NAMED
+
+    def hindrances(self) -> dict[str, Hindrance]:
+        return hindrances(self.wanted, self.view, self.met)
+
+    def that_are(self, kind: Hindrance) -> list[str]:
+        return [name for name, hindrance in self.hindrances().items() if hindrance is kind]
+
+
+@dataclass(slots=True)
+class _Awaited:
+    status: DependencyStatus | None
+    dependants: set[Key] = field(default_factory=set)
+    read_at: float = -math.inf
+    """When the API server was last asked for it, on the monotonic clock."""
+    reading: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Dependants:
-    def __init__(self, jobs: JobCache, cluster: Cluster, wake: Callable[[Key], None]) -> None:
+    def __init__(
+        self,
+        jobs: JobCache,
+        cluster: Cluster,
+        wake: Callable[[Key], None],
+        wake_after: Callable[[Key, float], None],
+        clock: SystemClock,
+    ) -> None:
         self._jobs = jobs
         self._cluster = cluster
         self._wake = wake
-        self._views: dict[Key, View] = {}
-        self._runs: dict[Key, str] = {}
-        self._waiting_on: defaultdict[Key, set[Key]] = defaultdict(set)
+        self._wake_after = wake_after
+        self._clock = clock
+        self._dependants: dict[Key, _Dependant] = {}
+        self._awaited: dict[Key, _Awaited] = {}
+        self._graphs: defaultdict[str, DependencyGraph] = defaultdict(DependencyGraph)
+        self._news_at: dict[Key, float] = {}
+        """When a job or one of its dependencies last changed, if it has not been verified since."""
 
     def track(self, job: Job) -> None:
-        key, namespace = job.key, job.identity.namespace
-        names = [wanted.name for wanted in job.spec.depends_on] if job.awaits_dependencies else []
-        is_same_run = self._runs.get(key, job.identity.run) == job.identity.run
-        known = self._views.get(key, {}) if is_same_run else {}
-        if is_same_run and list(known) == names:
-            return
-        self.forget(key)
-        for name in names:
-            self._runs[key] = job.identity.run
-            status = known.get(name) or dependency_status(self._jobs.get((namespace, name)))
-            self._views.setdefault(key, {})[name] = status
-            self._waiting_on[namespace, name].add(key)
+        """Call after every decision."""
+        if dependant := self._follow(job):
+            dependant.hindered_by, dependant.is_wake_set = set(dependant.hindrances().values()), False
 
     def forget(self, key: Key) -> None:
-        self._runs.pop(key, None)
-        for name in self._views.pop(key, ()):
-            self._waiting_on[key[0], name].discard(key)
-            if not self._waiting_on[key[0], name]:
-                del self._waiting_on[key[0], name]
+        self._news_at.pop(key, None)
+        if dependant := self._dependants.pop(key, None):
+            for name in dependant.view:
+                self._awaited[key[0], name].dependants.discard(key)
+                if not self._awaited[key[0], name].dependants:
+                    del self._awaited[key[0], name]
 
     async def verify(self, job: Job) -> None:
         """The watch may lag, so the API server is asked before the job starts, fails or reports a missing one."""
-        self.track(job)
-        view = self._views.get(job.key, {})
-        have_all_ended = all(other is None or other.ending for other in view.values())
-        for name, other in list(view.items()):
-            if other is None or (other.ending and (have_all_ended or not other.has_succeeded)):
-                await self._reread((job.identity.namespace, name))
+        last_reason = self._last_reason_to_ask(job)
+        if not (dependant := self._follow(job)):
+            return
+        since, pause = (last_reason, _REREAD_SECONDS) if dependant.has_many else (self._clock.monotonic(), 0)
+        namespace = job.identity.namespace
+        for name in dependant.that_are(Hindrance.MISSING):
+            await self._reread((namespace, name), since, 0)
+            if name in dependant.that_are(Hindrance.MISSING):  # one is enough to hold the job
+                break
+        for name in dependant.that_are(Hindrance.FAILED):
+            await self._reread((namespace, name), since, 0)
+        if not dependant.hindrances():
+            await asyncio.gather(*(self._reread((namespace, name), since, pause) for name in dependant.view))
 
-    def dependencies_of(self, job: Job) -> View:
-        """The job's dependencies, and whatever those wait for in turn."""
-        found = dict(self._views.get(job.key, {}))
-        unexplored = list(found.values())
-        while unexplored:
-            other = unexplored.pop()
-            for name in set(other.waits_for if other else ()) - found.keys():
-                found[name] = dependency_status(self._jobs.get((job.identity.namespace, name)))
-                unexplored.append(found[name])
-        return found
+    def dependencies_of(self, job: Job) -> Dependencies:
+        dependant = self._dependants.get(job.key)
+        return dict(dependant.view) if dependant else {}
+
+    def cycle_through(self, job: Job) -> list[str]:
+        return self._graphs[job.key[0]].cycle_through(job.key[1]) if job.awaits_dependencies else []
+
+    def note_arrival(self, key: Key, has_dependencies: bool) -> None:
+        """Call when the watch has brought a change to a job."""
+        if has_dependencies:
+            self._news_at[key] = self._clock.monotonic()
+        self.pass_on(key)
 
     def pass_on(self, key: Key) -> None:
-        """Wakes the dependants of a job that has changed or gone. They remember a success after its object goes."""
-        if key not in self._waiting_on:
-            return
-        news = dependency_status(self._jobs.get(key))
-        for dependant in sorted(self._waiting_on[key]):
-            view = self._views[dependant]
-            before = view[key[1]]
-            if news != before and not (news is None and before and before.has_succeeded):
-                view[key[1]] = news
-                self._wake(dependant)
+        """Wakes the dependants of a job that has changed or gone."""
+        (namespace, name), body = key, self._jobs.get(key)
+        for other in sorted(self._graphs[namespace].update(name, waits_for(body))):
+            self._wake((namespace, other))
+        awaited = self._awaited.get(key)
+        if awaited and (news := dependency_status(body)) != awaited.status:
+            awaited.status = news
+            for dependant in sorted(awaited.dependants):
+                self._tell(dependant, name, news)
 
     def have_yet_to_note(self, key: Key) -> bool:
-        statuses = ((self._jobs.get(other) or {}).get("status", {}) for other in self._waiting_on.get(key, ()))
+        dependants = self._awaited[key].dependants if key in self._awaited else ()
+        statuses = ((self._jobs.get(other) or {}).get("status", {}) for other in dependants)
         return any(all(met["name"] != key[1] for met in status.get("metDependencies", ())) for status in statuses)
 
-    async def _reread(self, key: Key) -> None:
-        cached = self._jobs.get(key)
-        try:
-            is_news = self._jobs.offer(await self._cluster.get_job(*key))
-        except Gone:
-            is_news = cached is not None
-            if cached:
-                self._jobs.remove(cached)
-        if is_news:
+    def _follow(self, job: Job) -> _Dependant | None:
+        key, wanted = job.key, job.spec.depends_on
+        if not job.awaits_dependencies:
+            self.forget(key)
+            return None
+        dependant = self._dependants.get(key)
+        if not dependant or (dependant.run, dependant.wanted) != (job.identity.run, wanted):
+            known = dependant.view if dependant and dependant.run == job.identity.run else {}
+            self.forget(key)
+            dependant = self._dependants[key] = _Dependant(job.identity.run, wanted, {})
+            for name in (entry.name for entry in wanted):
+                if (other := (key[0], name)) not in self._awaited:
+                    self._awaited[other] = _Awaited(dependency_status(self._jobs.get(other)))
+                self._awaited[other].dependants.add(key)
+                dependant.view[name] = known.get(name) or self._awaited[other].status
+        dependant.met = {met.name: met for met in job.status.met_dependencies or ()}
+        return dependant
+
+    def _tell(self, key: Key, name: str, news: DependencyStatus | None) -> None:
+        dependant = self._dependants[key]
+        before = dependant.view[name]
+        if news is None and before and before.has_succeeded:
+            if name in dependant.met:
+                return
+            is_pressing = True  # only this process knows of the success now
+        else:
+            dependant.view[name] = news
+            is_pressing = name in dependant.met or set(dependant.hindrances().values()) != dependant.hindered_by
+        self._news_at[key] = self._clock.monotonic()
+        if is_pressing or not dependant.has_many:
             self._wake(key)
-        self.pass_on(key)
+        elif not dependant.is_wake_set:
+            self._wake_after(key, dependant.delay)
+            dependant.is_wake_set, dependant.delay = True, min(2 * dependant.delay, _LONGEST_DELAY_SECONDS)
+
+    def _last_reason_to_ask(self, job: Job) -> float:
+        """On the monotonic clock. If neither news nor the end of its settling time woke the job, it is now."""
+        now, reasons = self._clock.monotonic(), []
+        if job.key in self._news_at:
+            reasons.append(self._news_at.pop(job.key))
+        if job.status.reason == Reason.DEPENDENCY_SETTLING and job.status.settle_time:
+            left = (job.status.settle_time - self._clock()).total_seconds()
+            if left < _OLDEST_READ_SECONDS:
+                reasons.append(now + min(left, 0))
+        return max(max(reasons, default=now), now - _OLDEST_READ_SECONDS)
+
+    async def _reread(self, key: Key, since: float, pause: float) -> None:
+        """Unless a read has begun after `since`, for this job or another."""
+        awaited = self._awaited.get(key) or _Awaited(None)
+        async with awaited.reading:
+            if awaited.read_at > since:
+                return
+            if (early := awaited.read_at + pause - self._clock.monotonic()) > 0:
+                await asyncio.sleep(early)
+            cached, asked_at = self._jobs.get(key), self._clock.monotonic()
+            try:
+                is_news = self._jobs.offer(await self._cluster.get_job(*key))
+            except Gone:
+                is_news = cached is not None
+                if cached:
+                    self._jobs.remove(cached)
+            awaited.read_at = asked_at
+            if is_news:
+                self._wake(key)
+            self.pass_on(key)

@@ -117,7 +117,7 @@ class Operator:
             lambda: self._classes.classes,
             self._abandoned,
         )
-        dependants = Dependants(self._jobs, cluster, self._queue.add)
+        self._dependants = Dependants(self._jobs, cluster, self._queue.add, self._queue.add_after, clock)
         self._reconciler: Reconciler = Reconciler(
             settings.installation,
             cluster,
@@ -131,7 +131,7 @@ class Operator:
                 self._cloud,
                 OtherClusters(self._batch, clock.steady),
                 self._read_every_job,
-                dependants,
+                self._dependants,
                 self._queue.add,
                 clock,
             ),
@@ -229,6 +229,7 @@ class Operator:
         elif not self._jobs.offer(job):
             return False
         self._classes.note_arrival(key_of(job))
+        self._dependants.note_arrival(key_of(job), has_dependencies="dependsOn" in job.get("spec", {}))
         return True
 
     def _wake_unfinished(self) -> None:

@@ -11,6 +11,7 @@ from batchwarden.controller.cloud_cache import CloudCache
 from batchwarden.controller.dependants import Dependants
 from batchwarden.controller.other_clusters import OtherClusters
 from batchwarden.controller.stockouts import StockoutCache
+from batchwarden.pacing import for_everyone
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.job import Job
 from batchwarden.policy.snapshot import OpenGang, Snapshot
@@ -53,9 +54,9 @@ class Snapshots:
         await self.dependants.verify(job)
 
     def take(self, job: Job) -> Snapshot:
-        dependencies = self.dependants.dependencies_of(job)
+        dependencies, cycle = self.dependants.dependencies_of(job), self.dependants.cycle_through(job)
         if not isinstance(job.admission, JobClass):
-            return Snapshot(dependencies=dependencies)
+            return Snapshot(dependencies=dependencies, dependency_cycle=cycle)
         project = job.admission.spec.project
         gangs = self._gangs.items() if job.spec.gang else ()
         return Snapshot(
@@ -65,6 +66,7 @@ class Snapshots:
             other_gangs=[gang for key, (where, gang) in gangs if where == project and key != job.key],
             turn=self._queues.turn(job),
             dependencies=dependencies,
+            dependency_cycle=cycle,
             is_new_work=self._other_clusters.is_new_work(job),
         )
 
@@ -114,7 +116,9 @@ class Snapshots:
         async with self._reading:
             if self._noted is None:  # another job's reconcile has just done it
                 return
-            for other in await self._read_every_job():
+            with for_everyone():
+                others = await self._read_every_job()
+            for other in others:
                 if other.key not in self._noted:
                     with suppress(*BAD_DATA):  # its own reconcile deals with that
                         self.note(other)

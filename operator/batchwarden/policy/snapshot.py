@@ -47,7 +47,8 @@ class Snapshot:
     turn: Turn = field(default_factory=Turn)
     """Where the job stands in its class's queue."""
     dependencies: Dependencies = field(default_factory=dict)
-    """The jobs that this one waits for, and those that they wait for in turn."""
+    dependency_cycle: Sequence[str] = ()
+    """The names from this job back to itself, if it waits for itself."""
     is_new_work: bool = False
     """True if no other cluster has run this job's manifest. False if one has, or if that isn't known."""
 

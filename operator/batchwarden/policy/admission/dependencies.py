@@ -1,9 +1,9 @@
 """`dependsOn`: whether a run may have its first attempt."""
 
-from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from enum import Enum, auto
 
 from batchwarden.api import Body
 from batchwarden.api.base import read_time
@@ -13,7 +13,7 @@ from batchwarden.api.vocabulary import Phase, Reason
 from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.deadlines import timestamp
 
-_MOST_NAMED = 5
+MOST_NAMED = 5
 _LONGEST_CYCLE_SHOWN = 20
 
 
@@ -30,9 +30,6 @@ class DependencyStatus:
     """With `start_time`, set along with `ending`."""
     settles_at: datetime | None = None
     """Set in place of `ending` while an old result doesn't count yet."""
-    waits_for: tuple[str, ...] = ()
-    is_in_a_cycle: bool = False
-    """As its own status says. A change in this wakes its dependants, and so in turn every job of the cycle."""
 
     @property
     def has_succeeded(self) -> bool:
@@ -41,6 +38,14 @@ class DependencyStatus:
 
 Dependencies = Mapping[str, DependencyStatus | None]
 """By name. None for a job that doesn't exist."""
+
+
+class Hindrance(Enum):
+    """Why a dependency is not met."""
+
+    MISSING = auto()
+    UNFINISHED = auto()
+    FAILED = auto()
 
 
 def dependency_status(job: Body | None) -> DependencyStatus | None:
@@ -52,7 +57,6 @@ def dependency_status(job: Body | None) -> DependencyStatus | None:
     # A job that is cancelled by its deletion may be about to be applied again.
     if metadata.get("deletionTimestamp") and status.get("phase") != Phase.SUCCEEDED:
         return None
-    has_begun = is_final or status.get("attempts")
     result = status if is_final and is_current else {}
     return DependencyStatus(
         ending=result.get("reason"),
@@ -60,9 +64,18 @@ def dependency_status(job: Body | None) -> DependencyStatus | None:
         reruns_on_change=bool(spec.get("rerunOnChange")),
         start_time=read_time(result.get("startTime")),
         completion_time=read_time(result.get("completionTime")),
-        waits_for=() if has_begun else tuple(other["name"] for other in spec.get("dependsOn", ())),
-        is_in_a_cycle=status.get("reason") == Reason.DEPENDENCY_CYCLE,
     )
+
+
+def waits_for(job: Body | None) -> list[str]:
+    """The names of the dependencies that a job has yet to see succeed."""
+    if job is None or not job.get("spec", {}).get("dependsOn") or job["metadata"].get("deletionTimestamp"):
+        return []
+    status = job.get("status") or {}
+    if has_ended(status) or status.get("attempts"):
+        return []
+    met = {other.get("name") for other in status.get("metDependencies", ())}
+    return [other["name"] for other in job["spec"]["dependsOn"] if other["name"] not in met]
 
 
 def run_of(wanted: Dependency, others: Dependencies) -> DependencyStatus | None:
@@ -86,13 +99,35 @@ def met_dependencies(
         other, memory = run_of(wanted, others), earlier.get(wanted.name)
         if other and other.has_succeeded:
             found.append(MetDependency(name=wanted.name, run_id=other.run_id))
-        elif memory and wanted.run_id in (None, memory.run_id) and (other is None or wanted.run_id):
+        elif memory and _still_counts(memory, wanted, other):
             found.append(memory)
     return found
 
 
-def check_dependencies(name: str, unmet: Sequence[Dependency], others: Dependencies, *, is_deleted: bool) -> Obstacle:
-    """Why the job called `name` can't start yet, or ever."""
+def _still_counts(memory: MetDependency, wanted: Dependency, other: DependencyStatus | None) -> bool:
+    return wanted.run_id in (None, memory.run_id) and (other is None or bool(wanted.run_id))
+
+
+def hindrances(
+    depends_on: Sequence[Dependency], others: Dependencies, remembered: Mapping[str, MetDependency]
+) -> dict[str, Hindrance]:
+    """By name, for those that `met_dependencies` leaves out."""
+    found = {}
+    for wanted in depends_on:
+        other, memory = run_of(wanted, others), remembered.get(wanted.name)
+        if memory and _still_counts(memory, wanted, other):
+            continue
+        if other is None:
+            found[wanted.name] = Hindrance.MISSING
+        elif not other.has_succeeded:
+            found[wanted.name] = Hindrance.FAILED if other.ending else Hindrance.UNFINISHED
+    return found
+
+
+def check_dependencies(
+    unmet: Sequence[Dependency], others: Dependencies, cycle: Sequence[str], *, is_deleted: bool
+) -> Obstacle:
+    """Why the job can't start yet, or ever."""
     for wanted in unmet:
         if (other := run_of(wanted, others)) and other.ending:
             story = f"BatchJob {wanted.name}, which this one depends on, ended as {other.ending}."
@@ -101,9 +136,9 @@ def check_dependencies(name: str, unmet: Sequence[Dependency], others: Dependenc
             )
 
     # A cycle is not final, since it may last only while a sync applies the jobs one by one.
-    if cycle := _cycle(name, [wanted.name for wanted in unmet], others):
+    if cycle:
         if len(cycle) > _LONGEST_CYCLE_SHOWN:
-            cycle[_LONGEST_CYCLE_SHOWN - 2 : -1] = ["..."]
+            cycle = [*cycle[: _LONGEST_CYCLE_SHOWN - 2], "...", cycle[-1]]
         story = f"These BatchJobs depend on each other: {' -> '.join(cycle)}. Remove one of the dependsOn entries."
         return Obstacle(Reason.DEPENDENCY_CYCLE, story)
 
@@ -122,7 +157,7 @@ def _describe_missing(missing: Sequence[Dependency], others: Dependencies) -> st
         story = f"There is no BatchJob named {_listed(absent, runs=False)} in this namespace."
         return f"{story} Create it, or correct spec.dependsOn."
     story = f"Waiting for {_listed(missing)} to be applied."
-    for wanted in missing[:_MOST_NAMED]:
+    for wanted in missing[:MOST_NAMED]:
         if other := others[wanted.name]:
             story += f" {wanted.name} has {f'runId {other.run_id}' if other.run_id else 'no runId'} now."
     return f"{story} Apply that run, or correct spec.dependsOn."
@@ -140,24 +175,6 @@ def _settling(unmet: Sequence[Dependency], others: Dependencies) -> Obstacle | N
 
 
 def _listed(dependencies: Sequence[Dependency], *, runs: bool = True) -> str:
-    names = [f"{d.name} (at runId {d.run_id})" if d.run_id and runs else d.name for d in dependencies[:_MOST_NAMED]]
+    names = [f"{d.name} (at runId {d.run_id})" if d.run_id and runs else d.name for d in dependencies[:MOST_NAMED]]
     more = len(dependencies) - len(names)
     return ", ".join(names) + (f" and {more} more" if more else "")
-
-
-def _cycle(start: str, first_steps: list[str], others: Dependencies) -> list[str] | None:
-    """The shortest way from `start` back to itself."""
-    came_from: dict[str, str] = {}
-    frontier = deque((start, name) for name in first_steps)
-    while frontier and start not in came_from:
-        origin, name = frontier.popleft()
-        if name not in came_from:
-            came_from[name] = origin
-            other = others.get(name)
-            frontier.extend((name, further) for further in (other.waits_for if other else ()))
-    if start not in came_from:
-        return None
-    path = [start, came_from[start]]
-    while path[-1] != start:
-        path.append(came_from[path[-1]])
-    return path[::-1]

@@ -17,7 +17,8 @@ def follow_dependencies(run: RunState) -> Obstacle | None:
     run.status.met_dependencies = met or None
     met_names = {dependency.name for dependency in met}
     unmet = [wanted for wanted in job.spec.depends_on if wanted.name not in met_names]
-    obstacle = check_dependencies(job.identity.name, unmet, others, is_deleted=job.is_deleted) if unmet else None
+    cycle = run.snapshot.dependency_cycle
+    obstacle = check_dependencies(unmet, others, cycle, is_deleted=job.is_deleted) if unmet else None
     if obstacle is None or obstacle.reason is not Reason.DEPENDENCY_NOT_FOUND:
         _end_wait_for_missing(run)
     return obstacle
