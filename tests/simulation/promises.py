@@ -82,8 +82,7 @@ class Promises:
     def note_object(self, body, deleted):
         now, metadata = self._sim.agenda.now, body["metadata"]
         if body["kind"] == CLASS_KIND:
-            self._classes[metadata["name"]].append((now, None if deleted else body["spec"]))
-            self._class_edited_at = now
+            self._note_class(metadata["name"], None if deleted else body["spec"])
             return
         if body["kind"] == CRON_KIND:
             self.schedules.note_cron(body)
@@ -113,6 +112,13 @@ class Promises:
             self._note_keeper(watched)
         elif body["status"] != before["status"]:
             self._note_status(watched, before["status"])
+
+    def _note_class(self, name, spec):
+        """A write to its status is no edit, and excuses no delay."""
+        history = self._classes[name]
+        if not history or history[-1][1] != spec:
+            self._class_edited_at = self._sim.agenda.now
+            history.append((self._class_edited_at, spec))
 
     def _note_lost_finalizer(self, watched):
         now, sim = self._sim.agenda.now, self._sim

@@ -137,7 +137,8 @@ def test_one_misspelt_region_is_named_however_batch_answers_and_jobs_use_the_oth
     message = "Batch has no region named europe-wset4; did you mean europe-west4? Replace it in spec.regions."
     assert sim.after(5) == ({"Stalled"}, "RegionNotFound", message)
     sim.apply("job")
-    assert (sim.finish("job")["phase"], len(sim.versions)) == ("Succeeded", 2)
+    assert sim.finish("job")["phase"] == "Succeeded"
+    assert {version["status"]["message"] for version in sim.versions[1:]} == {message}
 
 
 @pytest.mark.parametrize(

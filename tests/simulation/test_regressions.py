@@ -186,7 +186,7 @@ def test_an_adopted_gang_whose_tasks_are_not_all_listed_shows_a_deadline(sim):
     sim.run_to("job", "Running")
     sim.api.delete(job)
     assert sim.run(600, lambda: not sim.api.jobs)
-    sim.weather.begin(Storm(list_rate=1), 30)
+    sim.weather.begin(Storm(list_rate=1, task_loss=1), 30)
     sim.apply("job", **spec)
 
     assert sim.run(60, lambda: "has not yet listed" in sim.status("job")["message"])

@@ -35,6 +35,24 @@ class ClassFault(StatusModel, frozen=True):
     """The calls to Batch that showed it. It stands until Batch answers those otherwise."""
 
 
+class Total(StatusModel, frozen=True):
+    jobs: int = 0
+    """BatchJobs."""
+    cpus: int = 0
+    """The vCPUs of their VMs."""
+    gpus: int = 0
+    """The GPUs of their VMs."""
+
+
+class NamespaceUsage(StatusModel, frozen=True):
+    name: str
+    """The namespace."""
+    used: Total = Total()
+    """What its jobs hold."""
+    queued: Total = Total()
+    """What its jobs in line ask for."""
+
+
 class InstallationStatus(StatusModel):
     name: str
     """The installation's id."""
@@ -44,6 +62,8 @@ class InstallationStatus(StatusModel):
     """What keeps the class from being Ready."""
     unanswered: list[str] = Field(default_factory=list)
     """The regions where Batch has never answered a check of this generation."""
+    namespaces: list[NamespaceUsage] = Field(default_factory=list)
+    """What its own jobs use and have queued."""
 
 
 class BatchJobClassStatus(StatusModel):
@@ -55,5 +75,11 @@ class BatchJobClassStatus(StatusModel):
     """What was checked, or what to mend."""
     conditions: Conditions = Field(default_factory=list)
     """Ready always; Stalled while a check fails; Reconciling until the first check."""
+    used: Total = Total()
+    """What the class's jobs hold, as `limits` counts it."""
+    queued: Total = Total()
+    """What the jobs in line for `limits` ask for."""
+    namespaces: list[NamespaceUsage] = Field(default_factory=list)
+    """The same for each namespace that holds or asks for any."""
     installations: list[InstallationStatus] = Field(default_factory=list)
     """What each installation that serves the class has found. The fields above sum these up."""

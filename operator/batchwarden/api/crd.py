@@ -175,6 +175,10 @@ RESOURCES = (
         columns=[
             _column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
             _column("Reason", ".status.reason"),
+            _column("Active", ".status.used.jobs", "integer"),
+            _column("Queued", ".status.queued.jobs", "integer"),
+            _column("CPUs", ".status.used.cpus", "integer"),
+            _column("GPUs", ".status.used.gpus", "integer"),
             _column("Project", ".spec.project"),
             _column("Default", ".spec.default", "boolean"),
             _column("Namespaces", ".spec.namespaces"),

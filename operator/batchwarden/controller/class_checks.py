@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from batchwarden.api import Body
-from batchwarden.api.class_status import InstallationStatus
+from batchwarden.api.class_status import InstallationStatus, NamespaceUsage
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.controller import Clock
 from batchwarden.controller.classes import ClassCache
@@ -29,6 +29,7 @@ _TIMEOUT_SECONDS = 10
 # One lost call shouldn't let a faulty class pass as Unverified.
 _TRIES = 2
 _LONGEST_PAUSE_SECONDS = 3
+_LEAST_SECONDS_BETWEEN_COUNTS = 3
 
 
 @dataclass
@@ -38,6 +39,8 @@ class _Followed:
     body: Body
     spec: BatchJobClassSpec | str
     has_changed: asyncio.Event = field(default_factory=asyncio.Event)
+    usage: list[NamespaceUsage] = field(default_factory=list)
+    """As last counted."""
     is_unwritable: bool = False
     has_withdrawn: bool = False
     """An entry that comes back after that is from an operator with the same id and other namespaces, and may stay."""
@@ -57,9 +60,10 @@ class ClassChecks:
     batch: BatchGateway
     events: EventRecorder
     clock: Clock
+    count_usage: Callable[[str], list[NamespaceUsage]]
 
     async def run(self, cache: ClassCache) -> None:
-        followed: dict[tuple[str, int], tuple[_Followed, asyncio.Task[None]]] = {}
+        followed: dict[tuple[str, int], tuple[_Followed, list[asyncio.Task[None]]]] = {}
         async with asyncio.TaskGroup() as group:
             while True:
                 await cache.has_new_bodies.wait()
@@ -68,16 +72,21 @@ class ClassChecks:
                     (body["metadata"]["uid"], body["metadata"]["generation"]): body for body in cache.bodies or ()
                 }
                 for gone in [key for key in followed if key not in bodies]:
-                    followed.pop(gone)[1].cancel()
+                    for task in followed.pop(gone)[1]:
+                        task.cancel()
                 for key, body in bodies.items():
                     if key not in followed:
                         job_class = _Followed(body, cache.classes[body["metadata"]["name"]])
-                        followed[key] = job_class, group.create_task(self._follow(job_class))
+                        tasks = [group.create_task(work(job_class)) for work in (self._follow, self._keep_counted)]
+                        followed[key] = job_class, tasks
                     followed[key][0].offer(body)
 
     async def _follow(self, job_class: _Followed) -> None:
         current_priority.set(Priority.FOLLOW)  # so that a backlog of new jobs doesn't hold up a `helm --wait`
         entry = None
+        # Just after a start, the jobs have yet to be read.
+        if stored := entry_of(read_class_status(job_class.body), self.installation):
+            job_class.usage = stored.namespaces
         while True:
             try:
                 entry, is_sound = await self._check(job_class, entry)
@@ -126,9 +135,18 @@ class ClassChecks:
                 async with asyncio.timeout_at(due):
                     await job_class.has_changed.wait()
 
+    async def _keep_counted(self, job_class: _Followed) -> None:
+        """Once a poll, which bounds the writes however many jobs start and end."""
+        while True:
+            await asyncio.sleep(max(self.poll_seconds, _LEAST_SECONDS_BETWEEN_COUNTS))
+            if (usage := self.count_usage(job_class.body["metadata"]["name"])) != job_class.usage:
+                job_class.usage = usage
+                job_class.has_changed.set()
+
     async def _write_if_different(self, job_class: _Followed, entry: InstallationStatus | None) -> bool:
         body = job_class.body
         old = read_class_status(body)
+        entry = entry and entry.model_copy(update={"namespaces": job_class.usage})
         new = with_entry(old, self.installation, entry, body["metadata"], self.clock())
         if new == old or job_class.has_withdrawn:
             job_class.has_withdrawn = entry is None

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from datetime import datetime
 
+from batchwarden.api.class_status import NamespaceUsage, Total
 from batchwarden.api.vocabulary import NOT_OBSERVED, Reason
 from batchwarden.controller import Key
 from batchwarden.controller.fair_queue import LONG_AGO, NEVER, Entry, FairQueue, Rank
@@ -69,6 +70,12 @@ class ClassQueues:
             )
         finally:
             queue.limits = noted_limits  # so that `note` sees a change, and wakes those that it lets in
+
+    def usage(self, class_name: str) -> list[NamespaceUsage]:
+        return [
+            NamespaceUsage(name=name, used=Total(**tenant.held._asdict()), queued=Total(**tenant.wanted._asdict()))
+            for name, tenant in sorted(self._queues[class_name].tenants.items())
+        ]
 
     def _next_in_turn(self, queue: FairQueue) -> list[Key]:
         due = [key for key in queue.due() if key in self._asleep] if self._asleep else []

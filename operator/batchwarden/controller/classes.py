@@ -1,4 +1,4 @@
-"""The BatchJobClasses. There are few, so any sign of change rereads them all."""
+"""The BatchJobClasses. There are few, so any sign of a change to a spec rereads them all."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from batchwarden.api import Body
 from batchwarden.controller import Key
 from batchwarden.controller.cluster_id import ClusterId
+from batchwarden.controller.jobs import version_of
 from batchwarden.kube.cluster import Cluster
 from batchwarden.pacing import for_everyone
 from batchwarden.policy.admission.classes import Classes, read_classes
@@ -33,6 +34,15 @@ class ClassCache:
         """Returns the count once, to pass to `refresh`, so that the jobs of a backlog can share one later read."""
         return self._arrivals.pop(key, None)
 
+    def offer(self, body: Body) -> bool:
+        """Takes a watched copy whose spec is known already, and returns whether it is. Most are a change of status."""
+        for position, known in enumerate(self.bodies or ()):
+            if self.bodies and _edition(known) == _edition(body):
+                self.bodies[position] = max(known, body, key=version_of)
+                self.has_new_bodies.set()
+                return True
+        return False
+
     async def refresh(self, earlier_reads: int | None = None) -> None:
         """Returns once a read that began after this call, or after `earlier_reads` others, has ended."""
         earlier_reads = self._reads_begun if earlier_reads is None else earlier_reads
@@ -44,13 +54,17 @@ class ClassCache:
             self._reads_begun += 1
             with for_everyone():
                 bodies = await self._cluster.list_classes()
-                if bodies != self.bodies:  # as they do in a rebuilt cluster, before any of its jobs can start
+                is_edited = self.bodies is None or list(map(_edition, bodies)) != list(map(_edition, self.bodies))
+                if is_edited:  # as they are in a rebuilt cluster, before any of its jobs can start
                     await self._cluster_id.confirm()
             self._newest_read = self._reads_begun
-            if bodies == self.bodies:
-                return
-            self.bodies = bodies
-            self.has_new_bodies.set()
-            if (classes := read_classes(bodies)) != self.classes:
+            if bodies != self.bodies:
+                self.bodies = bodies
+                self.has_new_bodies.set()
+            if is_edited and (classes := read_classes(bodies)) != self.classes:
                 self.classes = classes
                 self._on_change()
+
+
+def _edition(body: Body) -> tuple[object, ...]:
+    return body["metadata"]["uid"], body["metadata"]["generation"], body.get("spec")

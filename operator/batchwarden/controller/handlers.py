@@ -62,8 +62,10 @@ async def on_job_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
     await memo.operator.handle_job(cast(Body, event["object"]), deleted=event["type"] == "DELETED")
 
 
-async def on_class_event(memo: Memo, **_: Any) -> None:
-    memo.operator.note_class_change()
+async def on_class_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
+    # A list doesn't say which classes were deleted since the last watch.
+    is_edit = event["type"] == "MODIFIED"
+    memo.operator.note_class_change(cast(Body, event["object"]) if is_edit else None)
 
 
 async def on_cron_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:

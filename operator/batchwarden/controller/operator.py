@@ -100,7 +100,14 @@ class Operator:
         self._classes = ClassCache(cluster, cluster_id, self._on_new_classes)
         self._events = EventRecorder(cluster, clock)
         self._class_checks = ClassChecks(
-            settings.installation, settings.namespaces, poll, cluster, self._batch, self._events, clock
+            settings.installation,
+            settings.namespaces,
+            poll,
+            cluster,
+            self._batch,
+            self._events,
+            clock,
+            lambda name: self._reconciler.snapshots.queues.usage(name),
         )
         earlier_jobs = EarlierJobs(self._batch, settings.installation, cluster_id, self._classes, clock.steady)
         self.schedules = Schedules(cluster, earlier_jobs, self._events, poll, clock)
@@ -158,8 +165,9 @@ class Operator:
         if self._take_in(job, deleted=deleted):
             await self._queue.run_or_add(key_of(job))
 
-    def note_class_change(self) -> None:
-        self._class_changed.set()
+    def note_class_change(self, edited: Body | None = None) -> None:
+        if not (edited and self._classes.offer(edited)):
+            self._class_changed.set()
 
     async def _run_in_background(self) -> None:
         try:

@@ -35,7 +35,7 @@ class Snapshots:
         self._wake = wake
         self._clock = clock
         self._stockouts = StockoutCache()
-        self._queues = ClassQueues()
+        self.queues = ClassQueues()
         self._gangs: dict[Key, tuple[str, OpenGang]] = {}
         """Each with its project."""
         self._reading = asyncio.Lock()
@@ -64,7 +64,7 @@ class Snapshots:
             quotas=self._cloud.quotas(job),
             stocked_out=self._stockouts.stocked_out(project, self._clock()),
             other_gangs=[gang for key, (where, gang) in gangs if where == project and key != job.key],
-            turn=self._queues.turn(job),
+            turn=self.queues.turn(job),
             dependencies=dependencies,
             dependency_cycle=cycle,
             is_new_work=self._other_clusters.is_new_work(job),
@@ -77,7 +77,7 @@ class Snapshots:
         self._stockouts.note(job, self._clock())
         self._note_gang(job)
         self.dependants.track(job)
-        for due in self._queues.note(job):
+        for due in self.queues.note(job):
             self._wake(due)
 
     def forget(self, key: Key) -> None:
@@ -86,15 +86,15 @@ class Snapshots:
         self._stockouts.forget(key)
         self._gangs.pop(key, None)
         self.dependants.forget(key)
-        for due in self._queues.forget(key):
+        for due in self.queues.forget(key):
             self._wake(due)
 
     def line_up(self, jobs: Iterable[Job]) -> None:
         """When a change of class frees many jobs at once, all take their places in its queue before one goes."""
         for job in jobs:
-            if job.key not in self._queues:
+            if job.key not in self.queues:
                 with suppress(*BAD_DATA):  # its own reconcile deals with that
-                    self._queues.note(job)
+                    self.queues.note(job)
 
     async def is_awaited(self, key: Key) -> bool:
         """Whether a job that depends on this one has yet to store its success."""

@@ -28,6 +28,18 @@ spec:
     - name: Reason
       type: string
       jsonPath: .status.reason
+    - name: Active
+      type: integer
+      jsonPath: .status.used.jobs
+    - name: Queued
+      type: integer
+      jsonPath: .status.queued.jobs
+    - name: CPUs
+      type: integer
+      jsonPath: .status.used.cpus
+    - name: GPUs
+      type: integer
+      jsonPath: .status.used.gpus
     - name: Project
       type: string
       jsonPath: .spec.project
@@ -682,6 +694,69 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              used:
+                properties:
+                  jobs:
+                    description: BatchJobs.
+                    type: integer
+                  cpus:
+                    description: The vCPUs of their VMs.
+                    type: integer
+                  gpus:
+                    description: The GPUs of their VMs.
+                    type: integer
+                type: object
+                description: What the class's jobs hold, as `limits` counts it.
+              queued:
+                properties:
+                  jobs:
+                    description: BatchJobs.
+                    type: integer
+                  cpus:
+                    description: The vCPUs of their VMs.
+                    type: integer
+                  gpus:
+                    description: The GPUs of their VMs.
+                    type: integer
+                type: object
+                description: What the jobs in line for `limits` ask for.
+              namespaces:
+                description: The same for each namespace that holds or asks for any.
+                items:
+                  properties:
+                    name:
+                      description: The namespace.
+                      type: string
+                    used:
+                      properties:
+                        jobs:
+                          description: BatchJobs.
+                          type: integer
+                        cpus:
+                          description: The vCPUs of their VMs.
+                          type: integer
+                        gpus:
+                          description: The GPUs of their VMs.
+                          type: integer
+                      type: object
+                      description: What its jobs hold.
+                    queued:
+                      properties:
+                        jobs:
+                          description: BatchJobs.
+                          type: integer
+                        cpus:
+                          description: The vCPUs of their VMs.
+                          type: integer
+                        gpus:
+                          description: The GPUs of their VMs.
+                          type: integer
+                      type: object
+                      description: What its jobs in line ask for.
+                  required:
+                  - name
+                  type: object
+                type: array
               installations:
                 description: What each installation that serves the class has found. The fields above sum these
                   up.
@@ -718,6 +793,43 @@ spec:
                       description: The regions where Batch has never answered a check of this generation.
                       items:
                         type: string
+                      type: array
+                    namespaces:
+                      description: What its own jobs use and have queued.
+                      items:
+                        properties:
+                          name:
+                            description: The namespace.
+                            type: string
+                          used:
+                            properties:
+                              jobs:
+                                description: BatchJobs.
+                                type: integer
+                              cpus:
+                                description: The vCPUs of their VMs.
+                                type: integer
+                              gpus:
+                                description: The GPUs of their VMs.
+                                type: integer
+                            type: object
+                            description: What its jobs hold.
+                          queued:
+                            properties:
+                              jobs:
+                                description: BatchJobs.
+                                type: integer
+                              cpus:
+                                description: The vCPUs of their VMs.
+                                type: integer
+                              gpus:
+                                description: The GPUs of their VMs.
+                                type: integer
+                            type: object
+                            description: What its jobs in line ask for.
+                        required:
+                        - name
+                        type: object
                       type: array
                   required:
                   - name

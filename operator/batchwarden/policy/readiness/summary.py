@@ -3,6 +3,7 @@
 Each installation changes only its own entry, and all derive the rest alike, so none undoes another's write.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -10,7 +11,14 @@ from datetime import datetime
 from pydantic import ValidationError
 
 from batchwarden.api import Body
-from batchwarden.api.class_status import UNSEEN_CLASS, BatchJobClassStatus, ClassReason, InstallationStatus
+from batchwarden.api.class_status import (
+    UNSEEN_CLASS,
+    BatchJobClassStatus,
+    ClassReason,
+    InstallationStatus,
+    NamespaceUsage,
+    Total,
+)
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.vocabulary import NOT_OBSERVED
 from batchwarden.policy.admission.classes import admits
@@ -51,12 +59,30 @@ def with_entry(
     current = [each for each in entries if each.observed_generation == generation]
     new = BatchJobClassStatus(observed_generation=generation, conditions=old.conditions, installations=entries)
     new.reason, new.message = _sum_up(current, metadata["name"])
+    new.namespaces = _usage_by_namespace(current)
+    new.used = _total([each.used for each in new.namespaces])
+    new.queued = _total([each.queued for each in new.namespaces])
     if not current:
         new.observed_generation, holds = -1, {"Ready": False, "Reconciling": True}
     else:
         holds = {"Ready": False, "Stalled": True} if any(each.faults for each in current) else {"Ready": True}
     new.conditions = conditions(new, holds, generation, now)
     return new
+
+
+def _usage_by_namespace(entries: Sequence[InstallationStatus]) -> list[NamespaceUsage]:
+    found = defaultdict(list)
+    for entry in entries:
+        for usage in entry.namespaces:
+            found[usage.name].append(usage)
+    return [
+        NamespaceUsage(name=name, used=_total([u.used for u in usages]), queued=_total([u.queued for u in usages]))
+        for name, usages in sorted(found.items())
+    ]
+
+
+def _total(parts: Sequence[Total]) -> Total:
+    return Total(**{name: sum(getattr(part, name) for part in parts) for name in Total.model_fields})
 
 
 def _sum_up(entries: Sequence[InstallationStatus], class_name: str) -> tuple[str, str]:
