@@ -95,7 +95,7 @@ async def exercise(cluster, apply, annotate, delete):
     owners = [{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": "1"}]
     await attempt("adopt an old copy", cluster.adopt_job(held, owners))
     job = await attempt("adopt it", cluster.adopt_job(job, owners))
-    for selector in ("of=cron", "of=another"):
+    for selector in ("of", "another"):
         steps.append((selector, [essence(each) async for each in cluster.list_jobs(NAMESPACE, selector=selector)]))
     delete(job)
     return steps

@@ -59,7 +59,10 @@ async def on_job_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:
     """Creates the Batch job, mirrors its status and applies the failure policy, by awaiting the reconcile."""
     if event["type"] is None:  # from a list, which doesn't say what was deleted since the last watch
         memo.operator.deletions.check_soon()
-    await memo.operator.handle_job(cast(Body, event["object"]), deleted=event["type"] == "DELETED")
+    job, deleted = cast(Body, event["object"]), event["type"] == "DELETED"
+    if not deleted:
+        memo.operator.schedules.jobs.on_event(job, is_from_a_list=event["type"] is None)
+    await memo.operator.handle_job(job, deleted=deleted)
 
 
 async def on_class_event(event: kopf.RawEvent, memo: Memo, **_: Any) -> None:

@@ -92,11 +92,6 @@ class Operator:
         cluster_id = ClusterId(cluster, on_change=on_failure)
         self._abandoned = AbandonedJobs(self._batch, cluster, cluster_id, self._read)
         self._jobs = JobCache(on_departure=self._abandoned.note_departure)
-        self._held = JobCache()
-        """Jobs that must not run yet, because their CronBatchJob has not recorded them."""
-        self.deletions = MissedDeletions(
-            cluster, settings.namespaces, (self._jobs, self._held), partial(self._queue_job, deleted=True)
-        )
         self._classes = ClassCache(cluster, cluster_id, self._on_new_classes)
         self._events = EventRecorder(cluster, clock)
         self._class_checks = ClassChecks(
@@ -111,6 +106,8 @@ class Operator:
         )
         earlier_jobs = EarlierJobs(self._batch, settings.installation, cluster_id, self._classes, clock.steady)
         self.schedules = Schedules(cluster, earlier_jobs, self._events, poll, clock)
+        caches = self._jobs, self.schedules.jobs.cache
+        self.deletions = MissedDeletions(cluster, settings.namespaces, caches, partial(self._queue_job, deleted=True))
         self._queue: WorkQueue = WorkQueue(
             self._reconcile, first_retry=min(poll, 1), longest_retry=6 * poll, lane_of=self._lane_of
         )
@@ -226,11 +223,10 @@ class Operator:
 
     def _take_in(self, job: Body, *, deleted: bool) -> bool:
         """Updates the caches and metrics, and returns whether the job needs a reconcile."""
-        self.schedules.on_job(job, deleted)
-        if is_held(job) and not deleted:
-            self._held.offer(job)
+        if deleted:
+            self.schedules.jobs.remove(job)
+        elif is_held(job):  # its CronBatchJob has not recorded it yet
             return False
-        self._held.remove(job)
         self._metrics.observe(job, deleted, is_leading=self._leadership.holds())
         if deleted:
             self._jobs.remove(job)
@@ -248,12 +244,12 @@ class Operator:
 
     def _on_new_classes(self) -> None:
         self._wake_unfinished()
-        self.schedules.wake_all()
+        self.schedules.on_new_classes()
 
     def _on_clock_step(self) -> None:
         self._wake_unfinished()
         self._queue.add_sleepers()
-        self.schedules.wake_all()
+        self.schedules.on_clock_step()
 
     async def _follow_classes(self) -> None:
         while True:

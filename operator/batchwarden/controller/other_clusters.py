@@ -19,6 +19,8 @@ from batchwarden.policy.origin import is_newer_than_any_rebuild
 
 # The other cluster may still be running, as while jobs are moved from it.
 _LIFETIME = timedelta(minutes=1)
+# For a list that holds up a schedule. However many wait, they share it for this long.
+_SHORT_LIFETIME = timedelta(seconds=5)
 # A later list goes back this far before the newest job of the last, since Batch may be slow to list a new job.
 _OVERLAP = timedelta(minutes=10)
 
@@ -90,7 +92,7 @@ class EarlierJobs:
         caller, now = (job_class.spec.project, job_class.spec.impersonate), self.clock()
         found = found_in(await self._list(*caller, since=now - _LIFETIME), cron, job_class)
         if found.jobs or found.failure:  # either may have ended since
-            found = found_in(await self._list(*caller, since=now), cron, job_class)
+            found = found_in(await self._list(*caller, since=now - _SHORT_LIFETIME), cron, job_class)
         return replace(found, is_newer_than_any_rebuild=is_new)
 
     async def _list(self, project: str, account: str | None, since: datetime) -> Observation:

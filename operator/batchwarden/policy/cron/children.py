@@ -62,6 +62,11 @@ def _untracked(marks: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in marks.items() if not tool_behind(key, value)}
 
 
+def label_of(job: Body) -> str:
+    """The short name of the schedule that it is labelled for, if any."""
+    return str(job["metadata"].get("labels", {}).get(CRON_LABEL, ""))
+
+
 def parent_of(job: Body) -> Body | None:
     """The reference to the CronBatchJob that controls a BatchJob."""
     for owner in job["metadata"].get("ownerReferences", ()):

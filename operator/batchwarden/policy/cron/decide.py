@@ -47,7 +47,7 @@ def decide(
     departed: Sequence[Body] = (),
     found: Found | None = None,
 ) -> Create | Search | Decision:
-    """`cron`, `jobs` and `found` are read in that order. `departed` are deleted jobs, whose results still count."""
+    """`jobs` has all that the status names, if they exist. `departed` are deleted jobs, whose results still count."""
     state = _ScheduleState(cron, jobs, now, answer, found)
     try:
         spec = CronBatchJobSpec.model_validate(cron["spec"])

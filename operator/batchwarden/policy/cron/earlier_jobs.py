@@ -41,12 +41,13 @@ def found_in(live: Observation, cron: Body, job_class: JobClass) -> Found:
 
 def _jobs_of(cron: Body, live: Iterable[Record]) -> tuple[EarlierJob, ...]:
     """Oldest first. A long name loses its time in a label, so the time is read from the task's variable."""
-    found = []
+    found, namespace = [], cron["metadata"]["namespace"]
     for record in live:
+        if not record.scheduled_time or record.labels.get(NAMESPACE_LABEL) != namespace:
+            continue
         with suppress(ValueError):  # any job may set that variable, to anything
-            time = datetime.fromisoformat(record.scheduled_time or "")
-            owner = record.labels.get(NAMESPACE_LABEL), record.labels.get(NAME_LABEL)
-            if time.tzinfo and owner == (cron["metadata"]["namespace"], label_value(child_name(cron, time))):
+            time = datetime.fromisoformat(record.scheduled_time)
+            if time.tzinfo and record.labels.get(NAME_LABEL) == label_value(child_name(cron, time)):
                 found.append(EarlierJob(time, record))
     return tuple(sorted(found, key=lambda job: job.time))
 

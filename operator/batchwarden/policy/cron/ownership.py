@@ -2,9 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from batchwarden.api import CRON_LABEL, Body
+from batchwarden.api import Body
 from batchwarden.api.base import read_time
-from batchwarden.policy.cron.children import Child, child_name, parent_of, short_name
+from batchwarden.policy.cron.children import Child, child_name, label_of, parent_of, short_name
 from batchwarden.policy.origin import restore_name
 
 # The operator's clock may be behind the API server's.
@@ -20,7 +20,7 @@ def lost_its_owner(job: Body, cron: Body) -> bool:
     metadata, time = job["metadata"], Child(job).scheduled_time
     if any(owner.get("controller") for owner in metadata.get("ownerReferences", ())):
         return False
-    is_labelled = metadata.get("labels", {}).get(CRON_LABEL) == short_name(cron)
+    is_labelled = label_of(job) == short_name(cron)
     if not (is_labelled and time and metadata["name"] == child_name(cron, time)):
         return False
     if "deletionTimestamp" in cron["metadata"]:  # perhaps with --cascade=orphan
