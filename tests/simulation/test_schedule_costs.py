@@ -70,7 +70,7 @@ def sim():
 
 def to_kubernetes(calls):
     """Less those that the operator makes on a timer, or once for a batch of jobs."""
-    shared = ("list_classes", "count_jobs", "read_id")
+    shared = ("list_classes", "count_jobs", "read_id", "write_class_status")
     return {method: count for (api, method), count in calls.items() if api == "kube" and method not in shared}
 
 
@@ -97,7 +97,7 @@ def test_nothing_but_its_time_wakes_an_idle_schedule(sim):
     sim.set_class("us-east4")
     for job in list(sim.api.jobs.values()):
         sim.api.delete(job)
-    assert to_kubernetes(sim.run_until(PERIOD - 1)).keys() <= {"write_class_status"}
+    assert to_kubernetes(sim.run_until(PERIOD - 1)) == {}
 
 
 def test_a_schedule_that_waits_for_its_class_is_woken_by_it(sim):
@@ -144,6 +144,13 @@ def test_another_tenants_job_goes_ahead_of_a_burst_of_firings(sim):
     assert sim.priorities["kube", "get_cron"] == sim.priorities["kube", "create_job"] == Priority.SUBMIT
 
 
+def restore_a_job(sim):
+    restored = child_manifest(sim.api.crons["ml", "cron0"], datetime.fromtimestamp(START, UTC))
+    del restored["metadata"]["ownerReferences"], restored["metadata"]["annotations"][HELD_ANNOTATION]
+    restored["metadata"]["labels"]["velero.io/restore-name"] = "monday"
+    return sim.api.apply(restored)["metadata"]["name"]
+
+
 def hold_back_job_events(sim, seconds):
     """The watch of BatchJobs falls behind, and keeps its order. The other watches go on."""
     (watcher,), late = sim.api.watchers, []
@@ -164,15 +171,27 @@ def test_no_job_starts_beside_one_that_the_watch_has_yet_to_bring(sim, policy, l
     sim.add_schedules(1, concurrencyPolicy=policy)
     sim.run_until(PERIOD - 1)
     hold_back_job_events(sim, lag)
-    restored = child_manifest(sim.api.crons["ml", "cron0"], datetime.fromtimestamp(START, UTC))
-    del restored["metadata"]["ownerReferences"], restored["metadata"]["annotations"][HELD_ANNOTATION]
-    restored["metadata"]["labels"]["velero.io/restore-name"] = "monday"
-    name = sim.api.apply(restored)["metadata"]["name"]
+    name = restore_a_job(sim)
     sim.run(lag - 1)
     assert sim.released() == [name]
     assert sim.schedule()["reason"] == ("CreateFailed" if lag > 30 else "Scheduled")
 
     has_fired = sim.run(200, lambda: len(sim.released()) > 1)
-    assert (has_fired, sim.status(name)["phase"]) == {"Forbid": (False, "Running"), "Replace": (True, "Cancelled")}[
-        policy
-    ]
+    expected = (False, "Running") if policy == "Forbid" else (True, "Cancelled")
+    assert (has_fired, sim.status(name)["phase"]) == expected
+
+
+def test_nor_beside_one_that_comes_later_in_the_list_after_a_broken_watch(sim):
+    sim.cloud.add_rule(exits(0, "never"))
+    sim.add_schedules(1, concurrencyPolicy="Forbid")
+    sim.run_until(PERIOD - 1)
+    operator, breaks, lags = sim.leader.operator, iter([True]), itertools.count(step=2)
+    sim.weather.breaks_watch = lambda: next(breaks, False)
+    sim.weather.trouble_for = lambda least, most: 10
+    name = restore_a_job(sim)
+    sim.run(5)
+    sim.weather.shuffled = lambda bodies: sorted(bodies, key=is_held, reverse=True)
+    sim.weather.watch_lag = lambda: min(next(lags), 6)
+    sim.run(60)
+    assert sim.leader.operator is operator
+    assert (len(sim.api.jobs), sim.released(), sim.schedule()["reason"]) == (2, [name], "WaitingForPrevious")
