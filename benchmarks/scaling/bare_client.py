@@ -8,8 +8,8 @@ import aiohttp
 
 from batchwarden.api import API_VERSION, FINALIZER, JOB_KIND
 from batchwarden.sandbox.api_client import ApiClient, collection_path
+from benchmarks.scaling.loader import AT_ONCE, connect
 
-AT_ONCE = 16
 TASK = {"image": "us-docker.pkg.dev/acme/tools/bwa:0.7.18", "cpu": 4, "memory": "8Gi"}
 SPEC = {
     "machines": [{"types": ["n2-*"], "provisioning": "Spot"}, {"types": ["n2-*"]}],
@@ -39,11 +39,11 @@ def event(job: dict[str, Any], status: dict[str, Any]) -> dict[str, Any]:
 
 async def apply_jobs(api: ApiClient, count: int, statuses: Sequence[dict[str, Any]] = (), events: int = 0) -> None:
     """With `statuses`, each job is also given its finalizer and then those, and its share of the `events`."""
-    url, numbers = f"https://127.0.0.1:{api.port}{collection_path(JOB_KIND)}", iter(range(count))
+    url, numbers = collection_path(JOB_KIND), iter(range(count))
     patches = [("", "/metadata/finalizers", [FINALIZER])] if statuses else []
     patches += [("/status", "/status", status) for status in statuses]
 
-    events_url = f"https://127.0.0.1:{api.port}/apis/events.k8s.io/v1/namespaces/default/events"
+    events_url = "/apis/events.k8s.io/v1/namespaces/default/events"
 
     async def work(session: aiohttp.ClientSession) -> None:
         for number in numbers:
@@ -64,6 +64,5 @@ async def apply_jobs(api: ApiClient, count: int, statuses: Sequence[dict[str, An
             for _ in range((number + 1) * events // count - number * events // count):
                 await (await session.post(events_url, json=event(job, statuses[-1]))).read()
 
-    connector = aiohttp.TCPConnector(ssl=api.tls)
-    async with aiohttp.ClientSession(connector=connector, headers=api.headers, raise_for_status=True) as session:
+    async with connect(api) as session:
         await asyncio.gather(*(work(session) for _ in range(AT_ONCE)))
