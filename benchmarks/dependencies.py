@@ -84,9 +84,8 @@ def main(length: int) -> None:
     print(f"| {WIDTH} jobs wait for the same {WIDTH} | {fan_in(are_waiting=True)} |", flush=True)
     print(f"| The same, applied after those have succeeded | {fan_in(are_waiting=False)} |", flush=True)
     short, long = chain(length // 10), chain(length)
-    print(
-        f"| A chain of {length // 10:,} and of {length:,} | {short:.1f} and {long:.1f} s of CPU: {long / short:.1f} times |"
-    )
+    figures = f"{short:.1f} and {long:.1f} s of CPU: {long / short:.1f} times"
+    print(f"| A chain of {length // 10:,} and of {length:,} | {figures} |")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from batchwarden.emulator.world import World
 from batchwarden.sandbox.stack import Sandbox, open_sandbox
 from benchmarks.scaling import meters, mixed_load
 from benchmarks.scaling.loader import connect, create, create_all
-from benchmarks.scaling.mixed_load import NEIGHBOUR, STRANGER
+from benchmarks.scaling.mixed_load import NEIGHBOUR, PROBED, STRANGER
 from benchmarks.scaling.runs import PATIENCE_SECONDS, start_operator, wait_for
 
 PROBE_SECONDS = 0.5
@@ -47,14 +47,14 @@ class Trial:
 
     async def probe_during(self, stage: str, applying: Awaitable[None], jobs: int) -> None:
         """Until the operator has seen that many jobs and caught up. An idle operator is not probed."""
-        task, tenants = asyncio.ensure_future(applying), itertools.cycle(TENANTS)
+        task, namespaces = asyncio.ensure_future(applying), itertools.cycle(PROBED)
         async with connect(self.box.control_plane.api) as session, asyncio.timeout(PATIENCE_SECONDS):
             while True:
                 await asyncio.sleep(PROBE_SECONDS)
                 if not task.done() or await self.gauge("queue_depth") > IDLE_DEPTH:
-                    name, tenant = f"probe-{len(self.probes)}", next(tenants)
-                    self.probes[name] = stage, tenant, time.time()
-                    await create(session, mixed_load.job(tenant, name))
+                    name, namespace = f"probe-{len(self.probes)}", next(namespaces)
+                    self.probes[name] = stage, namespace.partition("-")[0], time.time()
+                    await create(session, mixed_load.job(namespace, name))
                 elif task.result() is None and await self.gauge("jobs") >= jobs + len(self.probes):
                     return
 
@@ -105,7 +105,7 @@ def measure(scale: float, profile: str | None) -> float:
         api = box.control_plane.api
         asyncio.run(create_all(api, mixed_load.setup(scale)))
         operator, port = start_operator(box)
-        asyncio.run(create_all(api, [mixed_load.job(tenant, "warm-up") for tenant in TENANTS]))
+        asyncio.run(create_all(api, [mixed_load.job(f"{tenant}-0", "warm-up") for tenant in TENANTS]))
         wait_for(lambda: len(box.emulator.cloud.history()) == len(TENANTS))
 
         # The schedules fall due on the minute, 30 to 90 seconds from now.

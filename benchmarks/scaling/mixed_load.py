@@ -22,13 +22,15 @@ STRANGER = "stranger"
 """A tenant with a class and project of its own."""
 NEIGHBOUR = "neighbour"
 """A tenant in the class and project of the burst."""
+PROBED = [f"{tenant}-{number}" for number in range(20) for tenant in (STRANGER, NEIGHBOUR)]
+"""Their namespaces. There are enough that each gets a job only now and then."""
 
 
 def setup(scale: float) -> Iterator[Manifest]:
-    for name in (*(name for names in TEAMS.values() for name in names), STRANGER, NEIGHBOUR):
+    for name in (*(name for names in TEAMS.values() for name in names), *PROBED):
         yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
-    yield _class(STRANGER, "acme-other", [STRANGER])
-    yield _class("shared", "acme-ml", [NEIGHBOUR, "burst-*", "plain-*", "cron-*"])
+    yield _class(STRANGER, "acme-other", [f"{STRANGER}-*"])
+    yield _class("shared", "acme-ml", [f"{NEIGHBOUR}-*", "burst-*", "plain-*", "cron-*"])
     yield _class("pipelines", "acme-data", ["chain-*", "join-*", "array-*"])
     for pair in range(5):
         limits = {"activeJobs": _scaled(40, scale), "cpus": 4000}

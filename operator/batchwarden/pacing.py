@@ -12,6 +12,10 @@ from enum import IntEnum
 Fence = Callable[[], Awaitable[None]]
 """Awaited before each call to Batch or Kubernetes. It returns only while this replica holds the Lease."""
 
+_EVERYONE = ""
+# How far a namespace that has been idle may go ahead of the busy ones: enough for all the calls of a new job.
+_SAVED_TURNS = 12
+
 
 class Priority(IntEnum):
     URGENT = 0
@@ -21,14 +25,14 @@ class Priority(IntEnum):
 
 
 current_priority: ContextVar[Priority] = ContextVar("current_priority", default=Priority.URGENT)
-current_namespace: ContextVar[str] = ContextVar("current_namespace", default="")
-"""Whose work this is. Work for everyone, such as polling, takes turns as if it had a namespace of its own."""
+current_namespace: ContextVar[str] = ContextVar("current_namespace", default=_EVERYONE)
+"""Whose work this is. Work for everyone, such as polling, makes few calls, and they go first."""
 
 
 @contextmanager
 def for_everyone() -> Iterator[None]:
     """For a read that other namespaces wait for. It must not wait behind the backlog of the one that began it."""
-    namespace, priority = current_namespace.set(""), current_priority.set(Priority.URGENT)
+    namespace, priority = current_namespace.set(_EVERYONE), current_priority.set(Priority.URGENT)
     try:
         yield
     finally:
@@ -37,13 +41,16 @@ def for_everyone() -> Iterator[None]:
 
 
 class Gate:
-    """A semaphore. Namespaces take turns, and each one's calls go by `current_priority` and then in order."""
+    """A semaphore that lets in the namespace that has had fewest turns, and its calls by `current_priority`."""
 
     def __init__(self, capacity: int) -> None:
         self._free = capacity
         self._waiting: dict[str, list[tuple[Priority, int, asyncio.Future[None]]]] = {}
-        """A heap for each namespace. The first namespace is next."""
+        """A heap for each namespace."""
         self._numbers = itertools.count()
+        self._turns: dict[str, int] = {}
+        """How many each namespace has had since the gate last had room."""
+        self._most_turns = 0
 
     async def __aenter__(self) -> None:
         if self._free:
@@ -64,15 +71,21 @@ class Gate:
 
     def _release(self) -> None:
         while self._waiting:
-            namespace = next(iter(self._waiting))
-            calls = self._waiting.pop(namespace)
-            _, _, turn = heapq.heappop(calls)
-            if calls:
-                self._waiting[namespace] = calls
+            namespace = _EVERYONE if _EVERYONE in self._waiting else self._count_next_turn()
+            _, _, turn = heapq.heappop(self._waiting[namespace])
+            if not self._waiting[namespace]:
+                del self._waiting[namespace]
             if not turn.done():
                 return turn.set_result(None)
         self._free += 1
+        self._turns, self._most_turns = {}, 0
         return None
+
+    def _count_next_turn(self) -> str:
+        namespace = min(self._waiting, key=lambda name: self._turns.get(name, 0))
+        self._turns[namespace] = max(self._turns.get(namespace, 0), self._most_turns - _SAVED_TURNS) + 1
+        self._most_turns = max(self._most_turns, self._turns[namespace])
+        return namespace
 
 
 class Pause:

@@ -1,4 +1,5 @@
 import asyncio
+from collections import Counter
 from contextlib import nullcontext
 
 from batchwarden.api.job_class import BatchJobClassSpec
@@ -81,7 +82,25 @@ async def test_namespaces_take_turns_at_a_gate_however_urgent_and_many_their_cal
         tasks = [asyncio.create_task(enter(*arrival)) for arrival in arrivals]
         await asyncio.sleep(0)
     await asyncio.gather(*tasks)
-    assert order == ["flood", "shared", "other"] + ["flood"] * 49
+    assert order == ["shared", "flood", "other"] + ["flood"] * 49
+
+
+async def test_a_namespace_that_has_been_idle_goes_ahead_of_the_busy_ones_but_not_for_long():
+    gate, order = Gate(1), []
+
+    async def enter(namespace):
+        current_namespace.set(namespace)
+        async with gate:
+            order.append(namespace)
+            if len(order) == 200:
+                tasks.extend(asyncio.create_task(enter("idle")) for _ in range(50))
+            await asyncio.sleep(0)
+
+    tasks = [asyncio.create_task(enter(f"busy-{number % 4}")) for number in range(400)]
+    await asyncio.gather(*tasks)
+    await asyncio.gather(*tasks)
+    assert order[200:210] == ["idle"] * 10
+    assert set(Counter(order[220:320]).values()) == {20}
 
 
 async def test_a_namespace_passes_anothers_backlog_in_the_same_lane_and_then_shares_the_workers():

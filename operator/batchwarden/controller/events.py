@@ -10,7 +10,7 @@ from batchwarden.controller import Clock, Key
 from batchwarden.controller.jobs import key_of
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError
-from batchwarden.pacing import Priority, current_priority
+from batchwarden.pacing import Priority, current_namespace, current_priority
 from batchwarden.policy.events import Event
 from batchwarden.telemetry.logs import about
 
@@ -58,7 +58,8 @@ class EventRecorder:
                 self._has_news.clear()
                 continue
             job, event, at = backlog.popleft()
-            # Routine Events have the lowest priority among calls to the API server. Warnings go before them.
+            # Routine Events have the lowest priority among their namespace's calls. Warnings go before them.
+            current_namespace.set(job["metadata"].get("namespace", "default"))
             current_priority.set(Priority.FOLLOW if event.is_warning else Priority.SUBMIT)
             try:
                 await self._cluster.post_event(job, event.reason, event.message, is_warning=event.is_warning, at=at)
