@@ -64,6 +64,11 @@ def test_a_fault_of_the_operators_own_ends_in_a_reason_and_not_in_a_loop(sim, mo
     assert (sim.status("job")["reason"], sum("will be rebuilt" in e for e in sim.errors)) == ("StatusUnreadable", 3)
     assert (sim.finish("job")["reason"], len(sim.work_of("job"))) == ("Succeeded", 1)
 
+    counts = sim.leader.operator._reconciler._rebuilds
+    assert len(counts) == 1
+    sim.api.delete(sim.api.get("ml", "job"))
+    assert sim.run(60, lambda: not counts)
+
 
 def test_an_object_that_cannot_be_read_at_all_stops_no_other_and_keeps_its_batch_job(sim, monkeypatch):
     def read_status(body, *rest, real=reading.read_status):

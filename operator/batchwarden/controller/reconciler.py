@@ -1,7 +1,6 @@
 """One pass over one BatchJob: decide, record, act, and decide again until there is nothing to do."""
 
 import logging
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -50,7 +49,8 @@ class Reconciler:
     clock: SystemClock
     _begun: dict[Key, str] = field(init=False, default_factory=dict)
     """The uid of each object that has been seen with a run. A status that is erased looks like a new object's."""
-    _rebuilds: Counter[tuple[str, int]] = field(init=False, default_factory=Counter)
+    _rebuilds: dict[Key, tuple[tuple[str, int], int]] = field(init=False, default_factory=dict)
+    """The uid and generation whose status was last rebuilt, and how often."""
 
     async def reconcile(self, key: Key) -> Requeue:
         try:
@@ -79,6 +79,7 @@ class Reconciler:
             self.poller.follow(key, None)
             self.snapshots.forget(key)
             self._begun.pop(key, None)
+            self._rebuilds.pop(key, None)
             return Requeue()
         try:
             try:
@@ -97,12 +98,14 @@ class Reconciler:
         except BAD_DATA as error:
             body = self.jobs.get(key_of(body)) or body
             version = body["metadata"]["uid"], body["metadata"]["generation"]
-            if self._rebuilds[version] >= _MOST_REBUILDS or self._belongs_elsewhere(body):
+            last_version, count = self._rebuilds.get(key_of(body), (version, 0))
+            rebuilds = count if last_version == version else 0
+            if rebuilds >= _MOST_REBUILDS or self._belongs_elsewhere(body):
                 raise
             log.exception("%s/%s: acting on the status failed, so it will be rebuilt", *key_of(body))
             job = self.read(body, problem=f"acting on it raised {type(error).__name__}")
             requeue = await self._drive(body, job, None)
-            self._rebuilds[version] += 1
+            self._rebuilds[key_of(body)] = version, rebuilds + 1
             return replace(requeue, failed=True)
 
     def _belongs_elsewhere(self, body: Body) -> bool:
