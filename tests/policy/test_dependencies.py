@@ -1,6 +1,9 @@
 import pytest
 
 from batchwarden.api import FINALIZER
+from batchwarden.plugin.job_view import JobView
+from batchwarden.policy.admission.dependencies import dependency_status
+from batchwarden.policy.cron.children import Child
 from tests.support.manifests import exits
 from tests.support.simulation import Simulation, since_start
 
@@ -149,3 +152,24 @@ def test_a_job_that_can_never_run_does_not_wait_to_say_so():
     sim = jobs(train=["prepare"])["train"]
     sim.edit(machines=[{"regions": ["mars-north1"]}])
     assert glance(sim).reason == "NotAllowed"
+
+
+@pytest.mark.parametrize(
+    ("spec", "metadata", "edit", "counts"),
+    [
+        ({}, {}, {}, True),
+        ({"runId": "1"}, {}, {}, True),
+        ({"runId": "1"}, {}, {"priority": 1}, True),
+        ({"runId": "1"}, {}, {"runId": "2"}, False),
+        ({}, {}, {"runId": "1"}, False),
+        ({"rerunOnChange": True}, {}, {"task": {"script": "echo new"}}, False),
+        ({}, {"namespace": "other"}, {}, False),
+    ],
+)
+def test_a_restored_result_counts_only_for_the_run_that_the_spec_describes(spec, metadata, edit, counts):
+    """For dependants, schedules and the plugin alike, before the operator has read the restored object."""
+    sim = Simulation(**spec)
+    sim.run()
+    job = sim.env.api.jobs[sim.key]
+    job = job | {"metadata": job["metadata"] | {"uid": "restored"} | metadata, "spec": job["spec"] | edit}
+    assert [dependency_status(job).has_succeeded, Child(job).is_finished, JobView(job).has_succeeded] == [counts] * 3

@@ -9,7 +9,7 @@ from batchwarden.api.ranges import parse_ranges
 from batchwarden.api.units import parse_memory_mib
 from tests.simulation.identity_promises import IdentityPromises
 from tests.simulation.schedule_promises import SchedulePromises
-from tests.simulation.truth import BatchJob, Object, Order, is_held, scheduled_time, size_of, timeout
+from tests.simulation.truth import BatchJob, Object, Order, is_held, scheduled_time, seconds_at, size_of, timeout
 from tests.support.conventions import FINAL, PAUSES, check_statuses, is_receipt
 
 NO_SILENT_WAIT = "No silent wait"
@@ -27,6 +27,7 @@ NO_EXCEPTION = "No exception"
 READABLE = "The operator can read what it wrote"
 
 _WAIT_VERDICTS = ("QuotaDeadlineExceeded", "CapacityDeadlineExceeded", "WaitDeadlineExceeded")
+_DEPENDENCY_FAULTS = ("DependencyNotFound", "DependencyCycle")
 # Deadlines are shown in whole seconds, and each write takes a moment.
 _SLACK = 3
 _RECEIPT_WAIT = 120
@@ -138,6 +139,9 @@ class Promises:
         self.seen[status["reason"]] += 1
         self.require(READABLE, "repaired" not in status, f"{watched.name}: {status.get('repaired')}")
         watched.written_at, watched.is_shown_suspended = sim.agenda.now, watched.spec.get("suspend", False)
+        watched.has_restored_status = False
+        if self._was_mended_unseen(watched, before):
+            watched.waited = min(watched.waited, before["waiting"]["wait"].get("earlierMilliseconds", 0) / 1000)
         skew = watched.status_skew = sim.caller.first_skew + status.get("clockSteps", {}).get("milliseconds", 0) / 1000
         watched.worst_skew = max(watched.worst_skew, abs(skew))
         if sim.caller is not self._leader:  # a late write
@@ -157,6 +161,13 @@ class Promises:
             elif attempt["job"] not in known and "uid" not in attempt:  # else it comes from a receipt
                 self._orders[attempt["job"]] = Order(watched, watched.shown, watched.spec, self._heeded)
         self._check_new_status(watched, before)
+
+    def _was_mended_unseen(self, watched, before):
+        """See "Where a promise can't hold" in docs/development/testing.md."""
+        if before["reason"] not in _DEPENDENCY_FAULTS or watched.status["reason"] in _DEPENDENCY_FAULTS:
+            return False
+        deadline = seconds_at(before["deadline"]) - watched.status_skew
+        return deadline <= self._sim.agenda.now + watched.timing_error
 
     def check(self):
         sim, now = self._sim, self._sim.agenda.now
@@ -218,7 +229,7 @@ class Promises:
             run = watched.shown
             watched.idle = 0 if any(job.is_running for job in run.jobs[-1:]) else watched.idle + elapsed
             watched.longest_idle = max(watched.longest_idle, watched.idle + elapsed)
-            if run.ran_at > self._heeded and run.ran_at >= 0:
+            if (run.ran_at > self._heeded and run.ran_at >= 0) or watched.is_just_restored(self._heeded):
                 watched.waited = 0
             elif is_calm and _wants_machines(watched) and not watched.is_backing_off:
                 watched.waited += elapsed
@@ -402,7 +413,7 @@ class Promises:
         if watched.is_final:
             if live := [job for job in run.live if not (watched.never_searched and job.order.owner is not watched)]:
                 self.require(NO_LEAK, False, f"{name} is {status['phase']}, and {live[0].id} is live")
-            if watched.is_current and run is not watched.wanted:
+            if watched.is_current and run is not watched.wanted and not watched.is_just_restored(self._heeded):
                 self.require(NO_FALSE_HEALTH, False, f"{name} shows the end of an old run")
             return
 

@@ -2,7 +2,10 @@
 
 import pytest
 
+from batchwarden.controller import reconciler
+from batchwarden.policy.decide import Decision
 from tests.simulation.script import Script
+from tests.simulation.truth import seconds_at
 from tests.simulation.weather import Fate, Storm
 from tests.support.manifests import exits
 
@@ -213,3 +216,72 @@ def test_only_reading_uses_up_the_wait_for_a_stopped_arrays_successes(sim, inter
     endure(sim, NO_TASK_IS_LISTED, 200)
 
     assert sim.finish("job")["succeededIndexes"] == "0"
+
+
+def restore(sim, backup):
+    """Into a cluster whose operator is not up yet."""
+    metadata = {key: backup["metadata"][key] for key in ("namespace", "name")}
+    sim.caller = None
+    sim.api.write_status(sim.api.apply(backup | {"metadata": metadata}), backup["status"])
+
+
+def restore_with_an_unseen_edit(sim):
+    """The restored object is at generation 1 again, which the old run's result is for."""
+    sim.apply("job", runId="1")
+    sim.finish("job")
+    sim.crash(sim.leader)
+    backup = sim.apply("job", runId="2", task={"script": "echo job again"})
+    sim.wipe(60)
+    sim.set_class()
+    restore(sim, backup)
+
+
+def test_a_dependant_does_not_take_a_restored_result_for_that_of_a_newer_run(sim):
+    restore_with_an_unseen_edit(sim)
+    old_run = sim.status("job")["run"]
+    sim.apply("dependant", dependsOn=[{"name": "job", "runId": "2"}])
+    sim.weather.traps.append(("write_status", "job", Fate.FAILS))
+
+    assert sim.run(3600, lambda: sim.status("dependant").get("attempts"))
+    assert sim.status("job")["reason"] == "Succeeded"
+    assert sim.status("job")["run"] != old_run
+
+
+def test_a_restored_jobs_waiting_clock_starts_within_one_call_of_the_restore(sim):
+    sim.weather.begin(BATCH_IS_DOWN, 30)
+    sim.apply("job", runId="1", timeouts={"wait": "3m"})
+    sim.run_to("job", "BatchUnavailable")
+    backup = sim.api.get("ml", "job")
+    sim.wipe(60)
+    sim.run(60)
+    sim.set_class()
+    sim.weather.traps.append(("list_jobs", "-", Fate.FAILS))
+    sim.weather.rng.choice = lambda options: options[-1]  # the call hangs until it times out
+    restore(sim, backup)
+    restored_at = sim.agenda.now
+
+    assert sim.run(60, lambda: sim.status("job")["writtenFor"] != backup["status"]["writtenFor"])
+    assert 180 < seconds_at(sim.status("job")["deadline"]) - restored_at < 180 + 35
+    assert sim.finish("job")["reason"] == "Succeeded"
+
+
+@pytest.mark.parametrize(("wanted", "reason"), [("absent", "DependencyNotFound"), ("other", "DependencyCycle")])
+def test_a_job_whose_dependencies_were_mended_during_an_outage_runs(sim, wanted, reason):
+    sim.apply("other", dependsOn=[{"name": "job"}])
+    sim.apply("job", dependsOn=[{"name": wanted}], timeouts={"wait": "3m"})
+    sim.run_to("job", reason)
+    sim.run(120)
+    sim.crash(sim.leader)
+    sim.apply("job", dependsOn=[], timeouts={"wait": "3m"})
+    sim.leap(120)
+
+    assert sim.finish("job")["reason"] == "Succeeded"
+
+
+def test_a_restored_result_that_is_never_replaced_breaks_a_promise(monkeypatch):
+    with Script() as sim:
+        sim.set_class()
+        restore_with_an_unseen_edit(sim)
+        monkeypatch.setattr(reconciler, "decide", lambda job, *_: Decision(job.status))
+        sim.run(600)
+    assert "job shows the end of an old run" in sim.promises.broken.values()

@@ -83,6 +83,8 @@ class Object:
     is_gone: bool = False
     is_excused: bool = False
     """It was orphaned, or lost with its cluster, so its Batch jobs may go on."""
+    has_restored_status: bool = False
+    """No operator has written one since."""
     is_shown_suspended: bool = False
     """Whether the spec was suspended when the status was written."""
     waited: float = 0
@@ -100,9 +102,14 @@ class Object:
     def note_restored_status(self, now, original):
         """Its waiting clocks may have been running since before the backup, by the clock of an earlier leader."""
         self.edited_at = self.written_at = now
+        self.has_restored_status = True
         self.waited, self.idle, self.longest_idle = 0, now, now
         self.status_skew = original.status_skew
         self.clock_error += original.clock_error + original.worst_skew + self.worst_skew
+
+    def is_just_restored(self, heeded):
+        """Its status is the backup's, and the operator has not had the time to replace it."""
+        return self.has_restored_status and self.written_at >= heeded
 
     @property
     def name(self):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from batchwarden.api import Body
 from batchwarden.api.vocabulary import FINAL_PHASES, NOT_OBSERVED, Phase, Reason
-from batchwarden.policy.identity import described_run, identity_of
+from batchwarden.policy.identity import described_run, has_another_runs_result, identity_of
 
 STALE = "StaleStatus"
 
@@ -54,7 +54,7 @@ class JobView:
         lag = metadata["generation"] - self.status.get("observedGeneration", -1)
         # A deletion counts as a generation, and changes no result.
         was_only_deleted = lag == 1 and "deletionTimestamp" in metadata and self.status["phase"] in FINAL_PHASES
-        return bool(lag == 0 or was_only_deleted)
+        return bool(lag == 0 or was_only_deleted) and not has_another_runs_result(self.body)
 
     @property
     def phase(self) -> str:
@@ -74,6 +74,8 @@ class JobView:
             return str(self.status.get("message", ""))
         if not self.is_observed:
             return "No operator has seen this job yet, so nothing has been submitted."
+        if has_another_runs_result(self.body):
+            return "The status was restored from another run than the spec describes. No operator has seen that yet."
         return (
             f"The spec is at generation {self.body['metadata']['generation']}, and the operator has seen only "
             f"{self.status['observedGeneration']}. The job was then {self.status['phase']}."

@@ -66,6 +66,10 @@ class RunIdentity:
         prefix = (words if words[0].isalpha() else f"j-{words}")[:_MAX_PREFIX].rstrip("-")
         return f"projects/{project}/locations/{region}/jobs/{prefix}-{self.run}-{suffix}"
 
+    def supersedes(self, stored_run: str | None, stored_definition: str | None) -> bool:
+        """Two quick edits can bring back the old `runId` with a new task, so the definition counts too."""
+        return stored_run not in (None, self.run) or stored_definition not in (None, self.definition)
+
     @property
     def labels(self) -> dict[str, str]:
         """Those that name the object. Every Batch job has them, and so do its VMs."""
@@ -118,6 +122,32 @@ def described_run(computed: RunIdentity, stored_run: str | None, stored_definiti
     """The run that the spec describes, given the status. With no `runId`, a run keeps its id under another uid."""
     is_same_run = not computed.run_id and stored_definition in (None, computed.definition)
     return replace(computed, known_run=stored_run) if is_same_run and stored_run != computed.run else computed
+
+
+def is_another_objects(stored: Mapping[str, Any], namespace: str, name: str) -> bool:
+    """As after a restore into another namespace. That run's Batch jobs and its result are not this object's."""
+    parts = str(stored.get("writtenFor")).split("/")
+    return len(parts) == 3 and parts[:2] != [namespace, name]
+
+
+def has_another_runs_result(job: Mapping[str, Any]) -> bool:
+    """A restored object's generation starts again at 1, so an `observedGeneration` may match it by chance."""
+    metadata, stored = job["metadata"], job.get("status") or {}
+    if not ("completionTime" in stored and "installation" in stored):
+        return False
+    if is_another_objects(stored, metadata["namespace"], metadata["name"]):
+        return True
+    if stored.get("writtenFor", "").endswith(f"/{metadata['uid']}"):
+        return False
+    run, definition = stored.get("run"), stored.get("definition")
+    computed = identity_of(stored["installation"], metadata, job["spec"])
+    return described_run(computed, run, definition).supersedes(run, definition)
+
+
+def has_current_status(job: Mapping[str, Any]) -> bool:
+    """Whether a BatchJob's status is about its present spec."""
+    observed = (job.get("status") or {}).get("observedGeneration")
+    return observed == job["metadata"]["generation"] and not has_another_runs_result(job)
 
 
 @dataclass(frozen=True, slots=True)

@@ -118,8 +118,7 @@ def read_job(
     origin = origin_of(computed, metadata, cluster, cluster_created)
     status = read_status(body, computed, origin, problem)
     identity = newest = described_run(computed, status.run, status.definition)
-    # Two quick edits can bring back the old runId with a new task.
-    is_superseded = status.run not in (None, newest.run) or status.definition not in (None, newest.definition)
+    is_superseded = newest.supersedes(status.run, status.definition)
     if is_superseded:
         identity = replace(newest, known_run=status.run)
     spec, job_class, admission = _read_spec(body["spec"], identity.namespace, status, classes)

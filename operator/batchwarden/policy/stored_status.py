@@ -16,7 +16,7 @@ from batchwarden.api.ranges import count_ranges, rises_to_at_most
 from batchwarden.api.status import Attempt, BatchJobStatus, Waiting, has_ended
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason, phase_of_ending
-from batchwarden.policy.identity import JobName, RunIdentity, identity_of
+from batchwarden.policy.identity import JobName, RunIdentity, identity_of, is_another_objects
 from batchwarden.policy.labels import INSTALLATION_ID
 from batchwarden.policy.origin import Origin
 from batchwarden.policy.retry.usage import read_ledger
@@ -45,7 +45,7 @@ class _Object:
 def read_status(body: Body, identity: RunIdentity, origin: Origin, problem: str | None = None) -> BatchJobStatus:
     """With a `problem`, the status counts as unreadable even if it passes every check."""
     stored, owner = body.get("status") or {}, _Object(identity, body["spec"])
-    if _is_another_objects(stored, identity):
+    if is_another_objects(stored, identity.namespace, identity.name):
         stored = {}
     status = problem or _parse(stored, owner)
     if isinstance(status, str):
@@ -79,12 +79,6 @@ def _is_misnamed(installation: str, run: str | None, identity: RunIdentity) -> b
     return installation != identity.installation and (
         run == identity.run or not INSTALLATION_ID.fullmatch(installation)
     )
-
-
-def _is_another_objects(stored: Body, identity: RunIdentity) -> bool:
-    """As after a restore into another namespace. That run's Batch jobs and its result are not this object's."""
-    parts = str(stored.get("writtenFor")).split("/")
-    return len(parts) == 3 and parts[:2] != [identity.namespace, identity.name]
 
 
 def _is_restored(status: BatchJobStatus, identity: RunIdentity, origin: Origin) -> bool:

@@ -12,6 +12,7 @@ from batchwarden.api.status import MetDependency, has_ended
 from batchwarden.api.vocabulary import Phase, Reason
 from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.deadlines import timestamp
+from batchwarden.policy.identity import has_current_status
 
 MOST_NAMED = 5
 _LONGEST_CYCLE_SHOWN = 20
@@ -52,7 +53,7 @@ def dependency_status(job: Body | None) -> DependencyStatus | None:
     if job is None:
         return None
     metadata, spec, status = job["metadata"], job["spec"], job.get("status") or {}
-    is_current = status.get("observedGeneration") == metadata["generation"]
+    is_current = has_current_status(job)
     is_final = has_ended(status)
     # A job that is cancelled by its deletion may be about to be applied again.
     if metadata.get("deletionTimestamp") and status.get("phase") != Phase.SUCCEEDED:

@@ -6,6 +6,8 @@ from batchwarden.policy.admission.dependencies import Dependencies, check_depend
 from batchwarden.policy.admission.settling import SETTLING_TIME, old_results, while_settling
 from batchwarden.policy.state import RunState
 
+_FAULTS = (Reason.DEPENDENCY_NOT_FOUND, Reason.DEPENDENCY_CYCLE)
+
 
 def follow_dependencies(run: RunState) -> Obstacle | None:
     """A success is stored as soon as it counts, since the object may be deleted before the others are done."""
@@ -19,8 +21,8 @@ def follow_dependencies(run: RunState) -> Obstacle | None:
     unmet = [wanted for wanted in job.spec.depends_on if wanted.name not in met_names]
     cycle = run.snapshot.dependency_cycle
     obstacle = check_dependencies(unmet, others, cycle, is_deleted=job.is_deleted) if unmet else None
-    if obstacle is None or obstacle.reason is not Reason.DEPENDENCY_NOT_FOUND:
-        _end_wait_for_missing(run)
+    if obstacle is None or obstacle.reason not in _FAULTS:
+        _end_wait_for_mending(run)
     return obstacle
 
 
@@ -36,8 +38,8 @@ def _hold_back_old_results(run: RunState) -> Dependencies:
     return while_settling(others, names, status.settle_time)
 
 
-def _end_wait_for_missing(run: RunState) -> None:
-    """If the deadline passed while the operator was down, the dependency may have come in time, so the run goes on."""
+def _end_wait_for_mending(run: RunState) -> None:
+    """If the deadline passed while the operator was down, the fault may have gone in time, so the run goes on."""
     blocker = run.status.blocked_by
-    if blocker and blocker.cause == Reason.DEPENDENCY_NOT_FOUND and run.overdue():
+    if blocker and blocker.cause in _FAULTS and run.overdue():
         run.waiting.wait.since = None

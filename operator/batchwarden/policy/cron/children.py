@@ -24,6 +24,7 @@ from batchwarden.api.status import has_ended
 from batchwarden.api.vocabulary import NOT_OBSERVED, Phase, Reason
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.gitops import tool_behind
+from batchwarden.policy.identity import has_current_status
 from batchwarden.policy.origin import scheduled_time
 
 
@@ -131,8 +132,7 @@ class Child:
     @property
     def is_finished(self) -> bool:
         """An edit that the operator has yet to see may begin a new run."""
-        is_current = self.status.get("observedGeneration") == self.body["metadata"]["generation"]
-        return is_current and has_ended(self.status)
+        return has_current_status(self.body) and has_ended(self.status)
 
     @property
     def succeeded_at(self) -> datetime | None:
