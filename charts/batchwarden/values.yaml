@@ -23,8 +23,18 @@ google:
   # For a credential configuration: the audience of a token to mount at /var/run/secrets/google/token.
   tokenAudience: ""
 
-# A BatchJobClass, made if `spec` is given, which needs Helm 4. `default` is true unless `spec` says otherwise.
-# Helm never deletes it, because jobs in flight need it for their next attempt.
+# BatchJobClasses to make, which needs Helm 4. Helm never deletes one, even if you take it off the list, because jobs in
+# flight need it for their next attempt.
+classes: []
+#   - name: ml
+#     spec:
+#       namespaces: [ml]
+#       default: true
+#       project: acme-ml
+#       serviceAccount: runner@acme-ml.iam.gserviceaccount.com
+#       regions: [{name: us-central1}]
+
+# One more, made if `spec` is given. Its `default` is true unless `spec` says otherwise.
 defaultClass:
   name: default
   spec: {}

@@ -20,7 +20,8 @@ from tests.e2e.harness import NO_BACKOFF, Tenant, eventually
 from tests.support.manifests import class_spec, exits, job_spec, manifest
 
 CLASS = {key: value for key, value in class_spec(namespaces=["tenant-*"]).items() if key != "default"}
-VALUES = REQUIRED | {"pollInterval": "200ms", "defaultClass": {"spec": CLASS}}
+LISTED = {"name": "listed", "spec": CLASS}
+VALUES = REQUIRED | {"pollInterval": "200ms", "defaultClass": {"spec": CLASS}, "classes": [LISTED]}
 OPERATOR = "system:serviceaccount:batchwarden:batchwarden"
 CLASS_PATH = f"{collection_path(CLASS_KIND)}/default"
 JOB_CRD = f"{collection_path('CustomResourceDefinition')}/{RESOURCES[0].name}"
@@ -76,7 +77,7 @@ def test_jobs_of_every_kind_run_with_the_charts_roles_and_class(tenant):
     tenant.set_world(jobs=[exits(50003, after="100ms", id="retried-*-1"), exits(0, after="never", id="endless-*")])
     tenant.apply("plain")
     tenant.apply("retried", retry=NO_BACKOFF)
-    tenant.apply("array", array={"count": 3})
+    tenant.apply("array", array={"count": 3}, className="listed")
     tenant.apply("brief", ttlAfterFinished="1s")
     for name in ("endless-cancelled", "endless-deleted"):
         tenant.apply(name)
@@ -238,11 +239,15 @@ def test_upgrading_uninstalling_and_deleting_a_watched_namespace_lose_no_job(pla
     crd = newer / "files" / "crds" / f"{RESOURCES[0].name}.yaml"
     crd.write_text(crd.read_text().replace("What you declare.", "Now with {{ braces }}."))
     changes = {"replicas": 1, "logFormat": "text", "defaultClass": {"spec": CLASS | {"labels": {"team": "ml"}}}}
+    changes["classes"] = [LISTED | {"spec": CLASS | {"hold": True}}, LISTED | {"name": "added"}]
     upgrade(plane, VALUES | changes, chart=newer, meanwhile=node.serve)
     node.settle(pods=1)
     assert old_pods.isdisjoint(node.running)
     assert "Now with {{ braces }}." in str(plane.api.request("GET", JOB_CRD))
     assert plane.api.request("GET", CLASS_PATH)["spec"]["labels"] == {"team": "ml"}
+    classes = plane.api.request("GET", collection_path(CLASS_KIND))["items"]
+    holds = {body["metadata"]["name"]: body["spec"].get("hold") for body in classes}
+    assert holds.items() >= {"default": None, "listed": True, "added": None}.items()
     assert_whole()
 
     run("helm", "uninstall", "batchwarden", "-n", "batchwarden", plane=plane, meanwhile=node.serve)

@@ -17,6 +17,7 @@ from tests.support.manifests import class_spec, manifest
 ACCOUNT = "batchwarden@acme-batch.iam.gserviceaccount.com"
 DIGEST = f"sha256:{'0' * 64}"
 NO_CRDS = {"install": False}
+ML = {"name": "ml", "spec": class_spec()}
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +49,11 @@ def pod_of(objects):
         ({"defaultClass": {"spec": {"project": "acme-ml"}}}, "list the namespaces that may use the class"),
         ({"defaultClass": {"spec": class_spec(network="vpc")}}, "network and subnetwork together"),
         ({"defaultClass": {"spec": class_spec(regions=[{"name": "us-east4", "subnetwork": "a"}])}}, "Write network"),
+        ({"classes": [ML, {"name": "b", "spec": {}}]}, "classes[1].spec.namespaces: list the namespaces"),
+        ({"classes": [{"name": "a", "spec": class_spec(network="vpc")}]}, "classes[0].spec: Batch needs network"),
+        ({"classes": [ML], "defaultClass": ML}, "classes[0].name: defaultClass is named ml too"),
+        ({"classes": [ML | {"name": "Team ML"}]}, "classes[0].name: write lowercase letters"),
+        ({"classes": [{"spec": class_spec()}]}, "'/classes/0': missing property 'name'"),
     ],
 )
 def test_bad_values_say_what_to_write(values, words):
@@ -107,6 +113,15 @@ def test_the_class_passes_through_and_is_no_hook_for_argo_cd():
     found = rendered(defaultClass={"name": "ml", "spec": spec}, crds=NO_CRDS)["BatchJobClass", "ml"]
     assert json.dumps(found["spec"], sort_keys=True) == json.dumps(spec, sort_keys=True)
     assert "helm.sh/hook" not in found["metadata"]["annotations"]
+
+
+def test_listed_classes_pass_through_and_only_the_default_class_is_made_a_default():
+    spec = class_spec(limits={"cpus": 2_000_000}, labels={"zero": "0755"})
+    del spec["default"]
+    objects = rendered(defaultClass={"spec": spec}, classes=[ML, {"name": "007", "spec": spec}], crds=NO_CRDS)
+    found = {name: body["spec"] for (kind, name), body in objects.items() if kind == "BatchJobClass"}
+    expected = {"default": spec | {"default": True}, "ml": ML["spec"], "007": spec}
+    assert json.dumps(found, sort_keys=True) == json.dumps(expected, sort_keys=True)
 
 
 def test_monitoring_is_optional_and_carries_the_rules_and_dashboard_unchanged(defaults):

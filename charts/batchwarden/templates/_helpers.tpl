@@ -36,3 +36,16 @@ subjects:
 {{- define "batchwarden.isLive" -}}
 {{- if lookup "v1" "Namespace" "" "kube-system" }}yes{{ end -}}
 {{- end -}}
+
+{{/* Every class to make, as a JSON list of {name, spec, path}. The path says where in the values it is written. */}}
+{{- define "batchwarden.classes" -}}
+{{- $classes := list -}}
+{{- with .Values.defaultClass.spec -}}
+  {{- $spec := ternary . (set (deepCopy .) "default" true) (hasKey . "default") -}}
+  {{- $classes = append $classes (dict "name" $.Values.defaultClass.name "spec" $spec "path" "defaultClass") -}}
+{{- end -}}
+{{- range $index, $class := .Values.classes -}}
+  {{- $classes = append $classes (dict "name" .name "spec" .spec "path" (printf "classes[%d]" $index)) -}}
+{{- end -}}
+{{- toJson $classes -}}
+{{- end -}}

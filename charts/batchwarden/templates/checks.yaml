@@ -38,18 +38,28 @@
   {{- end }}
 {{- end }}
 
-{{- if and .Values.defaultClass.spec (not .Values.defaultClass.spec.namespaces) }}
-  {{- fail "defaultClass.spec.namespaces: list the namespaces that may use the class, or write ['*'] for all." }}
-{{- end }}
-
-{{- /* On a first install the class is a hook, which the API server would refuse only after the rest is installed. */ -}}
-{{- range (.Values.defaultClass.spec | default dict).regions }}
-  {{- if and (kindIs "map" .) (ne (empty .subnetwork) (empty $.Values.defaultClass.spec.network)) }}
-    {{- fail "defaultClass.spec: Batch needs network and subnetwork together. Write network and a subnetwork for every region, or neither for the default network." }}
+{{- $paths := dict }}
+{{- range $class := include "batchwarden.classes" . | fromJsonArray }}
+  {{- if or (gt (len .name) 253) (not (regexMatch "^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$" .name)) }}
+    {{- fail (printf "%s.name: write lowercase letters, digits and -, such as team-ml." .path) }}
+  {{- else if hasKey $paths .name }}
+    {{- fail (printf "%s.name: %s is named %s too. Give each class a name of its own." .path (get $paths .name) .name) }}
   {{- end }}
-{{- end }}
+  {{- $_ := set $paths .name .path }}
 
-{{- /* Helm 3 adopts a custom resource without applying it, so an edit to the class would be lost in silence. */ -}}
-{{- if and .Values.defaultClass.spec (hasPrefix "v3." .Capabilities.HelmVersion.Version) (include "batchwarden.isLive" .) }}
-  {{- fail "defaultClass needs Helm 4. With Helm 3, leave it out and apply the BatchJobClass as a manifest of its own." }}
+  {{- if not .spec.namespaces }}
+    {{- fail (printf "%s.spec.namespaces: list the namespaces that may use the class, or write ['*'] for all." .path) }}
+  {{- end }}
+
+  {{- /* On a first install the class is a hook, which the API server would refuse only after the rest is installed. */ -}}
+  {{- range .spec.regions }}
+    {{- if and (kindIs "map" .) (ne (empty .subnetwork) (empty $class.spec.network)) }}
+      {{- fail (printf "%s.spec: Batch needs network and subnetwork together. Write network and a subnetwork for every region, or neither for the default network." $class.path) }}
+    {{- end }}
+  {{- end }}
+
+  {{- /* Helm 3 adopts a custom resource without applying it, so an edit to the class would be lost in silence. */ -}}
+  {{- if and (hasPrefix "v3." $.Capabilities.HelmVersion.Version) (include "batchwarden.isLive" $) }}
+    {{- fail (printf "%s needs Helm 4. With Helm 3, leave it out and apply the BatchJobClass as a manifest of its own." .path) }}
+  {{- end }}
 {{- end }}

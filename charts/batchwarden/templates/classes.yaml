@@ -1,8 +1,9 @@
-{{- with .Values.defaultClass.spec }}
+{{- range include "batchwarden.classes" . | fromJsonArray }}
+---
 apiVersion: batchwarden.dev/v1alpha1
 kind: BatchJobClass
 metadata:
-  name: {{ $.Values.defaultClass.name | quote }}
+  name: {{ .name | quote }}
   labels:
     {{- include "batchwarden.labels" $ | nindent 4 }}
   annotations:
@@ -17,8 +18,5 @@ metadata:
     meta.helm.sh/release-namespace: {{ $.Release.Namespace | quote }}
     {{- end }}
 spec:
-  {{- if not (hasKey . "default") }}
-  default: true
-  {{- end }}
-  {{- toYaml . | nindent 2 }}
+  {{- toYaml .spec | nindent 2 }}
 {{- end }}
