@@ -8,10 +8,20 @@ from batchwarden.api.base import SpecModel, matching, optional
 from batchwarden.api.job import Retry, Timeouts
 from batchwarden.api.machine_choice import MachineChoice
 from batchwarden.api.names import MachinePattern
+from batchwarden.api.units import Timeout
+from batchwarden.api.vocabulary import Provisioning
 
 Glob = Annotated[str, Field(max_length=512), matching("[!-~]+", "write a name, or a glob with * and ?, with no spaces")]
 BucketGlob = Annotated[
     str, Field(max_length=222), matching("[-a-z0-9_.*?]+", "write a bucket's name or a glob, without gs:// or a folder")
+]
+GpuGlob = Annotated[
+    str,
+    Field(max_length=63),
+    matching(
+        "nvidia(-[a-z0-9]+)+|[-a-z0-9]*[*?][-a-z0-9*?]*",
+        'write Compute Engine\'s name for the GPU, such as nvidia-l4, or a glob such as "nvidia-tesla-*"',
+    ),
 ]
 SecretGlob = Annotated[
     str,
@@ -28,6 +38,11 @@ def _globs(description: str) -> Any:
 
 class Allow(SpecModel):
     machine_types: list[MachinePattern] | None = _globs("Machine types. A job's own globs match only among these.")
+    gpu_types: list[GpuGlob] | None = _globs("GPUs, whether a job asks for them or they come with its machine type.")
+    provisioning: list[Provisioning] | None = optional(
+        "How VMs may be bought. If this has Spot and not Standard, a job with no `machines` gets Spot. Default: any.",
+        max_length=4,
+    )
     images: list[Glob] | None = _globs("Container images, as jobs write them. `*` matches `/` too.")
     buckets: list[BucketGlob] | None = _globs("Cloud Storage buckets to mount.")
     nfs_servers: list[Glob] | None = _globs("NFS servers to mount from.")
@@ -80,6 +95,9 @@ class Amounts(SpecModel):
 
 class Limits(Amounts):
     per_namespace: Amounts = optional("What the jobs of any one namespace may take together.", {})
+    max_task_time: Timeout | None = optional(
+        "The most that a job may write in `timeouts.task`. A longer default is lowered to this. Default: no limit."
+    )
     max_priority: int = optional("A job's higher `priority` counts as this.", 99, strict=True, ge=0, le=99)
 
     @property

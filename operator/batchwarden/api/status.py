@@ -56,6 +56,10 @@ class ClassTerms(StatusModel):
     """The class's `allowOrphan`."""
     host_scripts: bool | None = None
     """Whether the class allowed scripts on the VM. A run without this began when `allow.images` didn't bar them."""
+    max_task_seconds: Count | None = None
+    """The class's `limits.maxTaskTime`."""
+    is_spot_only: bool | None = None
+    """Whether the class's `allow.provisioning` had only Spot."""
 
 
 class QueuedFor(StatusModel):

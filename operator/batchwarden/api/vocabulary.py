@@ -145,6 +145,7 @@ class SpecField(StrEnum):
     ARRAY_INDEXES = "spec.array.indexes"
     MACHINES = "spec.machines"
     DELETION_POLICY = "spec.deletionPolicy"
+    TASK_TIMEOUT = "spec.timeouts.task"
     QUOTA_TIMEOUT = "spec.timeouts.quota"
     WAIT_TIMEOUT = "spec.timeouts.wait"
     TOTAL_TIMEOUT = "spec.timeouts.total"

@@ -8,6 +8,7 @@ from batchwarden.doctor.check import Check, Result
 from batchwarden.doctor.facts import ClassFacts, Identities, NoAnswer, is_missing
 from batchwarden.doctor.quotas import judge_quotas
 from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.admission.terms import fault_in_defaults
 
 _SIGN_IN = "gcloud auth application-default login"
 
@@ -34,6 +35,8 @@ def examine(
         checks = [access.judge_token(job_class.spec.impersonate or "", who, facts)]
     else:
         checks = list(_checks(job_class, who, facts, edit_class))
+    if fault := fault_in_defaults(job_class.spec):
+        checks.append(Check("defaults", Result.FAIL, fault, edit_class))
     if readiness and all(check.result is not Result.FAIL for check in checks):
         checks.append(readiness)
     return [replace(check, name=f"{job_class.name}/{check.name}") for check in checks]

@@ -13,6 +13,7 @@ from batchwarden.machines.constraints import Needs
 from batchwarden.machines.quota import CPU_FAMILY_METRIC, QuotaKey, Quotas, draws
 from batchwarden.machines.selection import Selector
 from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.admission.defaults import defaults_of
 
 _NAME = "quotas"
 _SMALL_TASK = Needs(cpu_milli=1000, memory_mib=512)
@@ -31,8 +32,8 @@ def judge_quotas(job_class: JobClass, by_region: Mapping[str, Quotas | NoAnswer]
     """`by_region` has the regions in which jobs could otherwise run."""
     spec = job_class.spec
     known = {region: quotas for region, quotas in by_region.items() if not isinstance(quotas, NoAnswer)}
-    machines = spec.defaults.machines or [MachineChoice.model_validate({})]
-    selector = Selector(machines, job_class.regions, lambda _: bundled_catalogue(), spec.allow.machine_types)
+    machines = [MachineChoice.model_validate(choice) for choice in defaults_of(spec).get("machines") or [{}]]
+    selector = Selector(machines, job_class.regions, lambda _: bundled_catalogue(), job_class.allowed_machines)
     candidates = [candidate for candidate in selector.candidates(_SMALL_TASK) if candidate.region in by_region]
     # In each region, what stops the candidate that comes closest.
     stopped: dict[str, list[_Shortage]] = {}
@@ -80,8 +81,9 @@ def _is_known(candidate: Candidate, quotas: Quotas) -> bool:
 
 def _below_limits(job_class: JobClass, quotas: Quotas) -> list[_Shortage]:
     limits, found = job_class.spec.limits, []
+    gpus = 0 if job_class.spec.allow.gpu_types == [] else limits.gpus
     # A new project may have no GPU at all, whatever its regional quotas say.
-    for metric, limit, noun in (("CPUS_ALL_REGIONS", limits.cpus, "CPUs"), ("GPUS_ALL_REGIONS", limits.gpus, "GPUs")):
+    for metric, limit, noun in (("CPUS_ALL_REGIONS", limits.cpus, "CPUs"), ("GPUS_ALL_REGIONS", gpus, "GPUs")):
         wanted = 1 if limit is None else limit
         if (allowance := quotas.get(QuotaKey(metric))) and allowance.limit < wanted:
             text = f"{metric} is {allowance.limit:g}, and the class allows {limit or 'any number of'} {noun}"

@@ -37,7 +37,7 @@ class Machine:
         """Its vCPUs and memory as one figure, in vCPUs, as a rough guide to its price."""
         return self.cpus + self.memory_mib / _MIB_PER_VCPU_OF_COST
 
-    @property
+    @cached_property
     def size(self) -> tuple[int, float, int, int, str]:
         """Orders machines from the cheapest, as far as that can be told without prices."""
         return self.gpus, self.bulk, self.local_ssds, series.preference(self.series), self.name

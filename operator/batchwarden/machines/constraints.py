@@ -1,9 +1,8 @@
 """The tests that a machine must pass for an entry of `machines`, and the candidate that results."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.job import BatchJobSpec
@@ -11,7 +10,8 @@ from batchwarden.api.machine_choice import NO_RESERVATION, Gpu, MachineChoice
 from batchwarden.api.units import format_cpu, format_memory
 from batchwarden.api.vocabulary import Architecture, DiskType, Provisioning
 from batchwarden.machines import series
-from batchwarden.machines.catalogue import Catalogue, Machine
+from batchwarden.machines.catalogue import Machine
+from batchwarden.machines.globs import matches
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,22 +40,28 @@ class Needs:
 @dataclass(frozen=True, slots=True)
 class Constraint:
     name: str
-    """As the user wrote it."""
-    holds: Callable[[Machine], object]
-    size: Callable[[Machine], int] | None = None
+    """As the user wrote it. Results are cached by it, so it must have all that `holds` depends on."""
+    holds: Callable[[Machine], object] = field(compare=False)
+    size: Callable[[Machine], int] | None = field(default=None, compare=False)
     """What it measures, if it asks for a least size."""
-    remedy: Callable[[Machine], str | None] | None = None
+    remedy: Callable[[Machine], str | None] | None = field(default=None, compare=False)
     """What to write, given the smallest machine that it excludes, where no nearby machine type would do."""
+    waived_for: Sequence[str] = field(default=(), compare=False)
+    """Names and globs whose machines needn't meet it."""
 
 
-def constraints(choice: MachineChoice, needs: Needs, region: str, catalogue: Catalogue) -> list[Constraint]:
+def constraints(choice: MachineChoice, needs: Needs, machines: Sequence[Machine]) -> list[Constraint]:
     """From kind to size, so that the one that excludes the last machines is the one worth reporting."""
-    architecture = f"architecture ({choice.architecture or 'amd64, the default'})"
-    found = [*_impossible(choice, needs)]
-    found.append(Constraint(architecture, lambda m: m.architecture is _architecture(choice, m.name)))
+    name, wanted = f"architecture ({choice.architecture or 'amd64, the default'})", choice.architecture
+    architecture = Constraint(
+        name,
+        lambda m: m.architecture is (wanted or Architecture.AMD64),
+        waived_for=() if wanted else _arm_types(choice),
+    )
+    found = [*_impossible(choice, needs), architecture]
     if gpu := choice.gpu:
         name = f"gpu ({gpu.count} x {gpu.type or 'any'})"
-        found.append(Constraint(name, lambda m: _gpu_type(m, gpu), remedy=lambda _: _other_counts(gpu, catalogue)))
+        found.append(Constraint(name, lambda m: _gpu_type(m, gpu), remedy=lambda _: _other_counts(gpu, machines)))
     elif choice.provisioning is Provisioning.FLEX_START:
         found.append(Constraint("provisioning (FlexStart, which needs GPUs)", lambda m: m.gpus))
     if platform := choice.min_cpu_platform:
@@ -73,10 +79,6 @@ def constraints(choice: MachineChoice, needs: Needs, region: str, catalogue: Cat
     if choice.is_on_demand:
         sold = "provisioning (Standard)"
         found.append(Constraint(sold, lambda m: m.name not in series.NOT_SOLD_ON_DEMAND, remedy=_how_to_buy))
-    if catalogue.knows_zones:
-        zones = choice.zones_in(region)
-        place = ", ".join(zones or [region])
-        found.append(Constraint(f"what {place} offers", lambda m: _is_offered(m, choice.gpu, zones, catalogue)))
     return found
 
 
@@ -88,6 +90,7 @@ def candidate_for(choice: MachineChoice, needs: Needs, region: str, machine: Mac
         gpu = choice.gpu
         gpu_type, gpus = (_gpu_type(machine, gpu), gpu.count) if gpu else (machine.gpu_type, machine.gpus)
         local_ssds = _local_ssds(machine, needs.local_ssd_gib) if local_ssds else 0
+    architecture = machine.architecture if isinstance(machine, Machine) else _architecture(choice, name or "")
     suited_disk = DiskType.HYPERDISK_BALANCED if name and series.needs_hyperdisk(name) else None
     return Candidate(
         region=region,
@@ -98,7 +101,7 @@ def candidate_for(choice: MachineChoice, needs: Needs, region: str, machine: Mac
         gpus=gpus or None,
         local_ssds=local_ssds or None,
         scratch_gib=needs.scratch_gib or None,
-        architecture=Architecture.ARM64 if _architecture(choice, name or "") is Architecture.ARM64 else None,
+        architecture=Architecture.ARM64 if architecture is Architecture.ARM64 else None,
         min_cpu_platform=choice.min_cpu_platform,
         reservation=NO_RESERVATION if choice.provisioning is Provisioning.FLEX_START else choice.reservation,
         boot_disk_type=choice.boot_disk.type or suited_disk,
@@ -112,7 +115,7 @@ def describes(choice: MachineChoice, needs: Needs, candidate: Candidate) -> bool
     if name is None:
         is_its_type = not (choice.types or choice.architecture)
     else:
-        is_its_type = any(fnmatchcase(name, pattern) for pattern in choice.types or ["*"])
+        is_its_type = any(matches(name, pattern) for pattern in choice.types or ["*"])
         is_its_type &= not (needs.is_compact and series.series_of(name) in series.WITHOUT_COMPACT_PLACEMENT)
     if gpu:
         has_its_gpus = gpu.count == candidate.gpus and gpu.type in (None, candidate.gpu_type)
@@ -150,12 +153,12 @@ def _impossible(choice: MachineChoice, needs: Needs) -> Iterator[Constraint]:
         yield Constraint(f"gpu.type ({choice.gpu.type})", lambda _: False, remedy=lambda _: other_gpu)
     if needs.is_compact and choice.provisioning is Provisioning.FLEX_START:
         either = "FlexStart VMs can't be placed compactly. Remove gang.compact, or write another provisioning."
-        yield Constraint("gang.compact", lambda _: False, remedy=lambda _: either)
+        yield Constraint("gang.compact (with FlexStart)", lambda _: False, remedy=lambda _: either)
 
 
-def _other_counts(gpu: Gpu, catalogue: Catalogue) -> str | None:
+def _other_counts(gpu: Gpu, machines: Sequence[Machine]) -> str | None:
     """None unless the count is what no machine has."""
-    built_in = {machine.gpus for machine in catalogue.machines.values() if gpu.type and machine.gpu_type == gpu.type}
+    built_in = {machine.gpus for machine in machines if gpu.type and machine.gpu_type == gpu.type}
     counts = sorted(built_in | set(series.N1_GPUS.get(gpu.type or "", ())))
     if not counts or gpu.count in counts:
         return None
@@ -168,10 +171,14 @@ def _how_to_buy(machine: Machine) -> str:
     return f"Google doesn't sell {machine.name} on demand. Write provisioning: Spot or FlexStart, or {or_else}."
 
 
-def _architecture(choice: MachineChoice, name: str) -> Architecture:
+def _arm_types(choice: MachineChoice) -> list[str]:
     """Unless the entry says, a type is Arm only if `types` spells out its series, as `c4a*` does and `c4*` doesn't."""
-    named = (series.series_of(pattern.rstrip("*")) for pattern in choice.types or () if fnmatchcase(name, pattern))
-    is_arm = any(series.architecture(its_series) is Architecture.ARM64 for its_series in named)
+    named = ((pattern, series.series_of(pattern.rstrip("*"))) for pattern in choice.types or ())
+    return [pattern for pattern, its_series in named if series.architecture(its_series) is Architecture.ARM64]
+
+
+def _architecture(choice: MachineChoice, name: str) -> Architecture:
+    is_arm = any(matches(name, pattern) for pattern in _arm_types(choice))
     return choice.architecture or (Architecture.ARM64 if is_arm else Architecture.AMD64)
 
 
@@ -203,14 +210,3 @@ def _local_ssds(machine: Machine, gib: int) -> int:
         else series.attachable_local_ssds(machine.series, machine.cpus, machine.gpus)
     )
     return next((count for count in counts if count * series.LOCAL_SSD_GIB >= gib), 0)
-
-
-def _is_offered(machine: Machine, gpu: Gpu | None, zones: tuple[str, ...] | None, catalogue: Catalogue) -> bool:
-    if "custom-" in machine.name:
-        relatives = (other for other in catalogue.machines.values() if other.series == machine.series)
-        offering = frozenset[str]().union(*(catalogue.zones[other.name] for other in relatives))
-    else:
-        offering = catalogue.zones.get(machine.name, frozenset())
-    if gpu and not machine.gpus:
-        offering &= catalogue.zones.get(gpu.type or series.DEFAULT_N1_GPU, frozenset())
-    return bool(offering.intersection(zones) if zones else offering)

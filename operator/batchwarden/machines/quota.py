@@ -1,11 +1,9 @@
 """What is certain about the quota that a candidate draws on. Where in doubt, it draws on nothing."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
 from typing import NamedTuple
 
 from batchwarden.api.candidate import Candidate
@@ -22,6 +20,7 @@ from batchwarden.machines.series import (
 CPU_FAMILY_METRIC = "CPUS_PER_VM_FAMILY"
 GPU_FAMILY_METRIC = "GPUS_PER_GPU_FAMILY"
 
+_NAMES_ITS_CPUS = re.compile(r"(?:\w+-)?custom-(\d+)-\d+(?:-ext)?|\w+-[a-z]+-(\d+)(?:-[a-z]+)*")
 _EVERY_VM = frozenset({"INSTANCES", "IN_USE_ADDRESSES", "REGIONAL_INSTANCE_GROUP_MANAGERS"})
 _EVERY_CPU = frozenset({"CPUS_ALL_REGIONS", "PREEMPTIBLE_CPUS"})
 _SHARING_CPUS = frozenset({"e2", "n1"})
@@ -75,30 +74,27 @@ def _series(candidate: Candidate) -> str | None:
 
 
 def vm_cpus(candidate: Candidate, task_cpu_milli: int) -> float:
-    named = re.fullmatch(
-        r"(?:\w+-)?custom-(\d+)-\d+(?:-ext)?|\w+-[a-z]+-(\d+)(?:-[a-z]+)*", candidate.machine_type or ""
-    )
+    named = _NAMES_ITS_CPUS.fullmatch(candidate.machine_type or "")
     return int(named[1] or named[2]) if named else task_cpu_milli / 1000
 
 
-@lru_cache(maxsize=1024)
-def _disks(candidate: Candidate) -> Counter[str]:
-    """One VM's gigabytes, by metric. The result is shared: don't change it."""
+def _disks(candidate: Candidate) -> dict[str, int]:
+    """One VM's gigabytes, by metric."""
     scratch = _DISK_METRICS.get(scratch_disk_type(candidate.machine_type), "SSD_TOTAL_GB")
     boot = _DISK_METRICS.get(candidate.boot_disk_type, "SSD_TOTAL_GB")
-    return (
-        Counter({boot: max(candidate.boot_disk_gib or 0, SMALLEST_BOOT_DISK_GIB)})
-        + Counter({scratch: candidate.scratch_gib or 0})
-        + Counter({_LOCAL_SSD: (candidate.local_ssds or 0) * LOCAL_SSD_GIB})
-    )
+    sizes = {boot: max(candidate.boot_disk_gib or 0, SMALLEST_BOOT_DISK_GIB)}
+    if candidate.scratch_gib:
+        sizes[scratch] = sizes.get(scratch, 0) + candidate.scratch_gib
+    if candidate.local_ssds:
+        sizes[_LOCAL_SSD] = candidate.local_ssds * LOCAL_SSD_GIB
+    return sizes
 
 
-@lru_cache(maxsize=4096)
 def least_need(metric: str, candidate: Candidate, task_cpu_milli: int) -> float:
     """A lower bound on how much of `metric` one VM takes, given that it takes any."""
     words = metric.split("_")
     if "GB" in words:
-        return _disks(candidate)[_LOCAL_SSD if "LOCAL" in words else metric] or 1
+        return _disks(candidate).get(_LOCAL_SSD if "LOCAL" in words else metric, 1)
     if "CPUS" in words:
         return vm_cpus(candidate, task_cpu_milli)
     if "GPUS" in words and _series(candidate) == "g4":

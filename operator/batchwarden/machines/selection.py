@@ -1,22 +1,79 @@
 """From a job's `machines` to the ordered list of things to ask Batch for."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache
+from itertools import zip_longest
+from typing import NamedTuple
 
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.machine_choice import MachineChoice, regions_wanted
-from batchwarden.api.units import format_memory
 from batchwarden.api.vocabulary import Provisioning
-from batchwarden.machines import series
 from batchwarden.machines.catalogue import Catalogue, Machine, bundled_catalogue, find_machine
-from batchwarden.machines.constraints import Constraint, Needs, candidate_for, constraints, describes
+from batchwarden.machines.constraints import Needs, candidate_for, describes
+from batchwarden.machines.entry import Allowed, Entry, names_a_series
+from batchwarden.machines.explanation import explain, remedy_for
+from batchwarden.machines.globs import is_glob
+from batchwarden.machines.index import Index, MachineSet, index_of, union
+from batchwarden.machines.series import WITH_BUILT_IN_GPUS, series_of
 
 # Each may cost a failover, and each is dearer than the one before.
 _FITS_PER_GLOB = 3
 _STAND_IN_BULK = 2
 _ENTRIES_EXPLAINED = 3
+# A legal spec can describe 49,152 candidates, and every decision weighs each. A day has time to try fewer than these.
+ENOUGH_CANDIDATES = 500
+# In one search for stand-ins, or for the most memory.
+MOST_MACHINES_CHECKED = 500
+
+
+class _Place(NamedTuple):
+    """An entry in one of its regions."""
+
+    number: int
+    """The entry's position in `machines`."""
+    entry: Entry
+    region: str
+    catalogue: Catalogue
+
+    def fits(self) -> Iterator[tuple[str, MachineSet]]:
+        """For each of the entry's names and globs."""
+        entry = self.entry
+        acceptable = entry.acceptable_in(self.region, self.catalogue)
+        return ((pattern, found & acceptable) for pattern, found in entry.asked_for.items())
+
+    def candidate(self, machine: Machine | str | None) -> Candidate:
+        return candidate_for(self.entry.choice, self.entry.needs, self.region, machine)
+
+
+class _Pick(NamedTuple):
+    pattern: int
+    """The position in `types` of the name or glob that gave it."""
+    rank: int
+    machine: Machine | str | None
+    """A name that no catalogue knows stays a name. None leaves the choice to Batch."""
+
+
+class _Search:
+    """Finds the machines whose candidates are usable, with as few checks as it can, and a bounded number."""
+
+    def __init__(self, is_usable: Callable[[Candidate], bool], singled_out: Collection[Candidate]) -> None:
+        self._is_usable, self._singled_out = is_usable, singled_out
+        self._checks_left = MOST_MACHINES_CHECKED
+
+    @property
+    def is_over(self) -> bool:
+        return not self._checks_left
+
+    def unusable(self, place: _Place, machine: Machine) -> MachineSet:
+        """Empty if the machine is usable. Otherwise it, and those that a quota or limit must rule out with it."""
+        index = place.entry.index
+        if self.is_over:
+            return index.everything
+        self._checks_left -= 1
+        if self._is_usable(candidate := place.candidate(machine)):
+            return 0
+        return index.just(machine) if candidate in self._singled_out else index.needing_as_much(machine)
 
 
 @dataclass(frozen=True)
@@ -24,161 +81,162 @@ class Selector:
     machines: Sequence[MachineChoice]
     class_regions: Sequence[str]
     catalogue: Callable[[str], Catalogue]
-    allowed: Sequence[str] | None = None
-    """Names and globs. None for any."""
+    allowed: Allowed = field(default_factory=Allowed)
     must_name_type: bool = False
     """Batch doesn't say beforehand what it would pick, so a VM can be counted only if its type is named."""
 
     def candidates(self, needs: Needs) -> list[Candidate]:
         """Entries, then regions, then types; each candidate once, where it first appears."""
-        catalogues = tuple(map(self.catalogue, regions_wanted(self.machines, self.class_regions)))
-        terms = tuple(self.class_regions), None if self.allowed is None else tuple(self.allowed), self.must_name_type
-        question = tuple(choice.model_dump_json() for choice in self.machines), terms, catalogues, needs
-        return list(_candidates(_Asked(question, self, needs)))
+        return list(self.entries_by_candidate(needs))
 
-    def _work_out_candidates(self, needs: Needs) -> tuple[Candidate, ...]:
-        found = (
-            candidate_for(choice, needs, region, machine)
-            for choice, region in self._places()
-            for machine in self._picks(choice, needs, region)
-        )
-        return tuple(dict.fromkeys(found))
+    def entries_by_candidate(self, needs: Needs) -> dict[Candidate, int]:
+        """Each candidate, with the position of its entry in `machines`. The result is shared: don't change it."""
+        entries = tuple(choice.model_dump_json() for choice in self.machines)
+        terms = tuple(self.class_regions), self.allowed, self.must_name_type
+        return _candidates(_Asked((entries, terms, self._catalogues, needs), self, needs))
 
-    def stand_ins(self, needs: Needs, is_usable: Callable[[Candidate], bool]) -> list[Candidate]:
-        """For when no candidate has quota: other matches of the globs, if they are not much dearer."""
-        found = []
-        for choice, region in self._places():
-            if self._leaves_it_to_batch(choice, needs):
+    def _work_out_candidates(self, needs: Needs) -> dict[Candidate, int]:
+        """Takes one more from every place in turn, so that if there are too many, no entry or region is left out."""
+        places = list(self._places(needs))
+        taken: list[tuple[int, _Pick]] = []
+        for picks in zip_longest(*map(self._picks, places)):
+            taken += [(position, pick) for position, pick in enumerate(picks) if pick]
+            if len(taken) >= ENOUGH_CANDIDATES:
+                break
+        found: dict[Candidate, int] = {}
+        for position, pick in sorted(taken, key=lambda item: (item[0], item[1].pattern, item[1].rank)):
+            found.setdefault(places[position].candidate(pick.machine), places[position].number)
+        return found
+
+    def _picks(self, place: _Place) -> Iterator[_Pick]:
+        """The best for each name or glob, and then the rest."""
+        choice, further = place.entry.choice, []
+        for position, (pattern, fits) in enumerate(place.fits()):
+            if fits and self._leaves_it_to_batch(place.entry):
+                yield _Pick(position, 0, None)
+            elif fits:
+                best, *rest = _a_few(place.entry.index, fits, one_series=names_a_series(pattern))
+                yield _Pick(position, 0, best)
+                further += [_Pick(position, rank, machine) for rank, machine in enumerate(rest, 1)]
+            elif pattern in self._unknown and not self._must_be_checked(choice):
+                yield _Pick(position, 0, pattern)
+        yield from sorted(further, key=lambda pick: pick.rank)
+
+    def stand_ins(
+        self, needs: Needs, is_usable: Callable[[Candidate], bool], singled_out: Collection[Candidate] = ()
+    ) -> list[Candidate]:
+        """For when no candidate has quota: other matches of `types`, if they are not much dearer.
+
+        A machine that isn't usable rules out the larger ones of its series too, unless it is `singled_out`.
+        """
+        search, found = _Search(is_usable, singled_out), []
+        for place in self._places(needs):
+            if search.is_over:
+                break
+            if self._leaves_it_to_batch(place.entry):
                 continue
-            for pattern in filter(is_glob, choice.types or ["*"]):
-                fits = list(self._fits(pattern, choice, needs, region))
-                near = (m for m in fits if m.gpus == fits[0].gpus and m.bulk <= _STAND_IN_BULK * fits[0].bulk)
-                usable = (m for m in near if is_usable(candidate_for(choice, needs, region, m)))
-                found += [candidate_for(choice, needs, region, m) for m in _a_few(usable, one_series=False)]
-        return list(dict.fromkeys(found))
+            index, usable, unusable = place.entry.index, 0, 0
+            for _, fits in place.fits():
+                near = fits and fits & _not_much_dearer(index, index.smallest(fits))
+                few = _a_few(index, near & ~unusable, one_series=False)
+                while unchecked := index.set_of(few) & ~usable:
+                    if ruled_out := search.unusable(place, machine := index.smallest(unchecked)):
+                        unusable |= ruled_out & ~usable
+                        few = _a_few(index, near & ~unusable, one_series=False)
+                    else:
+                        usable |= index.just(machine)
+                found += [(place, machine) for machine in few]
+            if len(found) >= ENOUGH_CANDIDATES:
+                break
+        return list(dict.fromkeys(place.candidate(machine) for place, machine in found))
 
     def declares(self, candidate: Candidate, needs: Needs) -> bool:
         """Whether some entry still describes a candidate that was chosen earlier, whatever the catalogue now says."""
-        places = self._places() if self._allows(candidate.machine_type) else ()
-        return any(region == candidate.region and describes(choice, needs, candidate) for choice, region in places)
+        there = (choice for choice in self.machines if candidate.region in choice.regions_in(self.class_regions))
+        return self._allows(candidate) and any(describes(choice, needs, candidate) for choice in there)
 
-    def entry_of(self, candidate: Candidate, needs: Needs) -> int | None:
-        """The index of the first entry that describes a candidate."""
-        for index, choice in enumerate(self.machines):
-            if candidate.region in choice.regions_in(self.class_regions) and describes(choice, needs, candidate):
-                return index
-        return None
-
-    def most_memory(self, needs: Needs, is_usable: Callable[[Candidate], bool]) -> int | None:
+    def most_memory(
+        self, needs: Needs, is_usable: Callable[[Candidate], bool], singled_out: Collection[Candidate] = ()
+    ) -> int | None:
         """The largest task that the declared types allow; None if a type of unknown size might allow any."""
-        needs, most = replace(needs, memory_mib=0), 0
-        for choice, region in self._places():
-            for pattern in choice.types or ["*"]:
-                if self._is_unknown(pattern) and not _must_be_checked(choice):
-                    return None
-                for machine in reversed(list(self._fits(pattern, choice, needs, region))):
-                    if machine.memory_mib > most and is_usable(candidate_for(choice, needs, region, machine)):
-                        most = machine.memory_mib
+        if any(self._unknown.intersection(c.types or ()) and not self._must_be_checked(c) for c in self.machines):
+            return None
+        search, most = _Search(is_usable, singled_out), 0
+        for place in self._places(replace(needs, memory_mib=0)):
+            if search.is_over:
+                break
+            index = place.entry.index
+            left = union(fits for _, fits in place.fits())
+            # The largest is usually usable. If not, each machine that isn't rules out the most from the small end.
+            pick = index.largest
+            while left := left & _with_more_memory(index, most):
+                if ruled_out := search.unusable(place, machine := pick(left)):
+                    left, pick = left & ~ruled_out, index.smallest
+                else:
+                    most = machine.memory_mib
         return most
 
     def unverifiable(self) -> list[str]:
-        """Types that no catalogue knows, in entries that promise a GPU or an architecture."""
+        """Types that no catalogue knows, where their GPUs or architecture matter."""
         named = ((choice, name) for choice in self.machines for name in choice.types or ())
-        return list(dict.fromkeys(n for choice, n in named if self._is_unknown(n) and _must_be_checked(choice)))
+        return list(dict.fromkeys(n for choice, n in named if n in self._unknown and self._must_be_checked(choice)))
 
     def explain_no_match(self, needs: Needs) -> str:
-        explained = self.machines[:_ENTRIES_EXPLAINED]
-        return " ".join(f"machines[{i}]: {self._explain(choice, needs)}" for i, choice in enumerate(explained))
+        places: dict[int, dict[str, tuple[Entry, Catalogue]]] = {}
+        for number, entry, region, catalogue in self._places(needs):
+            if number < _ENTRIES_EXPLAINED:
+                places.setdefault(number, {})[region] = entry, catalogue
+        return " ".join(f"machines[{number}]: {explain(its_places)}" for number, its_places in places.items())
 
     def remedies(self, needs: Needs) -> Iterator[tuple[int, str]]:
         """The entries that ask only for what Google doesn't sell, each with what to write instead."""
-        for index, choice in enumerate(self.machines):
-            for region in choice.regions_in(self.class_regions)[:1]:
-                _, last, constraint = self._narrow(choice.types or ["*"], choice, needs, region)
-                if constraint and constraint.remedy and (remedy := constraint.remedy(last[0])):
-                    yield index, remedy
+        for number, entry, region, catalogue in self._places(needs):
+            is_first_region = region == entry.choice.regions_in(self.class_regions)[0]
+            if is_first_region and (remedy := remedy_for(region, entry, catalogue)):
+                yield number, remedy
 
-    def _allows(self, name: str | None) -> bool:
-        return self.allowed is None or (name is not None and any(fnmatchcase(name, p) for p in self.allowed))
+    def _allows(self, candidate: Candidate) -> bool:
+        name = candidate.machine_type
+        may_have_gpus = candidate.gpus or (name and (name in self._unknown or series_of(name) in WITH_BUILT_IN_GPUS))
+        return self.allowed.has_type(name) and (not may_have_gpus or self.allowed.has_gpu(candidate.gpu_type))
 
-    def _leaves_it_to_batch(self, choice: MachineChoice, needs: Needs) -> bool:
-        return self.allowed is None and not self.must_name_type and _batch_may_pick(choice, needs)
+    def _must_be_checked(self, choice: MachineChoice) -> bool:
+        return choice.gpu is not None or choice.architecture is not None or self.allowed.gpu_types is not None
 
-    def _places(self) -> Iterator[tuple[MachineChoice, str]]:
-        return ((choice, region) for choice in self.machines for region in choice.regions_in(self.class_regions))
+    def _leaves_it_to_batch(self, entry: Entry) -> bool:
+        is_free = self.allowed.machine_types is None and not self.must_name_type
+        return is_free and _batch_may_pick(entry.choice, entry.needs)
 
-    def _picks(self, choice: MachineChoice, needs: Needs, region: str) -> Iterator[Machine | str | None]:
-        if self._leaves_it_to_batch(choice, needs):
-            if any(self._fits("*", choice, needs, region)):
-                yield None
-            return
-        for pattern in choice.types or ["*"]:
-            if not self._is_unknown(pattern):
-                yield from _a_few(self._fits(pattern, choice, needs, region), one_series=_names_a_series(pattern))
-            elif not _must_be_checked(choice):
-                yield pattern
+    def _places(self, needs: Needs) -> Iterator[_Place]:
+        for number, choice in enumerate(self.machines):
+            entries = {live: Entry(choice, needs, index, self.allowed) for live, index in self._indexes.items()}
+            for region in choice.regions_in(self.class_regions):
+                catalogue = self.catalogue(region)
+                yield _Place(number, entries[catalogue.knows_zones], region, catalogue)
 
-    def _fits(self, pattern: str, choice: MachineChoice, needs: Needs, region: str) -> Iterator[Machine]:
-        tests = [constraint.holds for constraint in constraints(choice, needs, region, self.catalogue(region))]
-        machines = self._matches(pattern, choice, needs, region)
-        # GPUs and size rule out most, and are by far the cheapest to check.
-        if choice.gpu:
-            machines = [m for m in machines if m.gpus or m.series == "n1"]
-        for machine in machines:
-            if needs.fit_on(machine) and self._allows(machine.name) and all(test(machine) for test in tests):
-                yield machine
+    @cached_property
+    def _catalogues(self) -> tuple[Catalogue, ...]:
+        return tuple(map(self.catalogue, regions_wanted(self.machines, self.class_regions)))
 
-    def _matches(self, pattern: str, choice: MachineChoice, needs: Needs, region: str) -> Sequence[Machine]:
-        catalogue = self.catalogue(region)
-        if is_glob(pattern):
-            wants_gpus = choice.gpu is not None or choice.provisioning is Provisioning.FLEX_START
-            matches = partial(_glob, catalogue, pattern, bool(needs.local_ssd_gib))
-            # A glob such as `a2*` matches nothing but GPU machines, and so asks for them.
-            return _without_leap_to_8_gpus(matches(wants_gpus) or matches(True), choice, needs)
-        machine = catalogue.machines.get(pattern) or self._look_anywhere(pattern)
-        return [machine] if machine else []
+    @cached_property
+    def _named(self) -> dict[str, Machine | None]:
+        """The types that are written in full, from whichever catalogue has them."""
+        names = (name for choice in self.machines for name in choice.types or () if not is_glob(name))
+        return {name: find_machine(name, bundled_catalogue(), *self._catalogues) for name in names}
 
-    def _look_anywhere(self, name: str) -> Machine | None:
-        catalogues = map(self.catalogue, regions_wanted(self.machines, self.class_regions))
-        return find_machine(name, bundled_catalogue(), *catalogues)
+    @cached_property
+    def _unknown(self) -> frozenset[str]:
+        return frozenset(name for name, machine in self._named.items() if machine is None)
 
-    def _is_unknown(self, pattern: str) -> bool:
-        return not (is_glob(pattern) or pattern in bundled_catalogue().machines or self._look_anywhere(pattern))
-
-    def _explain(self, choice: MachineChoice, needs: Needs) -> str:
-        patterns, regions = choice.types or ["*"], choice.regions_in(self.class_regions)
-        which = f"of {', '.join(patterns)}" if choice.types else "in the catalogue"
-        where = f" in any of {', '.join(regions[:5])}" if len(regions) > 1 else ""
-        # The region that gets furthest through the constraints has the most to tell.
-        _, last, constraint = max((self._narrow(patterns, choice, needs, r) for r in regions), key=lambda end: end[0])
-        if constraint is None:
-            story = f"no machine type{where or f' in {regions[0]}'} matches {', '.join(patterns)}."
-        else:
-            excluded = f"the last {len(last)} types {which}" if len(last) > 1 else last[0].name
-            story = f"{constraint.name} excludes {excluded}{where}"
-            story += f"; the largest is {_describe(max(last, key=constraint.size))}." if constraint.size else "."
-            if remedy := constraint.remedy and constraint.remedy(last[0]):
-                return f"{story} {remedy}"
-
-        for region in regions:
-            if nearest := next(self._fits("*", choice, needs, region), None):
-                return f"{story} The nearest fit is {_describe(nearest)} in {region}, which types leaves out."
-        if last and constraint and not constraint.size:
-            big_enough = filter(needs.fit_on, last)
-            return f"{story} The nearest fit, but for that, is {_describe(next(big_enough, last[-1]))}."
-        return story
-
-    def _narrow(
-        self, patterns: Sequence[str], choice: MachineChoice, needs: Needs, region: str
-    ) -> tuple[int, list[Machine], Constraint | None]:
-        """How many constraints some machine passes, those machines, and the constraint that ends them."""
-        left = list(dict.fromkeys(m for pattern in patterns for m in self._matches(pattern, choice, needs, region)))
-        for passed, constraint in enumerate(constraints(choice, needs, region, self.catalogue(region))):
-            survivors = [machine for machine in left if constraint.holds(machine)]
-            if left and not survivors:
-                return passed, left, constraint
-            left = survivors
-        return -1, [], None
+    @cached_property
+    def _indexes(self) -> dict[bool, Index]:
+        """One for the regions that have a live catalogue, and one for those that make do with the bundled one."""
+        indexes = {}
+        for live in {catalogue.knows_zones for catalogue in self._catalogues}:
+            catalogues = tuple(dict.fromkeys(c for c in self._catalogues if c.knows_zones == live))
+            named = (m for m in self._named.values() if m and not any(m.name in c.machines for c in catalogues))
+            indexes[live] = index_of(catalogues, tuple(named))
+        return indexes
 
 
 @dataclass(frozen=True)
@@ -193,20 +251,8 @@ class _Asked:
 
 # Each job asks several times, and the jobs of a team mostly ask the same.
 @lru_cache(maxsize=256)
-def _candidates(asked: _Asked) -> tuple[Candidate, ...]:
+def _candidates(asked: _Asked) -> dict[Candidate, int]:
     return asked.selector._work_out_candidates(asked.needs)
-
-
-def is_glob(pattern: str) -> bool:
-    return "*" in pattern or "?" in pattern
-
-
-def _names_a_series(pattern: str) -> bool:
-    return not is_glob(pattern.partition("-")[0])
-
-
-def _must_be_checked(choice: MachineChoice) -> bool:
-    return choice.gpu is not None or choice.architecture is not None
 
 
 def _batch_may_pick(choice: MachineChoice, needs: Needs) -> bool:
@@ -222,46 +268,24 @@ def _batch_may_pick(choice: MachineChoice, needs: Needs) -> bool:
     )
 
 
-@lru_cache(maxsize=4096)
-def _glob(catalogue: Catalogue, pattern: str, wants_local_ssd: bool, wants_gpus: bool) -> tuple[Machine, ...]:
-    """A glob never lands on something that costs extra, or is odd, unless it or the job asks for that."""
-    named = _names_a_series(pattern)
-    return tuple(
-        machine
-        for machine in catalogue.machines.values()
-        if fnmatchcase(machine.name, pattern)
-        and not (machine.is_shared_core or machine.is_deprecated)
-        and (named or machine.series in series.SUPPORTED)
-        and (named or wants_gpus or not machine.gpus)
-        and ("edge" in pattern or "edgegpu" not in machine.name)
-        and ("metal" in pattern or "metal" not in machine.name)
-        and ("lssd" in pattern or wants_local_ssd or "lssd" not in machine.name)
-    )
-
-
-def _without_leap_to_8_gpus(matches: Sequence[Machine], choice: MachineChoice, needs: Needs) -> Sequence[Machine]:
-    """On demand, the smallest A3 has 8 GPUs. A task that fits the one with 1 gets them only by asking."""
-    if choice.gpu or not choice.is_on_demand:
-        return matches
-    one_would_do = any(m.gpus == 1 and m.name in series.SMALL_A3 and needs.fit_on(m) for m in matches)
-    return [m for m in matches if m.series != "a3" or m.name in series.SMALL_A3] if one_would_do else matches
-
-
-def _a_few(fits: Iterable[Machine], *, one_series: bool) -> list[Machine]:
+@lru_cache(maxsize=1024)
+def _a_few(index: Index, fits: MachineSet, *, one_series: bool) -> tuple[Machine, ...]:
     """The smallest few; and where the glob spans series, one of each first, as they run short separately."""
-    leaders: dict[str, Machine] = {}
-    smallest: list[Machine] = []
-    for machine in fits:
-        leaders.setdefault(machine.series, machine)
-        if len(smallest) < _FITS_PER_GLOB:
-            smallest.append(machine)
-        if len(smallest if one_series else leaders) == _FITS_PER_GLOB:
-            break
-    chosen = list(dict.fromkeys([*leaders.values(), *smallest]))[:_FITS_PER_GLOB]
-    return sorted(chosen, key=lambda machine: machine.size)
+    chosen: list[Machine] = []
+    other_series = 0 if one_series else fits
+    while fits and len(chosen) < _FITS_PER_GLOB:
+        chosen.append(machine := index.smallest(other_series or fits))
+        fits &= ~index.just(machine)
+        other_series &= ~index.series(machine.series)
+    return tuple(sorted(chosen, key=index.just))
 
 
-def _describe(machine: Machine) -> str:
-    gpus = f", {machine.gpus} x {machine.gpu_type}" if machine.gpus else ""
-    cpus = f"{machine.cpus} vCPUs" if machine.cpus > 1 else f"{machine.cpus} vCPU"
-    return f"{machine.name} ({cpus}, {format_memory(machine.memory_mib)}{gpus})"
+@lru_cache(maxsize=1024)
+def _not_much_dearer(index: Index, machine: Machine) -> MachineSet:
+    most = _STAND_IN_BULK * machine.bulk
+    return index.where(lambda other: other.gpus == machine.gpus and other.bulk <= most)
+
+
+@lru_cache(maxsize=1024)
+def _with_more_memory(index: Index, mib: int) -> MachineSet:
+    return index.where(lambda machine: machine.memory_mib > mib)

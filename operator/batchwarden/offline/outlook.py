@@ -10,7 +10,8 @@ from batchwarden.api.vocabulary import Reason
 from batchwarden.files.problems import FieldPath, nearest
 from batchwarden.machines.catalogue import bundled_catalogue, find_machine
 from batchwarden.machines.constraints import Needs
-from batchwarden.machines.selection import Selector, is_glob
+from batchwarden.machines.globs import is_glob
+from batchwarden.machines.selection import Selector
 from batchwarden.offline.manifests import Manifest
 from batchwarden.offline.metadata import label_and_annotation_faults
 from batchwarden.offline.preview import Preview, classes_among, job_in, preview

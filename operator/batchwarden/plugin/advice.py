@@ -297,8 +297,10 @@ def _remedy(case: Case, failure: Attempt | IndexFailure | None) -> Step:
             text = f"The VM went silent before the task started. Raise spec.retry.hostErrors (now {retry.host_errors})."
             return Step(f"{text} If this keeps happening, run `{_doctor(case)}`.")
         case Cause.PREEMPTED:
-            text = f"Raise spec.retry.preemptions (now {retry.preemptions}), or add Standard to spec.machines."
-            return _about_machines(text)
+            text = f"Raise spec.retry.preemptions (now {retry.preemptions})"
+            if case.status.class_terms and case.status.class_terms.is_spot_only:
+                return Step(f"{text}. The class allows only Spot.")
+            return _about_machines(f"{text}, or add Standard to spec.machines.")
         case Cause.HOST_ERROR | Cause.UNRESPONSIVE | Cause.OUT_OF_MEMORY:
             return _cure_lost_vm_or_memory(case, cause, _attempt_with(case, failure))
         case Cause.TIMEOUT:
@@ -317,7 +319,8 @@ def _remedy(case: Case, failure: Attempt | IndexFailure | None) -> Step:
 def _cure_timeout(case: Case, failure: Attempt | IndexFailure | None) -> Step:
     attempt = _attempt_with(case, failure)
     has_own = any("timeout" in step for step in case.spec["task"].get("steps", ()))
-    at_limit = remedy_at_limit(case.timeouts.task, attempt.candidate, steps_have_timeouts=has_own) if attempt else None
+    timeout, terms = case.timeouts.task, case.status.class_terms
+    at_limit = remedy_at_limit(timeout, attempt.candidate, terms, steps_have_timeouts=has_own) if attempt else None
     text = f"Raise {_timeout(case, 'task')}" + (", or the step's own timeout." if has_own else ".")
     return Step(at_limit or text, redefines="spec.task.steps" if has_own else None)
 
@@ -429,6 +432,8 @@ def _not_allowed(case: Case) -> list[Step]:
     if field == SpecField.MACHINES:
         text = f"Write in spec.machines what {cls} allows, or have its spec.allow or spec.regions widened."
         return [_about_machines(text)]
+    if field == SpecField.TASK_TIMEOUT:
+        return [Step(f"Lower spec.timeouts.task or leave it out, or have spec.limits.maxTaskTime of {cls} raised.")]
     if field == SpecField.TASK:
         return [Step(f"Ask only for what {cls} allows, or have its spec.allow widened.", redefines=_TASK)]
     return [Step(f"Change what the message names, in the job or in {cls}.")]

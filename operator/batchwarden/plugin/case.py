@@ -15,7 +15,7 @@ from batchwarden.plugin.family import Family, Remainder
 from batchwarden.plugin.job_view import JobView
 from batchwarden.plugin.stored import as_the_operator_reads
 from batchwarden.policy.admission.classes import Classes, JobClass, Obstacle, find_class
-from batchwarden.policy.admission.defaults import with_defaults
+from batchwarden.policy.admission.defaults import defaults_of, with_defaults
 from batchwarden.policy.job import read_job
 
 _Part = TypeVar("_Part", bound=SpecModel)
@@ -72,7 +72,7 @@ def read_case(body: Body, classes: Classes, flags: str = "", relatives: Sequence
     # A finished run is judged by the terms that it ran under.
     live = found if isinstance(found, JobClass) and not (pinned and status.phase.is_final) else None
     remembered = status.class_terms.defaults if status.class_terms else None
-    spec = with_defaults(written, live.spec.defaults.written if live else remembered or {})
+    spec = with_defaults(written, defaults_of(live.spec) if live else remembered or {})
     job_class = PinnedClass(name=live.name, project=live.spec.project) if live else pinned
     return Case(
         view,

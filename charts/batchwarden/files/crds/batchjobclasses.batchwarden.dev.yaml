@@ -174,6 +174,29 @@ spec:
                     maxItems: 200
                     type: array
                     description: 'Machine types. A job''s own globs match only among these. Default: any.'
+                  gpuTypes:
+                    items:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write Compute Engine's name for the GPU, such as nvidia-l4, or a glob such as "nvidia-tesla-*"
+                        rule: self.matches(r'^(nvidia(-[a-z0-9]+)+|[-a-z0-9]*[*?][-a-z0-9*?]*)$')
+                    maxItems: 200
+                    type: array
+                    description: 'GPUs, whether a job asks for them or they come with its machine type. Default:
+                      any.'
+                  provisioning:
+                    items:
+                      enum:
+                      - Standard
+                      - Spot
+                      - FlexStart
+                      - ReservationBound
+                      type: string
+                    maxItems: 4
+                    type: array
+                    description: 'How VMs may be bought. If this has Spot and not Standard, a job with no `machines`
+                      gets Spot. Default: any.'
                   images:
                     items:
                       maxLength: 512
@@ -618,6 +641,26 @@ spec:
                         description: 'The GPUs of all their VMs. Default: no limit.'
                     type: object
                     description: What the jobs of any one namespace may take together.
+                  maxTaskTime:
+                    maxLength: 32
+                    pattern: ^(([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?)$|[^0-9dhms]|[0-9]$|ms$|$
+                      write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration in whole units of d, h, m and s, such as 90s, 30m, 1h30m or 2d
+                      rule: type(self) in [string] && (self.endsWith('d') || self.endsWith('h') || self.endsWith('m')
+                        || self.endsWith('s')) && !self.endsWith('ms') && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11,
+                        12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31].all(i, i
+                        >= size(self) || self.charAt(i) in ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9', 'd',
+                        'h', 'm', 's'])
+                    - message: a timeout of zero would end every job at once; for no practical limit, write a long
+                        one such as 365d
+                      rule: '!(type(self) in [string] && self.startsWith(''0'') && !self.endsWith(''0'') && [0,
+                        1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25,
+                        26, 27, 28, 29, 30, 31].all(i, i >= size(self) || self.charAt(i) in [''0'', ''d'', ''h'',
+                        ''m'', ''s'']))'
+                    description: 'The most that a job may write in `timeouts.task`. A longer default is lowered
+                      to this. Default: no limit.'
                   maxPriority:
                     description: 'A job''s higher `priority` counts as this. Default: 99.'
                     maximum: 99

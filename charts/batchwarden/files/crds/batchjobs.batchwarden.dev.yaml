@@ -1233,6 +1233,12 @@ spec:
                     type: boolean
                     description: Whether the class allowed scripts on the VM. A run without this began when `allow.images`
                       didn't bar them.
+                  maxTaskSeconds:
+                    type: integer
+                    description: The class's `limits.maxTaskTime`.
+                  isSpotOnly:
+                    type: boolean
+                    description: Whether the class's `allow.provisioning` had only Spot.
                 type: object
                 description: The class's terms at the newest attempt, for use if the class is deleted.
               searchedProject:

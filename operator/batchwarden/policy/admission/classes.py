@@ -11,6 +11,7 @@ from batchwarden.api.base import STORED, describe_errors
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.status import ClassSettings, PinnedClass, Verdict
 from batchwarden.api.vocabulary import Reason, SpecField
+from batchwarden.machines.entry import Allowed
 
 _FINAL = (Reason.NOT_ALLOWED, Reason.INVALID_SPEC, Reason.DEPENDENCY_FAILED, Reason.CANCELLED)
 _BY_CHOICE = (
@@ -33,6 +34,11 @@ class JobClass:
     @property
     def regions(self) -> list[str]:
         return [region.name for region in self.spec.regions]
+
+    @property
+    def allowed_machines(self) -> Allowed:
+        lists = self.spec.allow.machine_types, self.spec.allow.gpu_types
+        return Allowed(*(None if patterns is None else tuple(patterns) for patterns in lists))
 
     def settings_in(self, region: str) -> ClassSettings:
         job_class = self.spec

@@ -1,8 +1,10 @@
 """Whether a spec can run at all, and whether its class allows it."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -14,8 +16,10 @@ from batchwarden.api.machine_choice import MachineChoice, regions_wanted
 from batchwarden.api.ranges import rises_to_at_most
 from batchwarden.api.status import BatchJobStatus
 from batchwarden.api.task import Task
+from batchwarden.api.units import format_duration
 from batchwarden.api.vocabulary import DeletionPolicy, Reason, SpecField
-from batchwarden.machines.selection import is_glob
+from batchwarden.machines.catalogue import find_machine
+from batchwarden.machines.globs import is_glob
 from batchwarden.policy.admission.classes import JobClass, Obstacle
 
 _LARGEST_ARRAY_TASK = 200_000
@@ -31,10 +35,18 @@ class _Use(NamedTuple):
     setting: str
     patterns: Sequence[str] | None
     field: SpecField = SpecField.TASK
+    source: str = ""
+    """Where the name comes from, if the job doesn't write it."""
 
     @property
     def is_allowed(self) -> bool:
-        return self.patterns is None or any(fnmatchcase(name, p) for name in self.names for p in self.patterns)
+        return self.patterns is None or any(map(_any_of(tuple(self.patterns)).match, self.names))
+
+
+@lru_cache(maxsize=256)
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    """One expression, since a job may name a thousand things, and a list may have 200 globs."""
+    return re.compile("|".join(map(translate, patterns)) or "(?!)")
 
 
 def check_terms(spec: BatchJobSpec, job_class: JobClass, status: BatchJobStatus) -> Obstacle | None:
@@ -47,7 +59,11 @@ def check_terms(spec: BatchJobSpec, job_class: JobClass, status: BatchJobStatus)
     for use in (*_machines_named(spec.machines, allow), *_named_by_task(spec.task, allow)):
         if not use.is_allowed:
             allowed = describe_allowed(use.setting, use.patterns or ())
-            return not_allowed(f"allow the {use.kind} {use.names[0]}. {allowed}", use.field)
+            return not_allowed(f"allow the {use.kind} {use.names[0]}{use.source}. {allowed}{_remedy(use)}", use.field)
+    if (most := job_class.spec.limits.max_task_time) and spec.timeouts.task > most:
+        asked, limit = format_duration(spec.timeouts.task), format_duration(most)
+        remedy = f"Its limits.maxTaskTime is {limit}: write that or less, or leave timeouts.task out."
+        return not_allowed(f"allow timeouts.task: {asked}. {remedy}", SpecField.TASK_TIMEOUT)
     if spec.task.uses_the_vm and (why := _bar_on_host_scripts(allow, status)):
         remedy = "Run every script in an image, with no onVM, or have allow.hostScripts set to true."
         return not_allowed(f"allow scripts on the VM itself, since {why}. {remedy}", SpecField.TASK)
@@ -61,16 +77,22 @@ def check_terms(spec: BatchJobSpec, job_class: JobClass, status: BatchJobStatus)
 
 
 def fault_in_defaults(job_class: BatchJobClassSpec) -> str | None:
-    """What the class would refuse in every job that takes its default machines."""
+    """What the class would refuse in every job that takes its default machines, or has to lower for them."""
     machines, regions = job_class.defaults.machines or [], [region.name for region in job_class.regions]
     if outside := sorted(set(regions_wanted(machines, regions)) - set(regions)):
         return f"spec.defaults.machines asks for {', '.join(outside)}. Add that to spec.regions, or choose from them."
     for use in _machines_named(machines, job_class.allow):
         if not use.is_allowed:
             return (
-                f"spec.defaults.machines names the {use.kind} {use.names[0]}. "
+                f"spec.defaults.machines names the {use.kind} {use.names[0]}{use.source}. "
                 f"Add it to spec.allow.{use.setting}, or name another."
             )
+    timeouts, most = job_class.defaults.timeouts, job_class.limits.max_task_time
+    if most and timeouts and "task" in timeouts.model_fields_set and timeouts.task > most:
+        return (
+            f"spec.defaults.timeouts.task is {format_duration(timeouts.task)}, and spec.limits.maxTaskTime is "
+            f"{format_duration(most)}. Lower the first, or raise the second."
+        )
     return None
 
 
@@ -117,11 +139,28 @@ def describe_allowed(setting: str, patterns: Sequence[str]) -> str:
     return f"Its allow.{setting} has: {', '.join(shown)}." if patterns else f"Its allow.{setting} is empty."
 
 
+def _remedy(use: _Use) -> str:
+    """For the lists that a job can break with a field that it leaves out."""
+    if use.setting == "provisioning" and use.patterns:
+        return f" Write provisioning: {' or '.join(use.patterns)} in every entry of spec.machines."
+    if use.setting == "gpuTypes":
+        return f" In spec.machines, ask for {'one of those' if use.patterns else 'a machine with no GPU'}."
+    return ""
+
+
 def _machines_named(machines: Sequence[MachineChoice], allow: Allow) -> Iterator[_Use]:
     for choice in machines:
+        source = "" if "provisioning" in choice.model_fields_set else ", which is the default"
+        model = [choice.provisioning.value]
+        yield _Use("provisioning model", model, "provisioning", allow.provisioning, SpecField.MACHINES, source)
+        if choice.gpu and choice.gpu.type:
+            yield _Use("GPU", [choice.gpu.type], "gpuTypes", allow.gpu_types, SpecField.MACHINES)
         for name in choice.types or ():
             if not is_glob(name):
                 yield _Use("machine type", [name], "machineTypes", allow.machine_types, SpecField.MACHINES)
+                if (machine := find_machine(name)) and machine.gpu_type:
+                    source = f", which comes with {name}"
+                    yield _Use("GPU", [machine.gpu_type], "gpuTypes", allow.gpu_types, SpecField.MACHINES, source)
         if choice.reservation and choice.names_a_reservation:
             yield _Use("reservation", [choice.reservation], "reservations", allow.reservations, SpecField.MACHINES)
 

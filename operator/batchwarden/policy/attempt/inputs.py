@@ -111,8 +111,12 @@ def retry_terms(run: RunState, attempt: Attempt, found: Diagnosis) -> RetryTerms
         has_started=bool(attempt.task_start_time) or found.may_have_assembled,
         # Version 0.1.0, which wrote no such label, did charge it. A run that ended that way must stay ended.
         charges_silence=is_replayed and REMEDIES_LABEL not in found.labels,
+        is_spot_only=bool(run.status.class_terms and run.status.class_terms.is_spot_only),
         timeout_remedy=remedy_at_limit(
-            spec.timeouts.task, attempt.candidate, steps_have_timeouts=any(step.timeout for step in spec.task.steps)
+            spec.timeouts.task,
+            attempt.candidate,
+            run.status.class_terms,
+            steps_have_timeouts=any(step.timeout for step in spec.task.steps),
         ),
     )
 

@@ -4,8 +4,9 @@ from datetime import timedelta
 
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.status import MAX_ATTEMPTS_KEPT, Attempt, BatchJobStatus, ClassTerms, PinnedClass, Refusal
-from batchwarden.api.vocabulary import AttemptState, Cause, Reason
+from batchwarden.api.vocabulary import AttemptState, Cause, Provisioning, Reason
 from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.admission.defaults import defaults_of
 from batchwarden.policy.admission.terms import predates_host_scripts_default
 from batchwarden.policy.diagnosis.diagnosis import Finding
 from batchwarden.policy.placement.refusals import rules_out
@@ -21,7 +22,11 @@ def pin_class(status: BatchJobStatus, job_class: JobClass) -> None:
     host_scripts = None if predates_host_scripts_default(status) else spec.allow.permits_host_scripts
     status.job_class = PinnedClass(name=job_class.name, project=spec.project)
     terms = ClassTerms(
-        defaults=spec.defaults.written or None, allow_orphan=spec.allow_orphan or None, host_scripts=host_scripts
+        defaults=defaults_of(spec) or None,
+        allow_orphan=spec.allow_orphan or None,
+        host_scripts=host_scripts,
+        max_task_seconds=int(most.total_seconds()) if (most := spec.limits.max_task_time) else None,
+        is_spot_only=set(spec.allow.provisioning or ()) == {Provisioning.SPOT} or None,
     )
     status.class_terms = terms if terms != ClassTerms() else None
 

@@ -7,6 +7,7 @@ from batchwarden.api.candidate import Candidate
 from batchwarden.api.status import Blocker, Refusal, Verdict
 from batchwarden.api.vocabulary import Cause, Provisioning, Reason, SpecField
 from batchwarden.machines.constraints import Needs
+from batchwarden.machines.entry import Allowed
 from batchwarden.machines.quota import shares_quota
 from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.admission.limits import can_be_counted, most_vms
@@ -29,7 +30,7 @@ class Choice:
     @property
     def untried(self) -> int:
         """How many are yet to have their turn in this round."""
-        return 0 if self.starts_over else sum(option.digest not in self.tried for option in self.options)
+        return 0 if self.starts_over else len({option.digest for option in self.options}.difference(self.tried))
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,22 +68,32 @@ def most_memory(situation: Situation, *, may_use_spot: bool) -> int | None:
             return False
         return spec.retry.when_quota_too_low == "Wait" or not refusal_against(situation, amended(situation, candidate))
 
-    return replace(situation.selector, machines=machines).most_memory(Needs.of(spec, 0), is_usable)
+    return replace(situation.selector, machines=machines).most_memory(
+        Needs.of(spec, 0), is_usable, situation.own_refusals
+    )
 
 
 def _nothing_fits(situation: Situation) -> NoCandidate | Obstacle:
-    patterns, needs = situation.selector.allowed, situation.needs
-    unrestricted = replace(situation.selector, allowed=None)
-    if patterns is not None and unrestricted.candidates(needs):
-        story = f"BatchJobClass {situation.job_class.name} allows no machine that fits spec.machines."
-        message = f"{story} {describe_allowed('machineTypes', patterns)}"
-        return NoCandidate(Verdict(reason=Reason.NOT_ALLOWED, message=message, field=SpecField.MACHINES))
-    if unknown := unrestricted.unverifiable():
+    selector, needs = situation.selector, situation.needs
+    if unknown := selector.unverifiable():
+        is_for_the_class = selector.allowed.gpu_types is not None
+        last_resort = "name a known type, since the class limits GPUs" if is_for_the_class else "declare neither"
         return Obstacle(
             Reason.MACHINE_UNVERIFIED,
             f"No catalogue that could be read knows {', '.join(unknown[:5])}, so its GPUs and architecture can't be "
-            "checked. Correct the name, restore the operator's access to Compute Engine, or declare neither.",
+            f"checked. Correct the name, restore the operator's access to Compute Engine, or {last_resort}.",
         )
+    unrestricted = replace(selector, allowed=Allowed())
+    if selector.allowed != Allowed() and (otherwise := unrestricted.candidates(needs)):
+        story = [f"BatchJobClass {situation.job_class.name} allows no machine that fits spec.machines."]
+        machine_types, gpu_types = selector.allowed
+        if machine_types is not None:
+            story.append(describe_allowed("machineTypes", machine_types))
+        if gpu_types is not None:
+            story.append(describe_allowed("gpuTypes", gpu_types))
+            if gpu := otherwise[0].gpu_type:
+                story.append(f"The first that fits has {gpu}.")
+        return NoCandidate(Verdict(reason=Reason.NOT_ALLOWED, message=" ".join(story), field=SpecField.MACHINES))
     message = f"No machine meets the constraints. {unrestricted.explain_no_match(needs)}"
     return NoCandidate(Verdict(reason=Reason.NO_MACHINE_MATCHES, message=message))
 
@@ -110,7 +121,7 @@ def _eligible(situation: Situation, candidates: Sequence[Candidate]) -> list[Can
     if (
         too_low
         and len(too_low) == len(in_served_regions)
-        and (larger := situation.selector.stand_ins(situation.needs, is_usable))
+        and (larger := situation.selector.stand_ins(situation.needs, is_usable, situation.own_refusals))
     ):
         return [amended(situation, candidate) for candidate in larger]
     if too_low and retry.when_quota_too_low == "Wait":

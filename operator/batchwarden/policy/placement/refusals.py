@@ -34,7 +34,8 @@ def refusal_of_region(candidate: Candidate) -> Refusal:
 def refusal_against(situation: Situation, candidate: Candidate) -> Refusal | None:
     """One that the run has met, or else one that the project's quota limits predict."""
     spec, quotas = situation.spec, situation.snapshot.quotas
-    met = [refusal for refusal in situation.refusals if rules_out(refusal, candidate, spec)]
+    wider = [r for r in situation.wider_refusals.get(candidate.region, ()) if rules_out(r, candidate, spec)]
+    met = [*wider, *situation.own_refusals.get(candidate, ())]
     met.sort(key=lambda refusal: (not refusal.whole_region, refusal.reason is Reason.QUOTA_TOO_LOW))
     if candidate == situation.submitted:  # it may already have its VMs, so only Batch can refuse it
         return next(iter(met), None)
@@ -51,7 +52,7 @@ def refusal_against(situation: Situation, candidate: Candidate) -> Refusal | Non
 
 def amended(situation: Situation, candidate: Candidate) -> Candidate:
     """The candidate itself, unless Batch has refused it and there is another way to ask for the same machine."""
-    is_refused = any(r.reason is Reason.MISCONFIGURED and r.candidate == candidate for r in situation.refusals)
+    is_refused = any(r.reason is Reason.MISCONFIGURED for r in situation.own_refusals.get(candidate, ()))
     return (mounting_bundled_ssds(candidate) or candidate) if is_refused else candidate
 
 

@@ -1,12 +1,16 @@
 """Everything that the choice of a candidate depends on."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.status import Refusal
 from batchwarden.machines.constraints import Needs
+from batchwarden.machines.quota import is_global
 from batchwarden.machines.selection import Selector
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.deadlines import Deadline
@@ -24,7 +28,7 @@ class Previous:
     quota_metric: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Situation:
     spec: BatchJobSpec
     job_class: JobClass
@@ -47,9 +51,26 @@ class Situation:
     def needs(self) -> Needs:
         return Needs.of(self.spec, self.demand.memory_mib)
 
-    @property
+    @cached_property
     def selector(self) -> Selector:
         return selector_for(self.spec, self.job_class, self.snapshot)
+
+    @cached_property
+    def own_refusals(self) -> Mapping[Candidate, Sequence[Refusal]]:
+        """By the candidate that Batch refused. There may be one for each of hundreds."""
+        found = defaultdict(list)
+        for refusal in self.refusals:
+            found[refusal.candidate].append(refusal)
+        return dict(found)
+
+    @cached_property
+    def wider_refusals(self) -> Mapping[str, Sequence[Refusal]]:
+        """For each of the class's regions, those that may rule out other candidates there too."""
+        wider = [refusal for refusal in self.refusals if refusal.whole_region or refusal.metric]
+        return {
+            region: [r for r in wider if r.candidate.region == region or is_global(r.metric or "")]
+            for region in self.job_class.regions
+        }
 
     @property
     def is_for_some_indexes_only(self) -> bool:
@@ -58,5 +79,5 @@ class Situation:
 
 
 def selector_for(spec: BatchJobSpec, job_class: JobClass, snapshot: Snapshot) -> Selector:
-    allowed, counts_cpus = job_class.spec.allow.machine_types, job_class.spec.limits.most_cpus is not None
+    allowed, counts_cpus = job_class.allowed_machines, job_class.spec.limits.most_cpus is not None
     return Selector(spec.machines, job_class.regions, snapshot.catalogue, allowed, must_name_type=counts_cpus)

@@ -53,20 +53,22 @@ def within_reach_first(situation: Situation, options: Sequence[Candidate], tried
         return list(options)
     passed = [option for option in options if option.digest in tried]
     firsts = _firsts_of_their_kind(situation, passed, untried)[:turns]
-    further = [option for option in untried if option not in firsts]
-    chosen = {*firsts, *further[: max(0, unhurried_turns - len(firsts))]}
+    chosen = set(firsts)
+    further = [option for option in untried if option not in chosen]
+    chosen.update(further[: max(0, unhurried_turns - len(firsts))])
     return sorted(options, key=lambda option: option not in chosen)
 
 
 def _firsts_of_their_kind(situation: Situation, passed: list[Candidate], untried: list[Candidate]) -> list[Candidate]:
     """The first of each entry in `machines`, then of each region, then of each pair of those."""
-    selector, needs = situation.selector, situation.needs
+    # Stand-ins count as one more entry.
+    entry_of = situation.selector.entries_by_candidate(situation.needs)
     entries: set[int | None] = set()
     regions: set[str] = set()
     pairs: set[tuple[int | None, str]] = set()
     repeats = {}
     for candidate in (*passed, *untried):
-        entry, region = selector.entry_of(candidate, needs), candidate.region
+        entry, region = entry_of.get(candidate), candidate.region
         repeats[candidate] = entry in entries, region in regions, (entry, region) in pairs
         entries.add(entry)
         regions.add(region)

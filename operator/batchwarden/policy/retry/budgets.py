@@ -51,7 +51,9 @@ class RetryTerms:
     charges_silence: bool = False
     """Whether a silent VM spends `hostErrors` even though the memory grows."""
     timeout_remedy: str | None = None
-    """What to do in place of raising `timeouts.task`, if that is at Batch's limit."""
+    """What to do in place of raising `timeouts.task`, if that is at Batch's limit or the class's."""
+    is_spot_only: bool = False
+    """Whether the class allows nothing but Spot."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +116,8 @@ def _spend_budget(result: IndexResult, terms: RetryTerms, remedy: str | None = N
     spent = f"That was attempt {terms.attempt_number}, and retry.{budget} ({allowed}) allows no more."
     if result.cause is Cause.TIMEOUT:
         remedy = terms.timeout_remedy
+    if result.cause is Cause.PREEMPTED and terms.is_spot_only:
+        remedy = "Raise it. The class allows only Spot."
     was_silent = result.cause is Cause.UNRESPONSIVE and result.before_start
     remedy = remedy or (_SILENT_VM_REMEDY if was_silent else _REMEDIES.get(result.cause))
     message = " ".join(filter(None, (result.message, spent, remedy, SEE_LOGS)))
