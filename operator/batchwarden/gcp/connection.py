@@ -6,9 +6,9 @@ from functools import partial
 
 import grpc
 from google.cloud.batch_v1 import BatchServiceAsyncClient
-from google.cloud.batch_v1.services.batch_service.transports import BatchServiceGrpcAsyncIOTransport
 
 from batchwarden.gcp.apis import EndpointError, emulated_apis, emulator_address, google_apis
+from batchwarden.gcp.pages import MAX_REPLY_BYTES, Transport
 from batchwarden.gcp.rest import HttpRestApi, NoRestApi, RestApi
 from batchwarden.gcp.tokens import Tokens
 from batchwarden.proxies import proxy_for
@@ -16,7 +16,7 @@ from batchwarden.proxies import proxy_for
 Connector = Callable[[], Awaitable[BatchServiceAsyncClient]]
 
 _BATCH_ADDRESS = "batch.googleapis.com:443"
-_REPLIES_OF_ANY_SIZE = ("grpc.max_receive_message_length", -1)
+_REPLY_LIMIT = ("grpc.max_receive_message_length", MAX_REPLY_BYTES)
 _NO_PROXY = ("grpc.enable_http_proxy", 0)
 
 
@@ -53,14 +53,14 @@ async def connect_to_google(
     """The channel has no credentials, because it serves several accounts. Each call brings its token."""
     # Left to itself, gRPC reads only the lowercase proxy variables.
     proxy = proxy_for(f"https://{address}")
-    options = [_REPLIES_OF_ANY_SIZE, ("grpc.http_proxy", proxy) if proxy else _NO_PROXY]
+    options = [_REPLY_LIMIT, ("grpc.http_proxy", proxy) if proxy else _NO_PROXY]
     return _client(grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(root_certificates), options))
 
 
 async def connect_to_emulator(address: str) -> BatchServiceAsyncClient:
-    options = [_REPLIES_OF_ANY_SIZE, _NO_PROXY, ("grpc.max_reconnect_backoff_ms", 2000)]
+    options = [_REPLY_LIMIT, _NO_PROXY, ("grpc.max_reconnect_backoff_ms", 2000)]
     return _client(grpc.aio.insecure_channel(address, options))
 
 
 def _client(channel: grpc.aio.Channel) -> BatchServiceAsyncClient:
-    return BatchServiceAsyncClient(transport=BatchServiceGrpcAsyncIOTransport(channel=channel))
+    return BatchServiceAsyncClient(transport=Transport(channel=channel))

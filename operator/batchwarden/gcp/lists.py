@@ -1,10 +1,12 @@
 """Reads whole lists from Batch, in the cheapest way that it accepts.
 
 Google documents neither the largest page nor whether location `-` takes a filter. Each is tried, and a refusal is
-remembered once the slower way has worked, since that shows what was refused.
+remembered once the slower way has worked, since that shows what was refused. Where the jobs are large, pages hold
+fewer of them.
 """
 
 import asyncio
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,12 +17,15 @@ from google.cloud import batch_v1
 
 from batchwarden.gcp.messages import RawMessage
 from batchwarden.gcp.metering import MeteredClient
+from batchwarden.gcp.pages import MAX_REPLY_BYTES, size_if_dropped
 from batchwarden.policy.identity import JobName
 
 T = TypeVar("T")
 
 _LARGE_PAGE = 500
 _SMALL_PAGE = 100
+# After this long, a place whose pages were too large is asked for full ones again.
+_SHORT_PAGES_SECONDS = 600
 _REFUSALS = (InvalidArgument, OutOfRange)
 
 
@@ -40,6 +45,8 @@ class Lists:
     def __init__(self, client: MeteredClient) -> None:
         self._client = client
         self._page_sizes = {"ListJobs": _LARGE_PAGE, "ListTasks": _LARGE_PAGE}
+        self._short_pages: dict[tuple[str, str], tuple[int, float]] = {}
+        """By method and location: the page size that fits, and until when it is used."""
         self._asks_each_region = False
 
     async def tasks(self, job: str, query: str, account: str | None, read: Callable[[RawMessage], T]) -> list[T]:
@@ -105,13 +112,26 @@ class Lists:
                 listed.silent_regions += (place.rpartition("/")[2] for place in raw.unreachable)
             return listed
 
+        async def in_pages_of_at_most(most: int) -> Listed[T]:
+            clock = asyncio.get_running_loop().time
+            size, until = self._short_pages.get((method, location), (most, math.inf))
+            size = min(size, most) if clock() < until else most
+            while True:
+                try:
+                    return await in_pages_of(size)
+                except ResourceExhausted as error:
+                    if size == 1 or not (page_bytes := size_if_dropped(error)):
+                        raise
+                size = max(1, int(size * 0.75 * MAX_REPLY_BYTES / page_bytes))
+                self._short_pages[method, location] = size, clock() + _SHORT_PAGES_SECONDS
+
         size = self._page_sizes[method]
         try:
-            return await in_pages_of(size)
+            return await in_pages_of_at_most(size)
         except _REFUSALS:
             if size == _SMALL_PAGE:
                 raise
-        listed = await in_pages_of(_SMALL_PAGE)
+        listed = await in_pages_of_at_most(_SMALL_PAGE)
         self._page_sizes[method] = _SMALL_PAGE
         return listed
 

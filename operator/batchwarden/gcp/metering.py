@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_snake
 
 from batchwarden.gcp.connection import Connector
 from batchwarden.gcp.errors import GOOGLE_ERRORS, classify, retry_delay
+from batchwarden.gcp.pages import size_if_dropped
 from batchwarden.gcp.tokens import Tokens
 from batchwarden.pacing import Fence, Pace
 from batchwarden.telemetry.calls import count_call
@@ -69,6 +70,9 @@ class MeteredClient:
         try:
             reply = await rpc(*args, **options)
         except GOOGLE_ERRORS as error:
+            if size_if_dropped(error):  # Batch did answer, and the list goes on in smaller pages
+                count_call("batch", method)
+                raise
             code = classify(error).code
             count_call("batch", method, None if (method, code) in _EXPECTED else code)
             if code == "RESOURCE_EXHAUSTED":

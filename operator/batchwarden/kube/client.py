@@ -27,6 +27,7 @@ from kubernetes.aio.client.configuration import Configuration
 from batchwarden.kube.credentials import Credentials
 from batchwarden.kube.errors import ClusterError, error_of
 from batchwarden.kube.kubeconfig import Access
+from batchwarden.kube.pages import PageLimiter
 from batchwarden.pacing import Fence
 
 log = logging.getLogger(__name__)
@@ -101,7 +102,7 @@ def _session_options(
     headers = {"Accept": "application/json", "Accept-Encoding": "identity", "User-Agent": "batchwarden"}
     return {
         "headers": [*headers.items(), *access.impersonation],
-        "middlewares": (*middlewares, partial(_send_signed_in, credentials, fence)),
+        "middlewares": (*middlewares, PageLimiter(), partial(_send_signed_in, credentials, fence)),
         "proxy": access.proxy,
         # aiohttp's own look at the environment knows no CIDRs, and reads files in a thread for every request.
         "trust_env": False,

@@ -1,0 +1,37 @@
+"""What is cached of a large BatchJob: all but its long texts. Its own reconcile reads the whole object again."""
+
+from batchwarden.api import GROUP, Body
+from batchwarden.api.definition import ABRIDGED_DEFINITION, definition_hash
+
+_LONGEST_ANNOTATION = 1024
+_LEFT_OUT = "-"
+
+
+def is_abridged(job: Body) -> bool:
+    return ABRIDGED_DEFINITION in job["metadata"]
+
+
+def abridge(job: Body) -> Body:
+    """A copy that is as valid as the object, and describes the same run on the same machines."""
+    if is_abridged(job):
+        return job
+    spec, metadata = job["spec"], job["metadata"] | {ABRIDGED_DEFINITION: definition_hash(job["spec"])}
+    if annotations := metadata.get("annotations"):
+        metadata["annotations"] = {
+            key: text if key.startswith(f"{GROUP}/") else text[:_LONGEST_ANNOTATION]
+            for key, text in annotations.items()
+        }
+    return job | {"metadata": metadata, "spec": spec | {"task": _without_texts(spec["task"])}}
+
+
+def _without_texts(program: Body) -> Body:
+    """Of a task or a step. The names of its variables and secrets stay, since a class may have terms about them."""
+    short = {key: [_LEFT_OUT] for key in ("command", "args") if key in program}
+    env = [{key: value for key, value in variable.items() if key != "value"} for variable in program.get("env", ())]
+    return (
+        program
+        | short
+        | ({"script": _LEFT_OUT} if "script" in program else {})
+        | ({"env": env} if env else {})
+        | ({"steps": list(map(_without_texts, program["steps"]))} if "steps" in program else {})
+    )
