@@ -12,6 +12,9 @@ _PATHS = ("className", "array.count", "array.indexes", "gang.nodes", *(f"task.{n
 # The API server takes these lists for sets, and so lets their order change.
 _SORTED_BY = {"env": "name", "volumes": "mountPath"}
 
+ABRIDGED_DEFINITION = "abridgedDefinition"
+"""In the metadata of a cached copy that lacks the task's texts: the hash of the whole. No stored object can have it."""
+
 
 def _is_set(root: str, path: str) -> str:
     parent = path.rpartition(".")[0]

@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 from batchwarden.api import Body
 from batchwarden.controller import Key
+from batchwarden.controller.abridged import abridge
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# Below this, an object is cached whole, and is too small to come near the size limit.
+_LARGE_BYTES = 32 * 2**10
 
 
 def key_of(job: Body) -> Key:
@@ -68,10 +71,19 @@ class JobCache:
     def _store(self, job: Body) -> None:
         if (known := self._jobs.get(key_of(job))) and known.uid != _uid(job):
             self._on_departure(marshal.loads(known.packed))
-        # These two are most of an object's size, and are never read or written back.
-        job["metadata"].pop("managedFields", None)
-        job["metadata"].get("annotations", {}).pop(_LAST_APPLIED, None)
-        self._jobs[key_of(job)] = _Kept(_uid(job), version_of(job), _created(job), marshal.dumps(job))
+        self._jobs[key_of(job)] = _Kept(_uid(job), version_of(job), _created(job), _pack(job))
+
+
+def _pack(job: Body) -> bytes:
+    """Without managedFields and kubectl's copy, which are most of a usual object, and are never written back."""
+    metadata = {key: value for key, value in job["metadata"].items() if key != "managedFields"}
+    applied = ""
+    if _LAST_APPLIED in metadata.get("annotations", ()):
+        metadata["annotations"] = dict(metadata["annotations"])
+        applied = metadata["annotations"].pop(_LAST_APPLIED)
+    kept = job | {"metadata": metadata}
+    packed = marshal.dumps(kept)
+    return packed if len(packed) + len(applied) < _LARGE_BYTES else marshal.dumps(abridge(kept))
 
 
 def _uid(job: Body) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -22,7 +22,7 @@ from batchwarden.controller.deletions import MissedDeletions
 from batchwarden.controller.dependants import Dependants
 from batchwarden.controller.events import EventRecorder
 from batchwarden.controller.jobs import JobCache, key_of
-from batchwarden.controller.lanes import Lane, lane_of
+from batchwarden.controller.lanes import Lane, LargeJobs, lane_of
 from batchwarden.controller.leadership import Leadership
 from batchwarden.controller.metrics import JobMetrics
 from batchwarden.controller.other_clusters import EarlierJobs, OtherClusters
@@ -111,6 +111,7 @@ class Operator:
         self._queue: WorkQueue = WorkQueue(
             self._reconcile, first_retry=min(poll, 1), longest_retry=6 * poll, lane_of=self._lane_of
         )
+        self._large_jobs = LargeJobs()
         self._poller = Poller(self._batch, settings.installation, poll, self._queue.add, clock)
         self._sweeper = Sweeper(
             self._batch,
@@ -159,7 +160,10 @@ class Operator:
         await self._exits.aclose()
 
     async def handle_job(self, job: Body, *, deleted: bool) -> None:
-        if self._take_in(job, deleted=deleted):
+        needs_reconcile = self._take_in(job | {}, deleted=deleted)
+        # kopf holds its copy for as long as the reconcile takes, and needs only the metadata.
+        job["spec"] = job["status"] = {}
+        if needs_reconcile:
             await self._queue.run_or_add(key_of(job))
 
     def note_class_change(self, edited: Body | None = None) -> None:
@@ -183,7 +187,9 @@ class Operator:
         self._health.beat()  # with a long backlog, one turn of the event loop can take minutes
         if key not in self._jobs:
             self._metrics.forget(key)
-        return await self._reconciler.reconcile(key)
+        lane = self._lane_of(key, False)
+        async with self._large_jobs.turn(lane.place) if lane.is_large else nullcontext():
+            return await self._reconciler.reconcile(key)
 
     def _gauges(self) -> Iterator[Metric]:
         yield from self._metrics.gauges()

@@ -8,6 +8,7 @@ from batchwarden.api import Body
 from batchwarden.api.status import BatchJobStatus
 from batchwarden.api.vocabulary import DeletionPolicy, Phase, Reason
 from batchwarden.controller import Key
+from batchwarden.controller.abridged import is_abridged
 from batchwarden.controller.classes import ClassCache
 from batchwarden.controller.clock import SystemClock
 from batchwarden.controller.cluster_id import ClusterId
@@ -83,6 +84,10 @@ class Reconciler:
             return Requeue()
         try:
             try:
+                if is_abridged(body):
+                    cached, body = body, await self._reread(body)
+                    if version_of(body) != version_of(cached):
+                        return Requeue(after=0)
                 return await self._drive_or_rebuild(body, class_reads)
             except Conflict:
                 await self._reread(self.jobs.get(key) or body)
@@ -97,6 +102,7 @@ class Reconciler:
             return await self._drive(body, job, await self._observe(job))
         except BAD_DATA as error:
             body = self.jobs.get(key_of(body)) or body
+            body = await self._reread(body) if is_abridged(body) else body
             version = body["metadata"]["uid"], body["metadata"]["generation"]
             last_version, count = self._rebuilds.get(key_of(body), (version, 0))
             rebuilds = count if last_version == version else 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from batchwarden.api.definition import definition_hash
+from batchwarden.api.definition import ABRIDGED_DEFINITION, definition_hash
 from batchwarden.policy.labels import (
     DEFINITION_LABEL,
     INSTALLATION_LABEL,
@@ -113,7 +113,7 @@ def identity_of(installation: str, metadata: Mapping[str, Any], spec: Mapping[st
         metadata["name"],
         metadata["uid"],
         spec.get("runId"),
-        definition_hash(spec),
+        metadata.get(ABRIDGED_DEFINITION) or definition_hash(spec),
         bool(spec.get("rerunOnChange")),
     )
 

@@ -1,0 +1,96 @@
+"""The operator's peak memory under large objects, on the way up and after a restart. Arguments choose the loads."""
+
+import base64
+import random
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from batchwarden.api import CLASS_KIND, JOB_KIND
+from batchwarden.emulator.world import World
+from batchwarden.sandbox.stack import Sandbox, open_sandbox
+from benchmarks.scaling import meters
+from benchmarks.scaling.runs import start_operator, wait_for
+from tests.support.manifests import class_spec, manifest
+
+# No VM boots, so the emulator has no tasks to run. Batch's replies are as large either way.
+WORLD = {"timing": {"schedule": "1s", "boot": "never"}}
+
+
+def text(length: int) -> str:
+    """It can't be compressed by much."""
+    return base64.b64encode(random.randbytes(length * 3 // 4)).decode()
+
+
+def array(name: str, namespace: str) -> dict[str, Any]:
+    return manifest(JOB_KIND, name, {"task": {"script": "true"}, "array": {"count": 20_000}}, namespace=namespace)
+
+
+def large(words: int, annotation: int) -> Callable[[str, str], dict[str, Any]]:
+    def make(name: str, namespace: str) -> dict[str, Any]:
+        task = {"image": "busybox", "args": [text(50_000) for _ in range(words)]}
+        return manifest(JOB_KIND, name, {"task": task}, namespace=namespace, annotations={"note": text(annotation)})
+
+    return make
+
+
+class Load(NamedTuple):
+    description: str
+    count: int
+    make: Callable[[str, str], dict[str, Any]]
+    phase: str
+    projects: int = 1
+
+
+LOADS = {
+    "arrays": Load("live arrays of 20,000", 130, array, "Waiting"),
+    "projects": Load("such arrays in 40 projects", 130, array, "Waiting", projects=40),
+    "refused": Load("objects of 1.4 MB, which are refused", 120, large(26, 100_000), "Failed"),
+    "live": Load("live jobs of 1.2 MB, in 40 projects", 120, large(19, 250_000), "Waiting", projects=40),
+}
+
+
+def apply(box: Sandbox, load: Load) -> None:
+    api, teams = box.control_plane.api, [f"team-{number}" for number in range(load.projects)]
+    for team in teams:
+        api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": team}})
+        api.apply(manifest(CLASS_KIND, team, class_spec(namespaces=[team], project=team)))
+    for number in range(load.count):
+        team = teams[number % len(teams)]
+        api.create(f"/apis/batchwarden.dev/v1alpha1/namespaces/{team}/batchjobs", load.make(f"job-{number}", team))
+
+
+def peak_once_settled(box: Sandbox, load: Load) -> float:
+    """A new operator meets every object at once. It runs until it has dealt with them all, and swept every project."""
+    box.emulator.clear_calls()
+    operator, port = start_operator(box)
+
+    def has_settled() -> bool:
+        metrics = meters.scrape(port)
+        is_idle = not meters.total(metrics, "batchwarden_queue_depth")
+        return is_idle and meters.total(metrics, "batchwarden_jobs", phase=load.phase) == load.count
+
+    def lists_everywhere() -> int:
+        calls = (call.request for call in box.emulator.calls if call.method == "ListJobs")
+        return len({request.parent for request in calls if request.parent.endswith("/-")})
+
+    wait_for(lambda: has_settled() and lists_everywhere() == load.projects, every=2)
+    if load.phase != "Failed":
+        wait_for(lambda: meters.total(meters.scrape(port), "batchwarden_poll_age_seconds") > 5, every=1)
+        wait_for(lambda: meters.total(meters.scrape(port), "batchwarden_poll_age_seconds") < 5 or load.projects > 1)
+    peak = meters.peak_mib(operator.pid)
+    operator.kill()
+    return peak
+
+
+def main(names: list[str]) -> None:
+    print("| Load | Peak memory | After a restart |\n|---|---|---|")
+    for load in (LOADS[name] for name in names):
+        with open_sandbox(World.model_validate(WORLD)) as box:
+            apply(box, load)
+            first, again = peak_once_settled(box, load), peak_once_settled(box, load)
+        print(f"| {load.count} {load.description} | {first:.0f} MiB | {again:.0f} MiB |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or list(LOADS))
