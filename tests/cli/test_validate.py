@@ -173,7 +173,7 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" f
         ("a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(200)), "nested more than 100 deep"),
         (LAUGHS, "aliases expand to more than 200,000 values"),
         (f"a: &a {'x' * 2**20}\nb: [{'*a, ' * 17}]", "or 16 MiB"),
-        (f"{HEAD}spec: {{task: {{image: a, args: [{('x' * 99_999 + ', ') * 16}]}}}}", "objects of up to 1536 KiB"),
+        (f"{HEAD}spec: {{task: {{image: a, args: [{('x' * 99_999 + ', ') * 16}]}}}}", "the limit is 1,310,720"),
     ],
     ids=lambda text: text[:12],
 )

@@ -14,6 +14,7 @@ from batchwarden.emulator.world import World
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.connection import connect_to_emulator
 from batchwarden.gcp.lists import everywhere
+from batchwarden.gcp.pages import MAX_REPLY_BYTES
 from batchwarden.policy.labels import CLUSTER_LABEL, INSTALLATION_LABEL, WORK_LABEL
 from tests.emulator.support import job, request
 
@@ -80,3 +81,19 @@ async def test_a_region_that_fails_is_never_taken_to_be_empty(code, where, silen
         live = await gateway.list_other_clusters_live_jobs("demo", "test", "this", None)
         assert (live.unreachable, live.failure and live.failure.code) == (silent, code if is_failure else None)
         assert len(live.listed) == len(silent)
+
+
+async def test_large_jobs_are_listed_whole_in_pages_of_bounded_size_that_are_remembered():
+    async with batch_with(0) as (emulator, gateway):
+        parent, large = f"projects/demo/locations/{REGIONS[0]}", job(labels=OURS)
+        for number in range(18):
+            asked = request("CreateJob", parent=parent, job_id=f"j{number}", job=large)
+            asked.job.task_groups[0].task_spec.environment.variables["DATA"] = "x" * 950_000
+            emulator.cloud.create_job(asked)
+        await gateway.list_unfinished(parent, "test")
+        emulator.clear_calls()
+        reports = await gateway.list_unfinished(parent, "test")
+        assert sorted(report.name for report in reports) == sorted(each.name for each in emulator.cloud.jobs())
+        assert all(report.labels == OURS for report in reports)
+        assert len(emulator.calls) == 2
+        assert emulator.calls[0].request.page_size * 950_000 < MAX_REPLY_BYTES

@@ -60,11 +60,11 @@ def structural_schema(model: type[BaseModel]) -> Schema:
 
 
 def without_transition_rules(schema: Schema) -> Schema:
-    """Without the rules, at any depth, that compare with the old object."""
+    """Without the rules, at any depth, that forbid a change. One that spares stored objects stays."""
     kept: Schema = {
         key: without_transition_rules(node) if isinstance(node, dict) else node for key, node in schema.items()
     }
-    rules = [rule for rule in kept.pop(VALIDATIONS, ()) if "oldSelf" not in rule["rule"]]
+    rules = [rule for rule in kept.pop(VALIDATIONS, ()) if "oldSelf" not in rule["rule"] or "optionalOldSelf" in rule]
     return kept | ({VALIDATIONS: rules} if rules else {})
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from batchwarden.api.base import Rule, cel_matches, optional
 from batchwarden.api.keyed import each_once, keyed_by
+from batchwarden.api.size import TASK_TEXTS_FIT
 from batchwarden.api.step import Env, Image, Program, Step
 from batchwarden.api.units import CpuMilli, MemoryMib
 from batchwarden.api.volume import Volume
@@ -83,6 +84,7 @@ class Task(Program):
 
     rules = (
         *Program.rules,
+        TASK_TEXTS_FIT,
         Rule(
             f"has(self.image) || has(self.script) || has(self.command) || {_HAS_STEPS}",
             "write what to run: an image, a script, or both; or steps",

@@ -11,6 +11,7 @@ from batchwarden.controller.jobs import key_of
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError
 from batchwarden.pacing import Priority, current_namespace, current_priority
+from batchwarden.policy.crowded_status import NOT_STORED
 from batchwarden.policy.events import Event
 from batchwarden.telemetry.logs import about
 
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 _MAX_BACKLOG = 10_000
 _MAX_ROUTINE_BACKLOG = 3_000
 # No status of ours records these, so every pass over the job finds them anew.
-_SAID_ONCE = frozenset({"OtherInstallation"})
+_SAID_ONCE = frozenset({"OtherInstallation", NOT_STORED.reason})
 
 
 def _subject(body: Body) -> Key:

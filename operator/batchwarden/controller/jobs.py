@@ -9,7 +9,7 @@ from batchwarden.controller import Key
 from batchwarden.controller.abridged import abridge
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-# Below this, an object is cached whole, and is too small to come near the size limit.
+# Below this, without its status, an object is cached whole, and is too small to come near the size limit.
 _LARGE_BYTES = 32 * 2**10
 
 
@@ -83,7 +83,9 @@ def _pack(job: Body) -> bytes:
         applied = metadata["annotations"].pop(_LAST_APPLIED)
     kept = job | {"metadata": metadata}
     packed = marshal.dumps(kept)
-    return packed if len(packed) + len(applied) < _LARGE_BYTES else marshal.dumps(abridge(kept))
+    size = len(packed) + len(applied)
+    is_large = size >= _LARGE_BYTES and size - len(marshal.dumps(job.get("status"))) >= _LARGE_BYTES
+    return marshal.dumps(abridge(kept)) if is_large else packed
 
 
 def _uid(job: Body) -> str:

@@ -5,7 +5,7 @@ import logging
 import math
 from collections.abc import Callable
 from contextvars import Context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from batchwarden.controller import Key
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 # A blip is not worth a status write on every job. After this many failed lists, each job asks for itself.
 _FAILED_POLLS_BEFORE_WAKING = 3
+_MOST_TASKS_KEPT = 1000
 
 
 @dataclass
@@ -56,6 +57,11 @@ class _Location:
     is_wanted_now: bool = False
     has_polled: asyncio.Event = field(default_factory=asyncio.Event)
     memo: ReportMemo = field(default_factory=ReportMemo)
+
+
+def _to_keep(report: JobReport) -> JobReport:
+    """A list's report has no tasks either, and a large array's can take 20 MiB."""
+    return replace(report, tasks=()) if len(report.tasks) > _MOST_TASKS_KEPT else report
 
 
 class Poller:
@@ -106,7 +112,7 @@ class Poller:
             asked = self._clock.monotonic() - age
             if not (followed.seen and followed.asked > asked):
                 # Once stored it is no fresher than a list, and must be confirmed like one.
-                followed.seen = Observation(job, seen.at, Source.POLL, seen.job) if seen.job else None
+                followed.seen = Observation(job, seen.at, Source.POLL, _to_keep(seen.job)) if seen.job else None
                 followed.asked = asked
 
     async def catch_up(self, key: Key, job: str, account: str | None) -> None:

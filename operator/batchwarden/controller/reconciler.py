@@ -19,10 +19,11 @@ from batchwarden.controller.queue import Requeue
 from batchwarden.controller.snapshots import Snapshots
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.kube.cluster import Cluster
-from batchwarden.kube.errors import ClusterError, Conflict, Gone
+from batchwarden.kube.errors import ClusterError, Conflict, Gone, TooLarge
 from batchwarden.policy.actions import Read
 from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.clock_steps import on_current_clock, with_clock_steps
+from batchwarden.policy.crowded_status import NO_ROOM, NOT_STORED, forms_to_store
 from batchwarden.policy.decide import Decision, decide
 from batchwarden.policy.diagnosis.observation import Observation
 from batchwarden.policy.diagnosis.reports import JobState
@@ -52,6 +53,8 @@ class Reconciler:
     """The uid of each object that has been seen with a run. A status that is erased looks like a new object's."""
     _rebuilds: dict[Key, tuple[tuple[str, int], int]] = field(init=False, default_factory=dict)
     """The uid and generation whose status was last rebuilt, and how often."""
+    _unstored: dict[Key, tuple[str, Body]] = field(init=False, default_factory=dict)
+    """The uid and status of each run that is ending, or has ended, in an object with no room to say so."""
 
     async def reconcile(self, key: Key) -> Requeue:
         try:
@@ -81,6 +84,7 @@ class Reconciler:
             self.snapshots.forget(key)
             self._begun.pop(key, None)
             self._rebuilds.pop(key, None)
+            self._unstored.pop(key, None)
             return Requeue()
         try:
             try:
@@ -123,6 +127,9 @@ class Reconciler:
 
     async def _read(self, body: Body, class_reads: int | None) -> Job:
         classes = self.classes.classes
+        if (unstored := self._unstored.pop(key_of(body), None)) and unstored[0] == body["metadata"]["uid"]:
+            self._unstored[key_of(body)] = unstored
+            body = body | {"status": unstored[1]}
         job = self.read(body)
         if job.deletion is DeletionPolicy.FINISH and await self.cluster.is_in_terminating_namespace(body, self.clock()):
             return self.read(body, is_namespace_ending=True)
@@ -156,7 +163,16 @@ class Reconciler:
                 seen = await self.batch.perform(decision.action, job)
                 continue
 
-            before, body = body, await self._record(body, stored, job)
+            try:
+                before, body = body, await self._record(body, stored, job)
+            except TooLarge:
+                had_room = job.admission is not NO_ROOM
+                job = replace(job, status=stored, admission=NO_ROOM)
+                self.snapshots.note(job)  # gives back any share that it has just been admitted to
+                if had_room:
+                    continue
+                self.events.announce(body, NOT_STORED)
+                return replace(await self._conclude(body, job, decision), failed=True)
             stored = job.status
             if stored.run:
                 self._begun[job.key] = job.identity.uid
@@ -177,19 +193,39 @@ class Reconciler:
         return replace(decision, status=with_clock_steps(decision.status, steps))
 
     async def _record(self, body: Body, old: BatchJobStatus, job: Job) -> Body:
-        """The finalizer goes on before an attempt is recorded, and comes off after the end is."""
+        """The finalizer goes on before an attempt is recorded, and comes off after the end is.
+
+        Raises TooLarge unless the run is ending. Nothing can start from then on, so it is safe to go on unrecorded.
+        """
         new = job.status
         may_have_live_job = new.open_attempt or new.earlier_jobs or new.is_taken_up or new.repaired
         is_needed = may_have_live_job or job.spec.deletion_policy is DeletionPolicy.FINISH
-        if is_needed and not (new.phase.is_final or job.is_deleted):
-            body = self._keep(body, await self.cluster.set_finalizer(body, present=True))
-        if (written := new.to_json()) != body.get("status") and written != old.to_json():
-            body = self._keep(body, await self.cluster.write_status(body, written))
-            for event in events_between(old, new):
-                self.events.announce(body, event)
+        try:
+            if is_needed and not (new.phase.is_final or job.is_deleted):
+                body = self._keep(body, await self.cluster.set_finalizer(body, present=True))
+            before, body = body, self._keep(body, await self._write_status(body, old, job))
+            is_news = body is not before
+            self._unstored.pop(job.key, None)
+        except TooLarge:
+            if not (new.verdict or new.phase.is_final or job.stop_request or job.is_orphaned):
+                raise
+            self._unstored[job.key] = job.identity.uid, new.to_json()
+            self.events.announce(body, NOT_STORED)
+            is_news = True
+        for event in events_between(old, new) if is_news else ():
+            self.events.announce(body, event)
         if new.phase.is_final or job.is_orphaned:
             body = self._keep(body, await self.cluster.set_finalizer(body, present=False))
         return body
+
+    async def _write_status(self, body: Body, old: BatchJobStatus, job: Job) -> Body:
+        """As much of it as fits, unless that is stored already."""
+        for form in forms_to_store(job.status, body):
+            if form == body.get("status") or (job.key not in self._unstored and form == old.to_json()):
+                return body
+            with suppress(TooLarge):
+                return await self.cluster.write_status(body, form)
+        raise TooLarge("no form of the status fits")
 
     def _follow_in_poller(self, job: Job, seen: Observation | None) -> None:
         attempt = job.status.open_attempt

@@ -33,6 +33,10 @@ class Refused(ClusterError):
     """The request is invalid or forbidden."""
 
 
+class TooLarge(Refused):
+    """The write would make the object larger than etcd stores."""
+
+
 class Conflict(ClusterError):
     """The object has changed since it was read."""
 
@@ -41,7 +45,9 @@ class Gone(ClusterError):
     """There is no such object, or no such kind."""
 
 
-_OF_STATUS = {400: Refused, 403: Refused, 404: Gone, 409: Conflict, 413: Refused, 422: Refused}
+_OF_STATUS = {400: Refused, 403: Refused, 404: Gone, 409: Conflict, 413: TooLarge, 422: Refused}
+# etcd's refusal, and that of the API server's client for it, come as a 500.
+_TOO_LARGE = ("etcdserver: request is too large", "trying to send message larger than max")
 
 
 def error_of(status: int, reason: str | None, body: str) -> ClusterError:
@@ -50,4 +56,6 @@ def error_of(status: int, reason: str | None, body: str) -> ClusterError:
         answer = json.loads(body)
         explanation = str(answer["message"])
         object_name = answer["details"]["name"]
-    return _OF_STATUS.get(status, ClusterError)(f"{status} {reason}: {body}".strip(), status, explanation, object_name)
+    is_too_large = status == 500 and any(words in body for words in _TOO_LARGE)
+    kind = TooLarge if is_too_large else _OF_STATUS.get(status, ClusterError)
+    return kind(f"{status} {reason}: {body}".strip(), status, explanation, object_name)

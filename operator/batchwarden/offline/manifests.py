@@ -1,6 +1,5 @@
 """Reads manifests, and says what the API server would refuse in them."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,7 +9,10 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from batchwarden.api.crd import RESOURCES, Resource, Schema
+from batchwarden.api.cron import CronBatchJobSpec
+from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.manifest_schema import manifest_schema
+from batchwarden.api.size import size_problem, stored_bytes
 from batchwarden.files.document import Document
 from batchwarden.files.problems import FieldPath, Problem, Severity, Unreadable
 from batchwarden.files.reader import File, files_among, read
@@ -18,7 +20,6 @@ from batchwarden.offline.kinds import sort_out
 from batchwarden.offline.metadata import MAX_ANNOTATION_BYTES, generated_name, metadata_faults
 from batchwarden.offline.structure import StructureCheck
 
-_MAX_OBJECT_BYTES = 3 * 2**19
 _BOUNDS = {
     "greater_than_equal": "write {ge} or more",
     "less_than_equal": "write {le} or less",
@@ -140,9 +141,12 @@ def advice_for(detail: ErrorDetails) -> str:
 
 
 def _check_size(manifest: Manifest) -> None:
-    size = len(json.dumps(manifest.body, ensure_ascii=False, separators=(",", ":")).encode())
-    advice = f"it takes {size // 1024} KiB; move scripts and data into an image or a bucket"
-    if size > _MAX_OBJECT_BYTES:
-        manifest.refuse((), f"a cluster stores objects of up to 1536 KiB, and {advice}")
-    elif size > MAX_ANNOTATION_BYTES:
+    job = manifest.spec.job_template.spec if isinstance(manifest.spec, CronBatchJobSpec) else manifest.spec
+    indexes = job.array.count if isinstance(job, BatchJobSpec) and job.array else 0
+    metadata = manifest.body.get("metadata")
+    body = {"metadata": metadata if isinstance(metadata, dict) else {}, "spec": manifest.body.get("spec")}
+    if too_large := size_problem(body, indexes):
+        manifest.refuse((), too_large)
+    elif (size := stored_bytes(manifest.body)) > MAX_ANNOTATION_BYTES:
+        advice = f"it takes {size // 1024} KiB; move scripts and data into an image or a bucket"
         manifest.warn((), f"above 256 KiB, kubectl apply needs --server-side, and {advice}")

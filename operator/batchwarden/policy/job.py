@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from batchwarden.api import CANCEL_ANNOTATION, FINALIZER, Body
 from batchwarden.api.base import describe_errors
 from batchwarden.api.job import BatchJobSpec
+from batchwarden.api.size import size_problem
 from batchwarden.api.status import BatchJobStatus, Verdict
 from batchwarden.api.vocabulary import DeletionPolicy, Reason
 from batchwarden.policy.admission.classes import Classes, JobClass, Obstacle, find_class
@@ -122,6 +123,9 @@ def read_job(
     if is_superseded:
         identity = replace(newest, known_run=status.run)
     spec, job_class, admission = _read_spec(body["spec"], identity.namespace, status, classes)
+    # A run that has begun goes on for as long as its status fits.
+    if not status.attempts and (too_large := size_problem(body, spec.array.count if spec.array else 0)):
+        admission = Obstacle(Reason.INVALID_SPEC, f"The job's {too_large}.")
     deletion = None
     if metadata.get("deletionTimestamp"):
         # Without the finalizer, which can't be added now, the object could vanish under a later attempt.

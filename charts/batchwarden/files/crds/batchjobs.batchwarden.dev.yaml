@@ -432,6 +432,22 @@ spec:
                   rule: '!(has(self.script) && has(self.command))'
                 - message: write the program to run as the first item of command
                   rule: '!has(self.command) || size(self.command) == 0 || self.command[0] != '''''
+                - message: the scripts, commands, args and env values take more than 1,310,720 bytes, which is the
+                    limit for the whole object; move scripts and data into an image or a bucket
+                  optionalOldSelf: true
+                  rule: '((has(self.script) ? size(self.script) : 0) + (has(self.command) ? self.command.map(w,
+                    size(w)).sum() : 0) + (has(self.args) ? self.args.map(w, size(w)).sum() : 0) + (has(self.env)
+                    ? self.env.map(e, has(e.value) ? size(e.value) : 0).sum() : 0) + (has(self.steps) ? self.steps.map(s,
+                    (has(s.script) ? size(s.script) : 0) + (has(s.command) ? s.command.map(w, size(w)).sum() : 0)
+                    + (has(s.args) ? s.args.map(w, size(w)).sum() : 0) + (has(s.env) ? s.env.map(e, has(e.value)
+                    ? size(e.value) : 0).sum() : 0)).sum() : 0) <= 1310720) || (oldSelf.hasValue() && !((has(oldSelf.value().script)
+                    ? size(oldSelf.value().script) : 0) + (has(oldSelf.value().command) ? oldSelf.value().command.map(w,
+                    size(w)).sum() : 0) + (has(oldSelf.value().args) ? oldSelf.value().args.map(w, size(w)).sum()
+                    : 0) + (has(oldSelf.value().env) ? oldSelf.value().env.map(e, has(e.value) ? size(e.value) :
+                    0).sum() : 0) + (has(oldSelf.value().steps) ? oldSelf.value().steps.map(s, (has(s.script) ?
+                    size(s.script) : 0) + (has(s.command) ? s.command.map(w, size(w)).sum() : 0) + (has(s.args)
+                    ? s.args.map(w, size(w)).sum() : 0) + (has(s.env) ? s.env.map(e, has(e.value) ? size(e.value)
+                    : 0).sum() : 0)).sum() : 0) <= 1310720))'
                 - message: 'write what to run: an image, a script, or both; or steps'
                   rule: has(self.image) || has(self.script) || has(self.command) || (has(self.steps) && size(self.steps)
                     > 0)

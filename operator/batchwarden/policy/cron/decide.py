@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from batchwarden.api import CANCEL_ANNOTATION, HELD_ANNOTATION, Body
 from batchwarden.api.base import describe_errors
 from batchwarden.api.cron import ActiveJob, ConcurrencyPolicy, CronBatchJobSpec, CronBatchJobStatus, CronReason, Cursor
+from batchwarden.api.size import size_problem
 from batchwarden.policy.admission.terms import check_spec
 from batchwarden.policy.cron.actions import Adopt, Annotate, Answer, Create, Decision, Delete, Search
 from batchwarden.policy.cron.children import Child, child_manifest, child_name, reference_to
@@ -51,8 +52,11 @@ def decide(
     state = _ScheduleState(cron, jobs, now, answer, found)
     try:
         spec = CronBatchJobSpec.model_validate(cron["spec"])
+        array = spec.job_template.spec.array
         if flaw := check_spec(spec.job_template.spec):
             state.pause(CronReason.INVALID_SPEC, f"No job from spec.jobTemplate could run. {flaw.message}")
+        elif too_large := size_problem(cron, array.count if array else 0):
+            state.pause(CronReason.INVALID_SPEC, f"The schedule's {too_large}.")
         elif request := state.follow(spec):
             return request
         state.trim_history(spec)

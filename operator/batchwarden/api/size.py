@@ -1,0 +1,55 @@
+"""The size limit of a BatchJob or CronBatchJob. etcd stores an object whole, so its status needs room beside it."""
+
+from typing import Any
+
+from pydantic_core import to_json
+
+from batchwarden.api import Body
+from batchwarden.api.base import Rule
+
+ETCD_BYTES = 1536 * 2**10
+"""Its default."""
+MAX_BYTES = 1280 * 2**10
+"""Enough for Batch's largest job and Kubernetes' largest annotations together."""
+# In the ranges of finished indexes, in those of open attempts, or in the ledger.
+_STATUS_BYTES_FOR_AN_INDEX = 8
+_ADVICE = "move scripts and data into an image or a bucket"
+# The API server writes each of these as six bytes.
+_ESCAPED = [character.encode() for character in "<>&\u2028\u2029"]
+
+
+def stored_bytes(value: Any) -> int:
+    text = to_json(value, fallback=str)
+    return len(text) + sum(text.count(character) * (6 - len(character)) for character in _ESCAPED)
+
+
+def size_problem(body: Body, indexes: int) -> str | None:
+    """`indexes` is `array.count`, or 0. managedFields don't count, since the API server drops them to make room."""
+    metadata = {key: value for key, value in body["metadata"].items() if key != "managedFields"}
+    size, most = stored_bytes([metadata, body["spec"]]), MAX_BYTES - _STATUS_BYTES_FOR_AN_INDEX * indexes
+    if size <= most:
+        return None
+    whose = f" for an array of {indexes:,}" if indexes else ""
+    return (
+        f"spec and metadata take {size:,} bytes as stored, and the limit{whose} is {most:,}, "
+        f"to leave room for the status; {_ADVICE}"
+    )
+
+
+def _total(items: str, item: str, size: str) -> str:
+    return f"(has({items}) ? {items}.map({item}, {size}).sum() : 0)"
+
+
+def _characters_in(program: str) -> str:
+    words = (_total(f"{program}.{name}", "w", "size(w)") for name in ("command", "args"))
+    values = _total(f"{program}.env", "e", "has(e.value) ? size(e.value) : 0")
+    return " + ".join([f"(has({program}.script) ? size({program}.script) : 0)", *words, values])
+
+
+TASK_TEXTS_FIT = Rule(
+    f"{_characters_in('self')} + {_total('self.steps', 's', _characters_in('s'))} <= {MAX_BYTES}",
+    f"the scripts, commands, args and env values take more than {MAX_BYTES:,} bytes, which is the limit for the whole "
+    f"object; {_ADVICE}",
+    spares_stored=True,
+)
+"""As much of the limit as the API server can check: a rule sees no annotations. In Python, `size_problem` covers it."""
