@@ -26,7 +26,7 @@ class Lane(NamedTuple):
 
 
 class LargeJobs:
-    """Lets few be reconciled at once, since each can take 15 MiB meanwhile. A place that hangs holds only some turns."""
+    """Lets few be reconciled at once, since each can take 15 MiB meanwhile. A place that hangs holds few turns."""
 
     def __init__(self) -> None:
         self._everywhere = Gate(_LARGE_JOBS_AT_ONCE)
