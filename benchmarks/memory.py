@@ -3,11 +3,13 @@
 import base64
 import random
 import sys
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from batchwarden.api import CLASS_KIND, JOB_KIND
 from batchwarden.emulator.world import World
+from batchwarden.sandbox.api_client import collection_path
 from batchwarden.sandbox.stack import Sandbox, open_sandbox
 from benchmarks.scaling import meters
 from benchmarks.scaling.runs import start_operator, wait_for
@@ -15,6 +17,7 @@ from tests.support.manifests import class_spec, manifest
 
 # No VM boots, so the emulator has no tasks to run. Batch's replies are as large either way.
 WORLD = {"timing": {"schedule": "1s", "boot": "never"}}
+SECONDS_AT_REST = 30
 
 
 def text(length: int) -> str:
@@ -57,12 +60,11 @@ def apply(box: Sandbox, load: Load) -> None:
         api.apply(manifest(CLASS_KIND, team, class_spec(namespaces=[team], project=team)))
     for number in range(load.count):
         team = teams[number % len(teams)]
-        api.create(f"/apis/batchwarden.dev/v1alpha1/namespaces/{team}/batchjobs", load.make(f"job-{number}", team))
+        api.create(collection_path(JOB_KIND, team), load.make(f"job-{number}", team))
 
 
 def peak_once_settled(box: Sandbox, load: Load) -> float:
-    """A new operator meets every object at once. It runs until it has dealt with them all, and swept every project."""
-    box.emulator.clear_calls()
+    """A new operator meets every object at once. It runs until it has dealt with them all, and then for a few polls."""
     operator, port = start_operator(box)
 
     def has_settled() -> bool:
@@ -70,14 +72,8 @@ def peak_once_settled(box: Sandbox, load: Load) -> float:
         is_idle = not meters.total(metrics, "batchwarden_queue_depth")
         return is_idle and meters.total(metrics, "batchwarden_jobs", phase=load.phase) == load.count
 
-    def lists_everywhere() -> int:
-        calls = (call.request for call in box.emulator.calls if call.method == "ListJobs")
-        return len({request.parent for request in calls if request.parent.endswith("/-")})
-
-    wait_for(lambda: has_settled() and lists_everywhere() == load.projects, every=2)
-    if load.phase != "Failed":
-        wait_for(lambda: meters.total(meters.scrape(port), "batchwarden_poll_age_seconds") > 5, every=1)
-        wait_for(lambda: meters.total(meters.scrape(port), "batchwarden_poll_age_seconds") < 5 or load.projects > 1)
+    wait_for(has_settled, every=2)
+    time.sleep(SECONDS_AT_REST)
     peak = meters.peak_mib(operator.pid)
     operator.kill()
     return peak

@@ -3,6 +3,9 @@
 from batchwarden.api import GROUP, Body
 from batchwarden.api.definition import ABRIDGED_DEFINITION, definition_hash
 
+LARGE_BYTES = 32 * 2**10
+"""Without the status. A smaller object can't come near the size limit, however its characters are stored."""
+
 _LONGEST_ANNOTATION = 1024
 _LEFT_OUT = "-"
 

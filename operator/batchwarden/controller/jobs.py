@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 from batchwarden.api import Body
 from batchwarden.controller import Key
-from batchwarden.controller.abridged import abridge
+from batchwarden.controller.abridged import LARGE_BYTES, abridge
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-# Below this, without its status, an object is cached whole, and is too small to come near the size limit.
-_LARGE_BYTES = 32 * 2**10
 
 
 def key_of(job: Body) -> Key:
@@ -84,8 +82,8 @@ def _pack(job: Body) -> bytes:
     kept = job | {"metadata": metadata}
     packed = marshal.dumps(kept)
     size = len(packed) + len(applied)
-    is_large = size >= _LARGE_BYTES and size - len(marshal.dumps(job.get("status"))) >= _LARGE_BYTES
-    return marshal.dumps(abridge(kept)) if is_large else packed
+    is_large = size >= LARGE_BYTES and size - len(marshal.dumps(job.get("status"))) >= LARGE_BYTES
+    return marshal.dumps(abridge(kept)) if is_large and "spec" in job else packed
 
 
 def _uid(job: Body) -> str:

@@ -13,8 +13,8 @@ from batchwarden.policy.admission.classes import Classes, JobClass, find_class
 
 # Each index takes 350 bytes in a parsed request to Batch, and as much in the reply.
 _LARGE_ARRAY = 2000
-_LARGE_JOBS_AT_ONCE = 8
-_LARGE_JOBS_IN_A_PLACE = 2
+_LARGE_OBJECTS_AT_ONCE = 8
+_LARGE_OBJECTS_IN_A_PLACE = 2
 
 
 class Lane(NamedTuple):
@@ -25,12 +25,12 @@ class Lane(NamedTuple):
     """Large jobs wait for each other, so they have lanes apart."""
 
 
-class LargeJobs:
+class LargeObjects:
     """Lets few be reconciled at once, since each can take 15 MiB meanwhile. A place that hangs holds few turns."""
 
     def __init__(self) -> None:
-        self._everywhere = Gate(_LARGE_JOBS_AT_ONCE)
-        self._places: defaultdict[str, Gate] = defaultdict(lambda: Gate(_LARGE_JOBS_IN_A_PLACE))
+        self._everywhere = Gate(_LARGE_OBJECTS_AT_ONCE)
+        self._places: defaultdict[str, Gate] = defaultdict(lambda: Gate(_LARGE_OBJECTS_IN_A_PLACE))
 
     @asynccontextmanager
     async def turn(self, place: str) -> AsyncIterator[None]:

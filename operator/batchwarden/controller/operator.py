@@ -22,7 +22,7 @@ from batchwarden.controller.deletions import MissedDeletions
 from batchwarden.controller.dependants import Dependants
 from batchwarden.controller.events import EventRecorder
 from batchwarden.controller.jobs import JobCache, key_of
-from batchwarden.controller.lanes import Lane, LargeJobs, lane_of
+from batchwarden.controller.lanes import Lane, LargeObjects, lane_of
 from batchwarden.controller.leadership import Leadership
 from batchwarden.controller.metrics import JobMetrics
 from batchwarden.controller.other_clusters import EarlierJobs, OtherClusters
@@ -111,7 +111,7 @@ class Operator:
         self._queue: WorkQueue = WorkQueue(
             self._reconcile, first_retry=min(poll, 1), longest_retry=6 * poll, lane_of=self._lane_of
         )
-        self._large_jobs = LargeJobs()
+        self._large_jobs = LargeObjects()
         self._poller = Poller(self._batch, settings.installation, poll, self._queue.add, clock)
         self._sweeper = Sweeper(
             self._batch,

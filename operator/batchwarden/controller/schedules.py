@@ -1,25 +1,29 @@
 """Follows the CronBatchJobs. A pass reads its schedule afresh, and the schedule's jobs from a cache."""
 
 import logging
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from batchwarden.api import Body
 from batchwarden.api.cron import CronBatchJobStatus, CronReason
+from batchwarden.api.size import stored_bytes
 from batchwarden.controller import Clock, Key
+from batchwarden.controller.abridged import LARGE_BYTES
 from batchwarden.controller.events import EventRecorder
 from batchwarden.controller.jobs import key_of
-from batchwarden.controller.lanes import Lane
+from batchwarden.controller.lanes import Lane, LargeObjects
 from batchwarden.controller.other_clusters import EarlierJobs
 from batchwarden.controller.queue import Requeue, WorkQueue
 from batchwarden.controller.scheduled_jobs import ScheduledJobs
 from batchwarden.kube.cluster import Cluster
-from batchwarden.kube.errors import ClusterError, Conflict, Gone, Refused
+from batchwarden.kube.errors import ClusterError, Conflict, Gone, Refused, TooLarge
 from batchwarden.pacing import Gate, Priority
 from batchwarden.policy.cron.actions import Adopt, Annotate, Answer, Create, Decision, Delete
 from batchwarden.policy.cron.changes import concerns_schedule
 from batchwarden.policy.cron.children import Child, is_held, label_of, parent_of, short_name
 from batchwarden.policy.cron.decide import decide
 from batchwarden.policy.cron.ownership import belongs_to
+from batchwarden.policy.crowded_status import NOT_STORED
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +58,14 @@ class Schedules:
         self._earlier_jobs = earlier_jobs
         self._events = events
         self._clock = clock
-        self._queue = WorkQueue(self.reconcile, first_retry=min(poll, 1), longest_retry=6 * poll, lane_of=_lane_of)
+        self._queue = WorkQueue(self._take_turn, first_retry=min(poll, 1), longest_retry=6 * poll, lane_of=_lane_of)
         self._last: dict[Key, _LastPass] = {}
         self._by_label: dict[Key, Key] = {}
         """A long name is shortened in its jobs' label."""
         self._departed: dict[Key, list[Body]] = {}
         """Deleted jobs, whose results may not have been recorded."""
+        self._large: set[Key] = set()
+        self._large_turns = LargeObjects()
 
     def stalled_since(self) -> float | None:
         return self._queue.stalled_since()
@@ -67,6 +73,8 @@ class Schedules:
     async def handle_cron(self, cron: Body) -> None:
         last = self._last.get(key_of(cron))
         if not last or last.version != cron["metadata"]["resourceVersion"]:
+            (self._large.add if stored_bytes(cron) >= LARGE_BYTES else self._large.discard)(key_of(cron))
+            cron["spec"] = {}  # kopf holds its copy for as long as the pass takes
             await self._queue.run_or_add(key_of(cron))
 
     def on_clock_step(self) -> None:
@@ -98,6 +106,10 @@ class Schedules:
             return namespace, parent["name"]
         return self._by_label.get((namespace, label_of(job)))  # it may have been restored
 
+    async def _take_turn(self, key: Key) -> Requeue:
+        async with self._large_turns.turn(key[0]) if key in self._large else nullcontext():
+            return await self.reconcile(key)
+
     async def reconcile(self, key: Key) -> Requeue:
         departed = self._departed.pop(key, [])
         try:
@@ -107,12 +119,15 @@ class Schedules:
             self._by_label[key[0], last.label] = key
             return await self._drive(cron, last, departed)
         except Gone:
+            self._large.discard(key)
             if gone := self._last.pop(key, None):
                 self._by_label.pop((key[0], gone.label), None)
             return Requeue()
         except ClusterError as error:
             self._departed.setdefault(key, []).extend(departed)
-            if not isinstance(error, Conflict):
+            if isinstance(error, TooLarge):
+                self._events.announce(cron, NOT_STORED)
+            elif not isinstance(error, Conflict):
                 log.warning("%s/%s: the API server failed, and will be tried again: %s", *key, error)
             return Requeue(failed=True)
 

@@ -29,13 +29,14 @@ class Transport(BatchServiceGrpcAsyncIOTransport):
         return self.grpc_channel.unary_unary(method, batch_v1.ListJobsRequest.serialize, _read_page)
 
 
-def _read_page(data: bytes) -> batch_v1.ListJobsResponse:
+def _read_page(data: bytes) -> Any:
     """One job at a time, and a large one without its indexes and steps, which no reader of a list needs.
 
     An array of 20,000 is 0.5 MB as it arrives, and 15 times that once it is parsed.
     """
     page = _Page.pb()()
-    for field in UnknownFieldSet(Empty.FromString(data)):
+    fields: Any = UnknownFieldSet(Empty.FromString(data))
+    for field in fields:
         known = page.DESCRIPTOR.fields_by_number.get(field.field_number)
         match known and known.name:
             case "jobs":
