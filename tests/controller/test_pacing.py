@@ -3,7 +3,7 @@ from collections import Counter
 from contextlib import nullcontext
 
 from batchwarden.api.job_class import BatchJobClassSpec
-from batchwarden.controller.lanes import Lane, lane_of
+from batchwarden.controller.lanes import Lane, LargeObjects, lane_of
 from batchwarden.controller.queue import Requeue, WorkQueue
 from batchwarden.pacing import Gate, Priority, current_namespace, current_priority, for_everyone
 from tests.support.manifests import class_spec
@@ -58,13 +58,31 @@ def test_a_jobs_lane_follows_from_its_object():
         job = {"metadata": {"namespace": "ml"} | metadata, "spec": spec or {}, "status": status or {}}
         return lane_of(job, classes, is_urgent=False)
 
-    assert lane() == (Priority.SUBMIT, PLACE)
+    assert lane() == Lane(Priority.SUBMIT, PLACE)
+    assert lane({"array": {"count": 20_000}}) == Lane(Priority.SUBMIT, PLACE, is_large=True)
     assert lane({"machines": [{"zones": ["us-east4-a"]}]}).place.endswith("/us-east4")
-    assert lane({"className": "absent"}) == (Priority.SUBMIT, "")
-    assert lane(status=submitted) == (Priority.FOLLOW, PLACE)
+    assert lane({"className": "absent"}) == Lane(Priority.SUBMIT, "")
+    assert lane(status=submitted) == Lane(Priority.FOLLOW, PLACE)
     assert (
-        lane({"cancel": True}, submitted) == lane(status=submitted, deletionTimestamp="now") == (Priority.URGENT, PLACE)
+        lane({"cancel": True}, submitted)
+        == lane(status=submitted, deletionTimestamp="now")
+        == Lane(Priority.URGENT, PLACE)
     )
+
+
+async def test_few_large_objects_are_worked_on_at_once_and_a_place_that_hangs_leaves_turns_for_others():
+    turns, inside, release = LargeObjects(), [], asyncio.Event()
+
+    async def hang(place):
+        async with turns.turn(place):
+            inside.append(place)
+            await release.wait()
+
+    tasks = [asyncio.create_task(hang(place)) for place in ["hung"] * 20 + list("abcdefghij")]
+    await asyncio.sleep(0)
+    assert inside == ["hung", "hung", *"abcdef"]
+    release.set()
+    await asyncio.gather(*tasks)
 
 
 async def test_namespaces_take_turns_at_a_gate_however_urgent_and_many_their_calls():
