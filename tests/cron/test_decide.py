@@ -331,6 +331,14 @@ def test_a_refusal_shows_at_once_cancels_nothing_and_is_tried_again(refusal, con
     assert (world.runs, world.events.count(refusal)) == ([at("01:00"), at("02:00")], 1)
 
 
+def test_a_schedule_over_the_size_limit_says_so_and_creates_nothing():
+    world = World(jobTemplate={"spec": job_spec(array={"count": 100_000})})
+    world.cron["metadata"]["annotations"] = {"note": "&" * 90_000}
+    decision = decide(world.cron, [], at("01:00"), found=Found())
+    assert (decision.status.reason, decision.actions) == (CronReason.INVALID_SPEC, [])
+    assert "the limit for an array of 100,000 is 510,720" in decision.status.message
+
+
 def test_a_stranger_with_a_childs_name_is_left_alone():
     world = World(successfulJobsHistoryLimit=0)
     name = child_name(world.cron, at("01:00"))
