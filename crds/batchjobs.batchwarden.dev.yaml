@@ -1829,6 +1829,9 @@ spec:
                       description: The memory asked for the task. With `retry.growMemory`, that is its whole share
                         of the VM, up to `max`.
                       type: string
+                    nodes:
+                      type: integer
+                      description: How many VMs it asks for, unless it is an array's.
                     array:
                       properties:
                         indexes:

@@ -213,13 +213,7 @@ class BatchJob:
 
     @property
     def share(self):
-        """Of its class's limits, if it had all the VMs that it asks for. Batch's own choice counts as what is asked."""
+        """Of its class's limits, if it had all the VMs that it asks for."""
         plan = self.state.plan
         vms = -(-min(plan.parallelism, plan.task_count) // plan.tasks_per_vm)
-        is_named = self.request.allocation_policy.instances[0].policy.machine_type
-        asked = self.request.task_groups[0].task_spec.compute_resource.cpu_milli / 1000
-        return {
-            "activeJobs": 1,
-            "cpus": vms * (plan.shape.machine.cpus if is_named else asked),
-            "gpus": vms * plan.shape.gpus,
-        }
+        return {"activeJobs": 1, "cpus": vms * plan.shape.machine.cpus, "gpus": vms * plan.shape.gpus}

@@ -88,7 +88,7 @@ class BatchJobClassSpec(SpecModel):
     external_ip: bool = optional("Give VMs an external address.", True, alias="externalIP", strict=True)
     labels: Labels = optional("Google Cloud labels for every Batch job and VM. They win over a job's own.", {})
     allow: Allow = optional("What jobs may use, as names or globs. An empty list allows none.", {})
-    allow_orphan: bool = optional("Allow `deletionPolicy: Orphan`. Orphans escape `limits`.", False, strict=True)
+    allow_orphan: bool = optional("Allow `deletionPolicy: Orphan`.", False, strict=True)
     defaults: Defaults = optional("What jobs get where they say nothing.", {})
     limits: Limits = optional("What the class's jobs may take together. The excess queues.", {})
     hold: bool = optional("Submit nothing new. What Batch already has goes on.", False, strict=True)

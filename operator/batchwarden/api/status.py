@@ -204,6 +204,8 @@ class Attempt(StatusModel):
     """The machine's vCPUs, if its type is newer than the bundled table."""
     memory: str
     """The memory asked for the task. With `retry.growMemory`, that is its whole share of the VM, up to `max`."""
+    nodes: Count | None = None
+    """How many VMs it asks for, unless it is an array's."""
     array: ArrayPart | None = None
     """Its share of an array."""
     impersonate: str | None = None

@@ -53,6 +53,12 @@ class ClassQueues:
         queue.put(key, None)
         return self._next_in_turn(queue)
 
+    def hold(self, class_name: str, key: Key, request: Request | None) -> list[Key]:
+        """For a Batch job that is in no status. None frees its share."""
+        queue = self._queues[class_name]
+        queue.put(key, request and Entry(Rank(0, LONG_AGO, NEVER, key), request, None))
+        return [] if request else self._next_in_turn(queue)
+
     def turn(self, job: Job) -> Turn:
         admission = job.admission
         if not isinstance(admission, JobClass) or not admission.spec.limits.makes_a_queue or job.status.phase.is_final:

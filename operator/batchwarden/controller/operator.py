@@ -134,6 +134,7 @@ class Operator:
             self._events,
             Snapshots(
                 self._cloud,
+                self._batch,
                 OtherClusters(self._batch, clock.steady),
                 self._read_every_job,
                 self._dependants,
@@ -177,7 +178,7 @@ class Operator:
                     group.create_task(work())
                 group.create_task(self._class_checks.run(self._classes))
                 group.create_task(self._clock.watch(self._settings.poll_interval.total_seconds(), self._on_clock_step))
-                for polling in (self._sweeper.run, self._abandoned.run):
+                for polling in (self._sweeper.run, self._abandoned.run, self._reconciler.snapshots.strays.run):
                     group.create_task(polling(self._settings.poll_interval.total_seconds()))
         except Exception:
             log.exception("a background task failed")

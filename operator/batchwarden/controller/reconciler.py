@@ -146,8 +146,8 @@ class Reconciler:
             await self.poller.catch_up(job.key, attempt.job, job.caller)
         seen = self.poller.latest(job.key)
         is_running = status.phase is Phase.RUNNING and seen and seen.job and seen.job.state is JobState.RUNNING
-        if not is_running:
-            await self.snapshots.refresh(job)
+        # Even a running job may ask for another attempt in this pass.
+        await (self.snapshots.count_holds(job) if is_running else self.snapshots.refresh(job))
         return seen
 
     async def _drive(self, body: Body, job: Job, seen: Observation | None) -> Requeue:

@@ -11,8 +11,11 @@ from batchwarden.controller.cloud_cache import CloudCache
 from batchwarden.controller.dependants import Dependants
 from batchwarden.controller.other_clusters import OtherClusters
 from batchwarden.controller.stockouts import StockoutCache
+from batchwarden.controller.strays import Strays
+from batchwarden.gcp.batch import BatchGateway
 from batchwarden.pacing import for_everyone
 from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.admission.limits import Request
 from batchwarden.policy.job import Job
 from batchwarden.policy.snapshot import OpenGang, Snapshot
 from batchwarden.policy.stored_status import BAD_DATA
@@ -22,6 +25,7 @@ class Snapshots:
     def __init__(
         self,
         cloud: CloudCache,
+        batch: BatchGateway,
         other_clusters: OtherClusters,
         read_every_job: Callable[[], Awaitable[Iterable[Job]]],
         dependants: Dependants,
@@ -36,6 +40,7 @@ class Snapshots:
         self._clock = clock
         self._stockouts = StockoutCache()
         self.queues = ClassQueues()
+        self.strays = Strays(batch, cloud, self._hold_for_stray)
         self._gangs: dict[Key, tuple[str, OpenGang]] = {}
         """Each with its project."""
         self._reading = asyncio.Lock()
@@ -49,9 +54,16 @@ class Snapshots:
             self.note(job)  # so that a later job, with less to read, doesn't take its place
         await self._cloud.refresh(job)
         await self._other_clusters.refresh(job)
-        if job.spec.gang or is_limited:
+        if job.spec.gang:
             await self._note_every_job()
+        await self.count_holds(job)
         await self.dependants.verify(job)
+
+    async def count_holds(self, job: Job) -> None:
+        """Finds all that holds a share of the job's class. It reads nothing if that has been done since the start."""
+        if isinstance(job.admission, JobClass) and job.admission.spec.limits.makes_a_queue:
+            await self._note_every_job()
+            await self.strays.count(job.admission, job)
 
     def take(self, job: Job) -> Snapshot:
         dependencies, cycle = self.dependants.dependencies_of(job), self.dependants.cycle_through(job)
@@ -65,6 +77,7 @@ class Snapshots:
             stocked_out=self._stockouts.stocked_out(project, self._clock()),
             other_gangs=[gang for key, (where, gang) in gangs if where == project and key != job.key],
             turn=self.queues.turn(job),
+            uncounted=self.strays.failure(job.admission),
             dependencies=dependencies,
             dependency_cycle=cycle,
             is_new_work=self._other_clusters.is_new_work(job),
@@ -77,6 +90,7 @@ class Snapshots:
         self._stockouts.note(job, self._clock())
         self._note_gang(job)
         self.dependants.track(job)
+        self.strays.note(job)
         for due in self.queues.note(job):
             self._wake(due)
 
@@ -86,6 +100,7 @@ class Snapshots:
         self._stockouts.forget(key)
         self._gangs.pop(key, None)
         self.dependants.forget(key)
+        self.strays.forget(key)
         for due in self.queues.forget(key):
             self._wake(due)
 
@@ -101,12 +116,16 @@ class Snapshots:
         await self._note_every_job()
         return self.dependants.have_yet_to_note(key)
 
+    def _hold_for_stray(self, class_name: str, key: Key, request: Request | None) -> None:
+        for due in self.queues.hold(class_name, key, request):
+            self._wake(due)
+
     def _note_gang(self, job: Job) -> None:
         self._gangs.pop(job.key, None)
         attempt, pinned = job.status.open_attempt, job.status.job_class
-        if job.spec.gang and attempt and pinned:
-            cpu_milli = parse_cpu_milli(attempt.cpu)
-            gang = OpenGang(attempt.candidate, job.spec.nodes, cpu_milli, attempt.task_start_time, attempt.quota_metric)
+        if attempt and pinned and (job.spec.gang or (attempt.nodes or 1) > 1):
+            cpu_milli, nodes = parse_cpu_milli(attempt.cpu), attempt.nodes or job.spec.nodes
+            gang = OpenGang(attempt.candidate, nodes, cpu_milli, attempt.task_start_time, attempt.quota_metric)
             self._gangs[job.key] = pinned.project, gang
 
     async def _note_every_job(self) -> None:

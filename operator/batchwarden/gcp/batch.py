@@ -12,7 +12,7 @@ from google.cloud import batch_v1
 
 from batchwarden.gcp.connection import Connector, Endpoints
 from batchwarden.gcp.errors import GOOGLE_ERRORS, classify, classify_probe
-from batchwarden.gcp.lists import Lists, everywhere
+from batchwarden.gcp.lists import Listed, Lists, everywhere
 from batchwarden.gcp.messages import RawMessage, ReportMemo, is_array, job_record, job_report, job_request, task_report
 from batchwarden.gcp.metering import MeteredClient
 from batchwarden.gcp.requests import create_request, placeholder_request, receipt_request
@@ -25,12 +25,15 @@ from batchwarden.policy.diagnosis.reports import JobReport, JobState, TaskReport
 from batchwarden.policy.identity import JobName
 from batchwarden.policy.job import Job
 from batchwarden.policy.labels import (
+    CLASS_LABEL,
     CLUSTER_LABEL,
     INSTALLATION_LABEL,
     NAME_LABEL,
+    PLACEHOLDER_LABEL,
     RECEIPT_LABEL,
     RUN_LABEL,
     WORK_LABEL,
+    label_value,
 )
 
 _EVERY_TASK = ""
@@ -96,6 +99,23 @@ class BatchGateway:
             return classify(error)
         finally:
             memo.end_of_list()
+
+    async def list_live_attempts(
+        self, project: str, installation: str, class_name: str, account: str | None, is_wanted: Callable[[str], bool]
+    ) -> Listed[JobReport] | CallFailure:
+        """Those of a class whose names `is_wanted` accepts, each with its request."""
+
+        def read(job: RawMessage) -> JobReport | None:
+            if PLACEHOLDER_LABEL in job.labels or not is_wanted(job.name):
+                return None
+            return replace(job_report(job), request=job_request(job))
+
+        ours = f"{_has(INSTALLATION_LABEL, installation)} AND {_has(CLASS_LABEL, label_value(class_name))}"
+        try:
+            listed = await self._lists.jobs(everywhere(project), f"{ours} AND {_UNFINISHED}", account, read)
+        except GOOGLE_ERRORS as error:
+            return classify(error)
+        return Listed([job for job in listed.items if job], listed.silent_regions)
 
     async def list_other_clusters_work(
         self, project: str, installation: str, cluster: str, account: str | None, since: datetime | None

@@ -118,6 +118,7 @@ def job_request(job: RawMessage) -> JobRequest:
         cpu_milli=group.task_spec.compute_resource.cpu_milli or 2000,
         memory_mib=group.task_spec.compute_resource.memory_mib or 2000,
         array=_array_part(group) if is_array(job) else None,
+        nodes=None if is_array(job) else group.task_count or 1,
     )
 
 

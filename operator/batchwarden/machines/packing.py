@@ -1,6 +1,7 @@
 """How large a VM is, how many of an array's tasks may share it, and how much of its memory each task then has."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from batchwarden.api.candidate import Candidate
 from batchwarden.api.status import ArrayPart, Attempt
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.machines.catalogue import Catalogue, Machine, bundled_catalogue, find_machine
-from batchwarden.machines.quota import vm_cpus
+from batchwarden.machines.quota import cpus_in_name
 
 _MOST_TASKS_ON_A_VM = 20
 # Less than the VM's own system uses, so a task loses nothing by leaving it out of its request.
@@ -51,13 +52,20 @@ def vm_for(candidate: Candidate, catalogue: Catalogue, tasks: int = 1) -> Vm:
 
 
 def vm_of(attempt: Attempt) -> Vm:
-    """From the attempt's record alone. The type may be Batch's pick, if its class didn't limit vCPUs at the time."""
-    cpu_milli, memory_mib = parse_cpu_milli(attempt.cpu), parse_memory_mib(attempt.memory)
-    name, tasks = attempt.machine_type, attempt.array.tasks_per_vm if attempt.array else 1
-    machine = find_machine(name) if name else _likely_pick(cpu_milli, memory_mib)
-    cpus = attempt.machine_cpus or (machine.cpus if machine else math.ceil(vm_cpus(attempt.candidate, cpu_milli)))
-    tasks = tasks or (_room_on(machine, cpu_milli, memory_mib) if machine else 1)
-    return Vm(cpus, attempt.candidate.gpus or 0, tasks)
+    """From the attempt's record alone."""
+    vm = vm_of_type(attempt.machine_type, parse_cpu_milli(attempt.cpu), parse_memory_mib(attempt.memory), attempt.array)
+    return Vm(attempt.machine_cpus or vm.cpus, attempt.candidate.gpus or 0, vm.tasks)
+
+
+def vm_of_type(
+    name: str | None, cpu_milli: int, memory_mib: int, part: ArrayPart | None, catalogues: Sequence[Catalogue] = ()
+) -> Vm:
+    """With only its built-in GPUs. The type may be left to Batch if the job's class didn't limit vCPUs at the time."""
+    machine = find_machine(name, *catalogues) if name else _likely_pick(cpu_milli, memory_mib)
+    tasks = part.tasks_per_vm if part else 1
+    if machine is None:
+        return Vm(cpus_in_name(name) or math.ceil(cpu_milli / 1000), 0, tasks or 1)
+    return Vm(machine.cpus, machine.gpus, tasks or _room_on(machine, cpu_milli, memory_mib))
 
 
 @lru_cache(maxsize=256)

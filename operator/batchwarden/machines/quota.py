@@ -74,8 +74,12 @@ def _series(candidate: Candidate) -> str | None:
 
 
 def vm_cpus(candidate: Candidate, task_cpu_milli: int) -> float:
-    named = _NAMES_ITS_CPUS.fullmatch(candidate.machine_type or "")
-    return int(named[1] or named[2]) if named else task_cpu_milli / 1000
+    return cpus_in_name(candidate.machine_type) or task_cpu_milli / 1000
+
+
+def cpus_in_name(machine_type: str | None) -> int | None:
+    named = _NAMES_ITS_CPUS.fullmatch(machine_type or "")
+    return int(named[1] or named[2]) if named else None
 
 
 def _disks(candidate: Candidate) -> dict[str, int]:

@@ -11,6 +11,7 @@ from batchwarden.machines.quota import Quotas
 from batchwarden.machines.series import series_of
 from batchwarden.policy.admission.dependencies import Dependencies
 from batchwarden.policy.admission.turn import Turn
+from batchwarden.policy.diagnosis.observation import CallFailure
 
 
 class Stock(NamedTuple):
@@ -46,6 +47,8 @@ class Snapshot:
     other_gangs: Sequence[OpenGang] = ()
     turn: Turn = field(default_factory=Turn)
     """Where the job stands in its class's queue."""
+    uncounted: CallFailure | None = None
+    """Why the class's live Batch jobs could not be listed. `turn` may then show room that there isn't."""
     dependencies: Dependencies = field(default_factory=dict)
     dependency_cycle: Sequence[str] = ()
     """The names from this job back to itself, if it waits for itself."""

@@ -1,8 +1,13 @@
-"""Which live Batch jobs have no object, and which of those are to be cancelled."""
+"""Which live Batch jobs have no object, what they hold, and which of them are to be cancelled."""
+
+from collections.abc import Sequence
 
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.vocabulary import AttemptState, DeletionPolicy
+from batchwarden.machines.catalogue import Catalogue
+from batchwarden.machines.packing import vm_of_type
 from batchwarden.policy.admission.classes import Classes
+from batchwarden.policy.admission.limits import Request, request_for, tasks_at_once
 from batchwarden.policy.diagnosis.reports import JobReport
 from batchwarden.policy.identity import JobName
 from batchwarden.policy.job import Job
@@ -25,6 +30,15 @@ def claims(job: Job, batch_job: JobReport) -> bool:
     is_same_work = job.origin.did_same_work(labels)
     may_take_it_up = is_same_work and not (status.searched_project or status.attempts) and job.origin.continues(labels)
     return job.identity.owns(labels) or may_take_it_up
+
+
+def request_of_batch_job(batch_job: JobReport, catalogues: Sequence[Catalogue]) -> Request:
+    """What it holds of its class's limits, where no attempt says so."""
+    asked = batch_job.request
+    assert asked
+    machine_type = asked.machine_type or batch_job.machine_type
+    vm = vm_of_type(machine_type, asked.cpu_milli, asked.memory_mib, asked.array, catalogues)
+    return request_for(tasks_at_once(asked.array, asked.nodes or 1), vm._replace(gpus=vm.gpus or asked.gpus))
 
 
 def class_of(labels: Labels, classes: Classes) -> BatchJobClassSpec | None:

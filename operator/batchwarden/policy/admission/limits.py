@@ -6,7 +6,7 @@ from typing import NamedTuple
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.class_terms import Amounts, Limits
 from batchwarden.api.job import BatchJobSpec
-from batchwarden.api.status import Attempt, BatchJobStatus
+from batchwarden.api.status import ArrayPart, Attempt, BatchJobStatus
 from batchwarden.api.vocabulary import Reason
 from batchwarden.machines.catalogue import Catalogue, bundled_catalogue, find_machine
 from batchwarden.machines.packing import Vm, vm_for, vm_of
@@ -51,9 +51,12 @@ def request_for(tasks: int, vm: Vm) -> Request:
 
 
 def request_of(attempt: Attempt, spec: BatchJobSpec) -> Request:
-    part = attempt.array
-    tasks = min(part.parallelism or BATCH_DEFAULT_PARALLELISM, part.count) if part else spec.nodes
-    return request_for(tasks, vm_of(attempt))
+    """The spec may have been edited since. It counts only for an attempt of an earlier version, which has no `nodes`."""
+    return request_for(tasks_at_once(attempt.array, attempt.nodes or spec.nodes), vm_of(attempt))
+
+
+def tasks_at_once(part: ArrayPart | None, nodes: int) -> int:
+    return min(part.parallelism or BATCH_DEFAULT_PARALLELISM, part.count) if part else nodes
 
 
 def held_by(status: BatchJobStatus, spec: BatchJobSpec) -> Request:

@@ -74,6 +74,7 @@ def adopt(run: RunState, name: str, found: Diagnosis) -> bool:
         cpu=format_cpu(request.cpu_milli),
         machine_cpus=cpus_unless_bundled(candidate, run.snapshot.catalogue(place.region)),
         memory=format_memory(request.memory_mib),
+        nodes=request.nodes,
         array=request.array.model_copy() if request.array else None,
         impersonate=job_class.spec.impersonate if job_class else None,
         adopted=True,

@@ -160,6 +160,10 @@ def _wait_in_class_queue(run: RunState, job_class: JobClass, attempt: Attempt) -
     obstacle = check_limits(request, held_by(run.status, run.spec), run.snapshot.turn, job_class, run.spec.priority)
     if obstacle and obstacle.reason is Reason.CLASS_LIMIT_REACHED:
         run.status.queued_for = QueuedFor(cpus=request.cpus, gpus=request.gpus)
+    if not obstacle and (failure := run.snapshot.uncounted):
+        obstacle = run.note_failed_call(failure)
+        story = f"Nothing is submitted until the class's live Batch jobs can be counted. {obstacle.message}"
+        return run.hold(replace(obstacle, message=story), retry=True)
     return run.wait_for(obstacle) if obstacle else None
 
 
@@ -183,6 +187,7 @@ def _plan(run: RunState, situation: Situation, candidate: Candidate) -> Attempt:
         cpu=format_cpu(run.spec.task.cpu_milli),
         machine_cpus=cpus_unless_bundled(candidate, catalogue),
         memory=format_memory(_memory_to_ask_for(run, situation.demand.memory_mib, share)),
+        nodes=None if part else run.spec.nodes,
         array=part,
         impersonate=job_class.impersonate,
         start_time=run.now,

@@ -56,6 +56,7 @@ class JobRequest:
     cpu_milli: int
     memory_mib: int
     array: ArrayPart | None
+    nodes: int | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,175 @@
+"""A Batch job holds its share of the limits until it ends, whatever becomes of its object; and every job has its turn."""
+
+from collections import Counter
+from copy import deepcopy
+
+import pytest
+
+from batchwarden.controller import fair_queue
+from batchwarden.controller.strays import Strays
+from batchwarden.policy.admission import limits
+from tests.simulation.limits import NOBODY_STARVES, WITHIN_LIMITS, Seed, Tenants, play
+from tests.simulation.weather import Fate
+from tests.support.manifests import exits, types
+
+BIG, NEXT = ("ads", "big"), ("ads", "next")
+EIGHT_CPUS = {"machines": types("n2-standard-8")}
+KEEP_IT_FROM_BEING_ADOPTED = [("get_job", "us-central1/big", Fate.FAILS)] * 6
+WAITED_ITS_TURN = {}, ["ClassLimitReached", "Succeeded"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_live_vms_stay_within_the_limits_and_nobody_starves(seed):
+    assert play(seed).broken == {}
+
+
+def start_a_gang(sim, limits=None):
+    """It has 72 of 80 vCPUs."""
+    sim.set_class("other", limits={})
+    sim.set_class(limits=limits or {"cpus": 80})
+    sim.apply(BIG, gang={"nodes": 9}, rerunOnChange=True, **EIGHT_CPUS)
+    assert sim.run(600, lambda: sim.status(BIG)["phase"] == "Running")
+
+
+def edit_it_down(sim):
+    sim.apply(BIG, gang={"nodes": 2})
+
+
+def make_it_one_task(sim):
+    sim.apply(BIG, gang=None, machines=types("n2-standard-2"))
+
+
+def move_it_to_another_class(sim):
+    sim.apply(BIG, className="other")
+
+
+def suspend_it(sim):
+    sim.apply(BIG, suspend=True)
+
+
+def delete_it(sim):
+    sim.delete(BIG)
+
+
+def orphan_it(sim):
+    sim.apply(BIG, deletionPolicy="Orphan")
+    sim.delete(BIG)
+
+
+def delete_it_without_its_finalizer(sim):
+    sim.delete(BIG, keeps_finalizer=False)
+
+
+def spoil_its_status(sim):
+    sim.weather.traps += KEEP_IT_FROM_BEING_ADOPTED
+    sim.replace_status(BIG, sim.status(BIG) | {"run": "nonsense"})
+
+
+def erase_its_status(sim):
+    sim.weather.traps += KEEP_IT_FROM_BEING_ADOPTED
+    sim.replace_status(BIG, {})
+
+
+def upgrade_and_edit_it_down(sim):
+    status = deepcopy(sim.status(BIG))
+    del status["attempts"][0]["nodes"]
+    sim.replace_status(BIG, status)
+    edit_it_down(sim)
+
+
+def lose_the_cluster(sim):
+    sim.rebuild()
+
+
+def play_change(change, *, while_down=False, limits=None):
+    """Another gang wants the room, and Batch is slow to stop the first. Returns what broke, and the second's phases."""
+    with Tenants(exits(0, "10m", id="big*"), exits(0, "1m")) as sim:
+        start_a_gang(sim, limits)
+        sim.cloud.hold_cancels()
+        if while_down:
+            sim.crash(sim.leader)
+        change(sim)
+        sim.apply(NEXT, gang={"nodes": 8}, **EIGHT_CPUS)
+        sim.run(240)
+        reasons = [sim.status(NEXT)["reason"]]
+        sim.cloud.release_cancels()
+        sim.run(1800, lambda: not sim.is_unfinished(NEXT))
+        return sim.promises.broken, [*reasons, sim.status(NEXT)["reason"]]
+
+
+@pytest.mark.parametrize("change", [make_it_one_task, move_it_to_another_class, suspend_it, delete_it, lose_the_cluster])
+def test_a_batch_job_holds_its_share_until_it_ends(change):
+    assert play_change(change) == WAITED_ITS_TURN
+
+
+@pytest.mark.parametrize("while_down", [False, True])
+@pytest.mark.parametrize(
+    "change",
+    [edit_it_down, upgrade_and_edit_it_down, orphan_it, delete_it_without_its_finalizer, spoil_its_status, erase_its_status],
+)
+def test_it_does_so_whether_or_not_the_operator_saw_the_change(change, while_down):
+    assert play_change(change, while_down=while_down) == WAITED_ITS_TURN
+
+
+def test_a_batch_job_with_no_object_counts_towards_its_namespace():
+    assert play_change(lose_the_cluster, limits={"perNamespace": {"cpus": 80}}) == WAITED_ITS_TURN
+
+
+def test_a_batch_job_that_is_adopted_counts_once_and_costs_no_more_calls():
+    calls = Counter()
+    with Tenants(exits(0, "1h"), show=lambda line: calls.update([line.split(None, 2)[2]])) as sim:
+        start_a_gang(sim)
+        sim.rebuild()
+        sim.apply(("bio", "first"), gang={"nodes": 2}, **EIGHT_CPUS)
+        sim.run(30)
+        assert sim.status(("bio", "first"))["reason"] == "ClassLimitReached"
+        sim.delete(("bio", "first"))
+        sim.apply(BIG)
+        sim.apply(NEXT, **EIGHT_CPUS)
+        assert sim.run(300, lambda: sim.status(NEXT)["phase"] == "Running")
+        calls.clear()
+        sim.run(300)
+        assert {call for call in calls if call.startswith("batch")} == {"batch list_jobs us-central1: ok"}
+
+
+def test_nothing_is_admitted_until_the_live_batch_jobs_can_be_counted():
+    with Tenants(exits(0, "1h")) as sim:
+        start_a_gang(sim)
+        sim.rebuild()
+        sim.weather.traps += [("list_jobs", "-", Fate.FAILS)] * 12
+        sim.labels = {}  # so that it has no search of its own to wait for
+        sim.apply(NEXT, gang={"nodes": 8}, **EIGHT_CPUS)
+        assert sim.run(120, lambda: sim.status(NEXT)["reason"] == "BatchUnavailable")
+        assert "until the class's live Batch jobs can be counted" in sim.status(NEXT)["message"]
+        assert sim.run(1800, lambda: sim.status(NEXT)["reason"] == "ClassLimitReached")
+        assert len(sim.cloud.history()) == 1
+
+
+def test_the_meter_notices_a_gang_that_is_counted_by_its_edited_spec(monkeypatch):
+    monkeypatch.setattr(limits, "tasks_at_once", lambda part, nodes: 2)
+    assert WITHIN_LIMITS in play_change(edit_it_down)[0]
+
+
+def test_the_meter_notices_batch_jobs_that_go_uncounted(monkeypatch):
+    monkeypatch.setattr(Strays, "_add", lambda *_: None)
+    assert WITHIN_LIMITS in play_change(lose_the_cluster)[0]
+
+
+def test_the_meter_notices_a_large_job_that_small_ones_keep_passing(monkeypatch):
+    set_aside = fair_queue._Walk.set_aside
+
+    def only_if_it_fits(walk, entry):
+        return not fair_queue._exceeded(entry, walk._class.taken, walk._class.limits) and set_aside(walk, entry)
+
+    def starve():
+        with Tenants(exits(0, "10m")) as sim:
+            sim.set_class(limits={"cpus": 8})
+            sim.apply(NEXT, machines=types("n2-standard-4"))
+            sim.run(300)
+            sim.apply(BIG, **EIGHT_CPUS)
+            Seed(sim, sim.weather.rng).keep_the_line_full(seconds=2400)
+            return list(sim.promises.broken)
+
+    assert starve() == []
+    monkeypatch.setattr(fair_queue._Walk, "set_aside", only_if_it_fits)
+    assert starve() == [NOBODY_STARVES]
