@@ -247,7 +247,10 @@ class Seed:
         } | rng.choice(shapes)
 
     def _size(self):
-        return {"cpu": self.rng.choice(["1m", "300m", "1100m", 2, 3]), "memory": self.rng.choice(["64Mi", "2Gi", "7Gi"])}
+        return {
+            "cpu": self.rng.choice(["1m", "300m", "1100m", 2, 3]),
+            "memory": self.rng.choice(["64Mi", "2Gi", "7Gi"]),
+        }
 
     def _machines(self):
         spot = types("n2-standard-4", provisioning="Spot")

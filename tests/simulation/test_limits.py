@@ -1,4 +1,4 @@
-"""A Batch job holds its share of the limits until it ends, whatever becomes of its object; and every job has its turn."""
+"""A Batch job holds its share of the limits until it ends, whatever becomes of its object."""
 
 from collections import Counter
 from copy import deepcopy
@@ -97,7 +97,9 @@ def play_change(change, *, while_down=False, limits=None):
         return sim.promises.broken, [*reasons, sim.status(NEXT)["reason"]]
 
 
-@pytest.mark.parametrize("change", [make_it_one_task, move_it_to_another_class, suspend_it, delete_it, lose_the_cluster])
+@pytest.mark.parametrize(
+    "change", [make_it_one_task, move_it_to_another_class, suspend_it, delete_it, lose_the_cluster]
+)
 def test_a_batch_job_holds_its_share_until_it_ends(change):
     assert play_change(change) == WAITED_ITS_TURN
 
@@ -105,7 +107,14 @@ def test_a_batch_job_holds_its_share_until_it_ends(change):
 @pytest.mark.parametrize("while_down", [False, True])
 @pytest.mark.parametrize(
     "change",
-    [edit_it_down, upgrade_and_edit_it_down, orphan_it, delete_it_without_its_finalizer, spoil_its_status, erase_its_status],
+    [
+        edit_it_down,
+        upgrade_and_edit_it_down,
+        orphan_it,
+        delete_it_without_its_finalizer,
+        spoil_its_status,
+        erase_its_status,
+    ],
 )
 def test_it_does_so_whether_or_not_the_operator_saw_the_change(change, while_down):
     assert play_change(change, while_down=while_down) == WAITED_ITS_TURN

@@ -65,7 +65,9 @@ class _Class:
 class Strays:
     """Only a class that has had limits since the start is looked after."""
 
-    def __init__(self, batch: BatchGateway, cloud: CloudCache, hold: Callable[[str, Key, Request | None], None]) -> None:
+    def __init__(
+        self, batch: BatchGateway, cloud: CloudCache, hold: Callable[[str, Key, Request | None], None]
+    ) -> None:
         """`hold` sets what a stray holds of the named class, under a key that no object can have."""
         self._batch = batch
         self._cloud = cloud

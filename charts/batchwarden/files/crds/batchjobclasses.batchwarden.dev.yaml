@@ -254,7 +254,7 @@ spec:
                 type: object
                 description: What jobs may use, as names or globs. An empty list allows none.
               allowOrphan:
-                description: 'Allow `deletionPolicy: Orphan`. Orphans escape `limits`. Default: false.'
+                description: 'Allow `deletionPolicy: Orphan`. Default: false.'
                 type: boolean
               defaults:
                 properties:

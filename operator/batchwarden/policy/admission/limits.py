@@ -51,7 +51,7 @@ def request_for(tasks: int, vm: Vm) -> Request:
 
 
 def request_of(attempt: Attempt, spec: BatchJobSpec) -> Request:
-    """The spec may have been edited since. It counts only for an attempt of an earlier version, which has no `nodes`."""
+    """The spec may have been edited since. It is read only for an earlier version's attempt, without `nodes`."""
     return request_for(tasks_at_once(attempt.array, attempt.nodes or spec.nodes), vm_of(attempt))
 
 
