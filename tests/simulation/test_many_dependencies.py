@@ -92,7 +92,7 @@ def test_a_rerun_in_the_last_moment_of_the_settling_time_is_waited_for(sim):
     apply_one_by_one(sim, FIRST[:8], 0, runId="1")
     sim.run(700)
     apply_one_by_one(sim, ["early", "late"], 1.5, dependsOn=AFTER_FIRST[:8])
-    assert sim.status("late")["reason"] == "DependencySettling"
+    sim.run_to("late", "DependencySettling")
     stop_the_watch(sim)
     assert sim.run(60, lambda: sim.status("early").get("attempts"))
     assert sim.status("late")["reason"] == "DependencySettling"

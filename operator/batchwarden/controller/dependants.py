@@ -30,8 +30,8 @@ from batchwarden.policy.job import Job
 _FIRST_DELAY_SECONDS = 60
 _LONGEST_DELAY_SECONDS = 600
 # Such a job repeats a read no sooner than this, so that the jobs that become ready meanwhile can share it.
-_REREAD_SECONDS = 2
-_OLDEST_READ_SECONDS = 10
+_REREAD_SECONDS = 5
+_OLDEST_READ_SECONDS = 20
 
 
 @dataclass(slots=True)
