@@ -269,6 +269,7 @@ def test_help_loads_nothing_heavy():
         (class_spec("us-east4", "africa-south1"), "Batch was not available in africa-south1"),
         (class_spec("us-centrall1"), "did you mean us-central1?"),
         (class_spec(defaults={"machines": [{"regions": ["us-west1"]}]}), "the class would not be Ready"),
+        (class_spec(allow={"gpuTypes": ["nvidia-a100-*", "nvidia-t4"]}), "no GPU nvidia-t4; it has"),
     ],
 )
 def test_a_class_that_would_not_be_ready_gets_a_warning(spec, words):

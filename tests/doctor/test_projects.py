@@ -103,6 +103,7 @@ def test_each_fault_is_named_alone_with_its_remedy(doctor, name, caller):
         (deny(OPERATOR, "batch.*", "compute.*"), {"impersonate": TENANT}),
         (deny(OPERATOR, "compute.subnetworks.use*"), SHARED),
         ({"globalQuotas": {"GPUS_ALL_REGIONS": 0}}, {"limits": {"gpus": 0}}),
+        ({"globalQuotas": {"GPUS_ALL_REGIONS": 0}}, {"allow": {"gpuTypes": []}}),
     ],
 )
 def test_what_the_class_does_not_need_is_no_fault(doctor, world, spec):
@@ -207,3 +208,8 @@ def test_bad_input_says_what_to_write(doctor, monkeypatch, flags, documents, env
     done = invoke("doctor", "-f", "-", *flags, stdin=documents)
     assert (done.exit_code, done.stdout) == (code, "")
     assert words in done.stderr
+
+
+def test_defaults_that_the_class_itself_refuses_are_a_fault(doctor):
+    _, checks = doctor(spec={"allow": {"provisioning": ["Spot"]}, "defaults": {"machines": [{}]}})
+    assert having(checks, "Fail") == {"defaults"}

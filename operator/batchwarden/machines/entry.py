@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 from batchwarden.api.machine_choice import MachineChoice
@@ -11,7 +11,7 @@ from batchwarden.machines import series
 from batchwarden.machines.catalogue import Catalogue, Machine
 from batchwarden.machines.constraints import Constraint, Needs, constraints
 from batchwarden.machines.globs import is_glob, matches
-from batchwarden.machines.index import Index, MachineSet, union
+from batchwarden.machines.index import Index, MachineSet, cached_in_index, union
 
 
 class Allowed(NamedTuple):
@@ -94,14 +94,11 @@ class Entry:
         return (self.choice.gpu.type or series.DEFAULT_N1_GPU) if self.choice.gpu else None
 
     def offered_in(self, region: str, catalogue: Catalogue) -> MachineSet:
-        return _offered(self.index, catalogue, self.choice.zones_in(region), self._attached_gpu)
+        return self.index.offered(catalogue, self.choice.zones_in(region), self._attached_gpu)
 
     def acceptable_in(self, region: str, catalogue: Catalogue) -> MachineSet:
         """Whatever `types` says: the machines that meet the constraints, are allowed, and are offered there."""
         return self._acceptable and self._acceptable & self.offered_in(region, catalogue)
-
-
-_offered = lru_cache(maxsize=256)(Index.offered)
 
 
 def names_a_series(pattern: str) -> bool:
@@ -113,7 +110,7 @@ def _has_built_in_gpus(machine: Machine) -> bool:
     return bool(machine.gpus) or machine.series in series.WITH_BUILT_IN_GPUS
 
 
-@lru_cache(maxsize=256)
+@cached_in_index
 def _ordinary(index: Index, any_series: bool, edge: bool, metal: bool, local_ssds: bool) -> MachineSet:
     return index.in_catalogues & index.where(
         lambda machine: (
@@ -126,12 +123,12 @@ def _ordinary(index: Index, any_series: bool, edge: bool, metal: bool, local_ssd
     )
 
 
-@lru_cache(maxsize=1024)
+@cached_in_index
 def _meeting(index: Index, constraint: Constraint) -> MachineSet:
     return index.where(constraint.holds)
 
 
-@lru_cache(maxsize=256)
+@cached_in_index
 def _allowed(index: Index, allowed: Allowed) -> MachineSet:
     by_name = index.everything if allowed.machine_types is None else union(map(index.matching, allowed.machine_types))
     return by_name & index.where(lambda machine: not _has_built_in_gpus(machine) or allowed.has_gpu(machine.gpu_type))

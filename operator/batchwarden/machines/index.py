@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce, wraps
 from operator import or_
+from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from batchwarden.machines.catalogue import Catalogue, Machine
 from batchwarden.machines.globs import Names, is_glob
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 MachineSet = int
 """Bit N stands for machine N of an index. So `a & b` is what both sets have, and `a & ~b` what only the first has."""
@@ -14,6 +18,18 @@ MachineSet = int
 
 def union(sets: Iterable[MachineSet]) -> MachineSet:
     return reduce(or_, sets, 0)
+
+
+def cached_in_index(function: Callable[Concatenate["Index", _P], _R]) -> Callable[Concatenate["Index", _P], _R]:
+    """A cache of the function's own would keep every index alive, long after its catalogues were replaced."""
+
+    @wraps(function)
+    def cached(index: "Index", /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        if function not in index.caches:
+            index.caches[function] = lru_cache(maxsize=512)(partial(function, index))
+        return cast(_R, index.caches[function](*args, **kwargs))
+
+    return cached
 
 
 class Index:
@@ -26,7 +42,7 @@ class Index:
             by_name.update(catalogue.machines)
         self.machines = sorted(by_name.values(), key=lambda machine: machine.size)
         self._bits = {machine.name: 1 << number for number, machine in enumerate(self.machines)}
-        self.names = Names(list(self._bits))
+        self._names = Names(list(self._bits))
         self._series = defaultdict[str, MachineSet](int)
         for machine in self.machines:
             self._series[machine.series] |= self._bits[machine.name]
@@ -34,8 +50,7 @@ class Index:
         self.in_catalogues = self.everything & ~self.set_of(named)
         self._custom = self.where(lambda machine: "custom-" in machine.name)
         self.with_gpus = self.where(lambda machine: machine.gpus)
-        self._by_zones: dict[Catalogue, dict[frozenset[str], MachineSet]] = {}
-        self._at_least: dict[str, MachineSet] = {}
+        self.caches: dict[object, Callable[..., object]] = {}
 
     def set_of(self, machines: Iterable[Machine]) -> MachineSet:
         return union(self._bits[machine.name] for machine in machines)
@@ -58,25 +73,26 @@ class Index:
     def series(self, name: str) -> MachineSet:
         return self._series.get(name, 0)
 
+    @cached_in_index
     def matching(self, pattern: str) -> MachineSet:
-        return _matching(self, pattern) if is_glob(pattern) else self._bits.get(pattern, 0)
+        return self._names.matching(pattern) if is_glob(pattern) else self._bits.get(pattern, 0)
 
+    @cached_in_index
     def needing_as_much(self, machine: Machine) -> MachineSet:
         """The machines that draw on the same quotas and limits as this one, and take at least as much of each."""
-        if machine.name not in self._at_least:
-            self._at_least[machine.name] = self.set_of(
-                other
-                for other in self.members(self.series(machine.series))
-                if other.cpus >= machine.cpus
-                and other.gpus >= machine.gpus
-                and (other.gpu_type, bool(other.local_ssds)) == (machine.gpu_type, bool(machine.local_ssds))
-            )
-        return self._at_least[machine.name]
+        return self.set_of(
+            other
+            for other in self.members(self.series(machine.series))
+            if other.cpus >= machine.cpus
+            and other.gpus >= machine.gpus
+            and (other.gpu_type, bool(other.local_ssds)) == (machine.gpu_type, bool(machine.local_ssds))
+        )
 
     def listed_in(self, catalogue: Catalogue) -> MachineSet:
         return union(self._zones_of(catalogue).values()) if catalogue.knows_zones else self.in_catalogues
 
-    def offered(self, catalogue: Catalogue, zones: Sequence[str] | None, attached_gpu: str | None) -> MachineSet:
+    @cached_in_index
+    def offered(self, catalogue: Catalogue, zones: tuple[str, ...] | None, attached_gpu: str | None) -> MachineSet:
         """By any of the zones, or by the region. A machine with no GPU of its own needs a zone with `attached_gpu`."""
         if not catalogue.knows_zones:
             return self.everything
@@ -92,20 +108,15 @@ class Index:
             return in_any_of(wanted)
         return in_any_of(wanted) & self.with_gpus | in_any_of(wanted & catalogue.zones.get(attached_gpu, frozenset()))
 
+    @cached_in_index
     def _zones_of(self, catalogue: Catalogue) -> dict[frozenset[str], MachineSet]:
         """The catalogue's machines, grouped by the zones that offer them."""
-        if catalogue not in self._by_zones:
-            groups = self._by_zones[catalogue] = defaultdict(int)
-            for name in catalogue.machines:
-                groups[catalogue.zones.get(name, frozenset())] |= self._bits[name]
-        return self._by_zones[catalogue]
+        groups = defaultdict[frozenset[str], MachineSet](int)
+        for name in catalogue.machines:
+            groups[catalogue.zones.get(name, frozenset())] |= self._bits[name]
+        return groups
 
 
 @lru_cache(maxsize=64)
 def index_of(catalogues: tuple[Catalogue, ...], named: tuple[Machine, ...]) -> Index:
     return Index(catalogues, named)
-
-
-@lru_cache(maxsize=1024)
-def _matching(index: Index, pattern: str) -> MachineSet:
-    return index.names.matching(pattern)

@@ -14,7 +14,7 @@ from batchwarden.machines.constraints import Needs, candidate_for, describes
 from batchwarden.machines.entry import Allowed, Entry, names_a_series
 from batchwarden.machines.explanation import explain, remedy_for
 from batchwarden.machines.globs import is_glob
-from batchwarden.machines.index import Index, MachineSet, index_of, union
+from batchwarden.machines.index import Index, MachineSet, cached_in_index, index_of, union
 from batchwarden.machines.series import WITH_BUILT_IN_GPUS, series_of
 
 # Each may cost a failover, and each is dearer than the one before.
@@ -249,8 +249,8 @@ class _Asked:
     needs: Needs = field(compare=False)
 
 
-# Each job asks several times, and the jobs of a team mostly ask the same.
-@lru_cache(maxsize=256)
+# Each job asks several times, and the jobs of a team mostly ask the same. An answer can take a megabyte.
+@lru_cache(maxsize=32)
 def _candidates(asked: _Asked) -> dict[Candidate, int]:
     return asked.selector._work_out_candidates(asked.needs)
 
@@ -268,7 +268,7 @@ def _batch_may_pick(choice: MachineChoice, needs: Needs) -> bool:
     )
 
 
-@lru_cache(maxsize=1024)
+@cached_in_index
 def _a_few(index: Index, fits: MachineSet, *, one_series: bool) -> tuple[Machine, ...]:
     """The smallest few; and where the glob spans series, one of each first, as they run short separately."""
     chosen: list[Machine] = []
@@ -280,12 +280,12 @@ def _a_few(index: Index, fits: MachineSet, *, one_series: bool) -> tuple[Machine
     return tuple(sorted(chosen, key=index.just))
 
 
-@lru_cache(maxsize=1024)
+@cached_in_index
 def _not_much_dearer(index: Index, machine: Machine) -> MachineSet:
     most = _STAND_IN_BULK * machine.bulk
     return index.where(lambda other: other.gpus == machine.gpus and other.bulk <= most)
 
 
-@lru_cache(maxsize=1024)
+@cached_in_index
 def _with_more_memory(index: Index, mib: int) -> MachineSet:
     return index.where(lambda machine: machine.memory_mib > mib)

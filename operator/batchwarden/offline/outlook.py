@@ -10,8 +10,9 @@ from batchwarden.api.vocabulary import Reason
 from batchwarden.files.problems import FieldPath, nearest
 from batchwarden.machines.catalogue import bundled_catalogue, find_machine
 from batchwarden.machines.constraints import Needs
-from batchwarden.machines.globs import is_glob
+from batchwarden.machines.globs import is_glob, matches
 from batchwarden.machines.selection import Selector
+from batchwarden.machines.series import N1_GPUS
 from batchwarden.offline.manifests import Manifest
 from batchwarden.offline.metadata import label_and_annotation_faults
 from batchwarden.offline.preview import Preview, classes_among, job_in, preview
@@ -63,6 +64,11 @@ def _warn_of_a_cycle(manifests: Sequence[Manifest], namespace: str | None) -> No
 def _warn_of_class(manifest: Manifest, spec: BatchJobClassSpec) -> None:
     for i, region in enumerate(spec.regions):
         _warn_of_region(manifest, ("spec", "regions", i, "name"), region.name)
+    known = {*N1_GPUS, *(machine.gpu_type for machine in bundled_catalogue().machines.values() if machine.gpu_type)}
+    for i, pattern in enumerate(spec.allow.gpu_types or ()):
+        if not any(matches(name, pattern) for name in known):
+            advice = f"the bundled catalogue has no GPU {pattern}; it has {', '.join(sorted(known))}"
+            manifest.warn(("spec", "allow", "gpuTypes", i), advice)
     if fault := fault_in_defaults(spec):
         manifest.warn(("spec", "defaults"), f"the class would not be Ready: {fault}")
 

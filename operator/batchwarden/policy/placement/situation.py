@@ -12,6 +12,7 @@ from batchwarden.api.status import Refusal
 from batchwarden.machines.constraints import Needs
 from batchwarden.machines.quota import is_global
 from batchwarden.machines.selection import Selector
+from batchwarden.machines.series import series_of
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.deadlines import Deadline
 from batchwarden.policy.retry.demand import Demand, demand_of
@@ -65,10 +66,15 @@ class Situation:
 
     @cached_property
     def wider_refusals(self) -> Mapping[str, Sequence[Refusal]]:
-        """For each of the class's regions, those that may rule out other candidates there too."""
-        wider = [refusal for refusal in self.refusals if refusal.whole_region or refusal.metric]
+        """For each of the class's regions, those that may rule out other candidates there too; one of each that are alike."""
+        alike: dict[object, Refusal] = {}
+        for refusal in self.refusals:
+            if refusal.whole_region or refusal.metric:
+                of = refusal.candidate
+                hardware = series_of(of.machine_type or ""), of.gpu_type, of.provisioning
+                alike.setdefault((of.region, refusal.whole_region, refusal.metric, refusal.limit, hardware), refusal)
         return {
-            region: [r for r in wider if r.candidate.region == region or is_global(r.metric or "")]
+            region: [r for r in alike.values() if r.candidate.region == region or is_global(r.metric or "")]
             for region in self.job_class.regions
         }
 
