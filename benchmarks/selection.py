@@ -30,7 +30,6 @@ GLOBS = [f"{series}-{shape}-*" for series in SERIES for shape in ("standard", "h
 WIDE_GLOBS = [f"*{'?' * length}*" for length in range(16)]
 ALLOW = {"allow": {"machineTypes": [*(f"x{number}-*" for number in range(19)), "*"]}}
 NO_QUOTA = {"globalQuotas": {"CPUS_ALL_REGIONS": 0, "GPUS_ALL_REGIONS": 0}}
-TOO_MUCH = {"task": {"script": "true", "memory": "60Ti"}}
 
 
 def entries(globs: list[str] | None, **fields: Any) -> dict[str, Any]:
@@ -45,7 +44,7 @@ def entries(globs: list[str] | None, **fields: Any) -> dict[str, Any]:
 
 # The job's spec, its class's terms, and the emulator's world.
 LARGE_SPECS: dict[str, tuple[dict[str, Any], dict[str, Any], dict[str, Any]]] = {
-    "Nothing fits": (entries(GLOBS) | TOO_MUCH, ALLOW, {}),
+    "Nothing fits": (entries(WIDE_GLOBS, minCpuPlatform="Google Axion"), ALLOW, {}),
     "Nothing fits, for want of a GPU": (entries(GLOBS, gpu={"type": "nvidia-l4"}), ALLOW, {}),
     "Nothing is allowed": (entries(WIDE_GLOBS), {"allow": {"machineTypes": [f"x{n}-*" for n in range(200)]}}, {}),
     "256 different globs of 50 stars": (entries(None), ALLOW, {}),

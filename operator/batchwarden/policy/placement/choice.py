@@ -208,9 +208,11 @@ def _next_in_turn(situation: Situation, eligible: list[Candidate]) -> Choice:
 
     # A limit that the current candidate exceeds says nothing against a smaller one that fits under it.
     metric = previous.quota_metric if current in eligible else None
-    no_better = {c for c in eligible if c == current or (metric and shares_quota(metric, current, c))}
-    tried = {*situation.tried, current.digest, *(c.digest for c in no_better)}
-    options = sorted(eligible, key=lambda c: (c in no_better, c.digest in tried, c != current))
-    if options[0].digest in tried:
-        return Choice(sorted(eligible, key=lambda c: (c in no_better, c != current)), starts_over=True)
-    return Choice(within_reach_first(situation, options, tried), sorted(tried))
+    by_digest, current_digest = {candidate.digest: candidate for candidate in eligible}, current.digest
+    no_better = {current_digest, *(d for d, c in by_digest.items() if metric and shares_quota(metric, current, c))}
+    tried = {*situation.tried, *no_better}
+    order = sorted(by_digest, key=lambda d: (d in no_better, d in tried, d != current_digest))
+    options = [by_digest[digest] for digest in order]
+    if not (count := len(by_digest.keys() - tried)):
+        return Choice(options, starts_over=True)
+    return Choice(within_reach_first(situation, untried=options[:count], passed=options[count:]), sorted(tried))

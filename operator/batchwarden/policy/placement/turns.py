@@ -1,6 +1,5 @@
 """Shares the time before a run's deadline among its candidates, unless `timeouts.candidate` is written."""
 
-from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 from batchwarden.api.candidate import Candidate
@@ -41,17 +40,16 @@ def _share(deadline: Deadline, since: datetime, untried: int) -> timedelta:
     return max(timedelta(seconds=seconds), shortest, _SECOND)
 
 
-def within_reach_first(situation: Situation, options: Sequence[Candidate], tried: Collection[str]) -> list[Candidate]:
+def within_reach_first(situation: Situation, untried: list[Candidate], passed: list[Candidate]) -> list[Candidate]:
     """If there is no time for every candidate, puts those first that cover the most entries and regions."""
-    deadline, untried = situation.deadline, [option for option in options if option.digest not in tried]
+    deadline, options = situation.deadline, untried + passed
     if deadline is None or situation.spec.timeouts.candidate is not None:
-        return list(options)
+        return options
     turns = max(1, (deadline.at - situation.now) // _TURN_WITH_FAILOVER)
     # Further machine types may take only half of them, or one slow failover would cost the last region its turn.
     unhurried_turns = turns // 2
     if unhurried_turns >= len(untried):
-        return list(options)
-    passed = [option for option in options if option.digest in tried]
+        return options
     firsts = _firsts_of_their_kind(situation, passed, untried)[:turns]
     chosen = set(firsts)
     further = [option for option in untried if option not in chosen]
