@@ -66,7 +66,7 @@ class Situation:
 
     @cached_property
     def wider_refusals(self) -> Mapping[str, Sequence[Refusal]]:
-        """For each of the class's regions, those that may rule out other candidates there too; one of each that are alike."""
+        """For each of the class's regions, those that may rule out other candidates there too, without repeats."""
         alike: dict[object, Refusal] = {}
         for refusal in self.refusals:
             if refusal.whole_region or refusal.metric:
