@@ -1281,6 +1281,10 @@ spec:
                   gpus:
                     description: GPUs.
                     type: integer
+                  place:
+                    type: integer
+                    description: About where it was in line when last counted, from 1. It is rewritten only after
+                      a large move.
                 required:
                 - cpus
                 - gpus
@@ -1370,6 +1374,71 @@ spec:
                   resubmissions:
                     description: Rounds through the candidates since a task last ran. They set the backoff.
                     type: integer
+                  heldFor:
+                    properties:
+                      region:
+                        description: The region.
+                        type: string
+                      zones:
+                        items:
+                          type: string
+                        type: array
+                        description: The zones. Absent for all.
+                      machineType:
+                        type: string
+                        description: The machine type. Absent if the choice was left to Batch.
+                      provisioning:
+                        enum:
+                        - Standard
+                        - Spot
+                        - FlexStart
+                        - ReservationBound
+                        type: string
+                        description: How the VM is bought.
+                      gpuType:
+                        type: string
+                        description: The GPUs' type, whether built in or attached.
+                      gpus:
+                        type: integer
+                        description: GPUs for each VM.
+                      localSsds:
+                        type: integer
+                        description: Local SSDs for each VM's scratch volume.
+                      mountsBundledSsds:
+                        type: boolean
+                        description: Whether the job itself mounts the local SSDs that come with the type, because
+                          Batch refused to.
+                      scratchGib:
+                        type: integer
+                        description: The size of each VM's other scratch volumes, together.
+                      architecture:
+                        enum:
+                        - amd64
+                        - arm64
+                        type: string
+                        description: Absent for amd64.
+                      minCpuPlatform:
+                        type: string
+                        description: The oldest CPU platform.
+                      reservation:
+                        type: string
+                        description: The reservation.
+                      bootDiskType:
+                        enum:
+                        - pd-standard
+                        - pd-balanced
+                        - pd-ssd
+                        - hyperdisk-balanced
+                        type: string
+                        description: The boot disk's type.
+                      bootDiskGib:
+                        type: integer
+                        description: The boot disk's size.
+                    required:
+                    - region
+                    - provisioning
+                    type: object
+                    description: What a gang is in line for while it is held for quota.
                 type: object
                 description: The waiting clocks. Only evidence that a task ran resets them.
               clockSteps:

@@ -100,12 +100,20 @@ def test_a_job_larger_than_the_limit_holds_up_nobody_and_has_a_deadline():
     assert "The job needs 32, and limits.cpus of BatchJobClass main is 16" in huge.status.message
 
 
-def test_an_array_runs_only_as_wide_as_the_limit_allows():
-    queue = Class(cpus=20)
+@pytest.mark.parametrize("limits", [{"cpus": 20}, {"cpus": 100, "perNamespace": {"cpus": 20}}])
+def test_an_array_runs_only_as_wide_as_the_limit_allows(limits):
+    queue = Class(**limits)
     queue.add("array", array={"count": 30}, machines=types("n2-standard-8"))
     queue.finish()
     (group,) = queue.history()[0].request.job.task_groups
     assert (group.parallelism, group.task_count_per_node) == (8, 4)
+
+
+@pytest.mark.parametrize(("limit", "machine", "needs"), [("cpus", "n2-standard-8", 16), ("gpus", "g2-standard-4", 2)])
+def test_a_job_larger_than_its_namespaces_limit_is_told_so(limit, machine, needs):
+    sim = Class(perNamespace={limit: needs - 1}).add("huge", gang={"nodes": 2}, machines=types(machine))
+    assert (sim.status.reason, sim.status.queued_for) == ("ClassLimitTooLow", None)
+    assert f"needs {needs}, and limits.perNamespace.{limit} of BatchJobClass main is {needs - 1}" in sim.status.message
 
 
 def test_a_job_whose_start_time_puts_it_first_after_all_is_woken():

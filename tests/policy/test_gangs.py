@@ -116,6 +116,30 @@ def test_a_gang_waits_behind_one_that_is_stuck_half_way():
     assert "another gang that came first" in second.run(seconds=60).message
 
 
+def test_gangs_that_are_held_for_quota_go_in_order_also_after_a_restart():
+    large = gang(quota(N2_CPUS=40), N2, nodes=5, surveyed=True)
+    other = neighbour(large, N2)
+    large.run_to(reason="QuotaExceeded")
+    large.sleep(1)
+    small = gang(None, types("n2-standard-4"), name="small", beside=large)
+    assert "another gang that came first" in small.run(seconds=60).message
+    assert gang(None, types("n2d-standard-8"), name="unrelated", beside=large).run(seconds=1).attempts
+    assert gang(None, N2, name="urgent", priority=1, beside=large).run().reason == "Succeeded"
+
+    large.cloud.finish_task(other.status.attempts[0].job)
+    assert not small.run(seconds=120).attempts
+    large.run_to(reason="WaitingForMachines")
+    assert small.is_woken
+    assert (large.run().reason, small.run().reason) == ("Succeeded", "Succeeded")
+
+
+def test_a_gang_that_waits_for_a_raise_holds_up_no_other():
+    large = gang(quota(N2_CPUS=16), N2, nodes=3, surveyed=True, retry={"whenQuotaTooLow": "Wait"})
+    large.run_to(reason="QuotaExceeded")
+    large.time += 1
+    assert gang(None, N2, name="small", beside=large).run().reason == "Succeeded"
+
+
 def test_told_to_wait_for_a_raise_a_gang_creates_nothing_meanwhile():
     sim = gang(quota(CPUS_PER_VM_FAMILY=12), surveyed=True, retry={"whenQuotaTooLow": "Wait"})
     assert (sim.run(seconds=3600).phase, sim.cloud.vms_created()) == ("Pending", 0)

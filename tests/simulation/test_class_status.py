@@ -178,7 +178,7 @@ def test_a_failed_check_blocks_no_job_and_a_new_status_wakes_none(sim, monkeypat
     sim.set_class()
     sim.apply("job")
     assert (sim.finish("job")["phase"], sim.after(0)[1]) == ("Succeeded", "AccessDenied")
-    monkeypatch.setattr(Operator, "_wake_unfinished", lambda _: pytest.fail("the jobs were woken"))
+    monkeypatch.setattr(Operator, "_on_new_classes", lambda *_: pytest.fail("the jobs were woken"))
     sim.refusal = None
     assert sim.after(65)[1] == "Verified"
 

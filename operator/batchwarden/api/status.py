@@ -67,6 +67,8 @@ class QueuedFor(StatusModel):
     """vCPUs."""
     gpus: Count
     """GPUs."""
+    place: Count | None = None
+    """About where it was in line when last counted, from 1. It is rewritten only after a large move."""
 
 
 class Blocker(StatusModel, frozen=True):
@@ -104,6 +106,8 @@ class Waiting(StatusModel):
     """Regions where Batch did not answer, which go last."""
     resubmissions: Count = 0
     """Rounds through the candidates since a task last ran. They set the backoff."""
+    held_for: Candidate | None = None
+    """What a gang is in line for while it is held for quota."""
 
 
 class TaskCounts(StatusModel):

@@ -14,20 +14,22 @@ from batchwarden.policy.job import Job
 
 _NEW = ("", NOT_OBSERVED, Reason.STARTING)
 _KEPT_BACK_BY_THE_CLASS = (Reason.CLASS_ON_HOLD, Reason.CLASS_NOT_FOUND, Reason.CLASS_AMBIGUOUS, Reason.CLASS_UNUSABLE)
+# A job is told its place again as it passes these in its namespace's line, and so only a few times.
+_PLACES_TO_RECOUNT_AT = (1, 10, 100, 1000)
 
 
 class ClassQueues:
     def __init__(self) -> None:
         self._queues: defaultdict[str, FairQueue] = defaultdict(FairQueue)
         self._class_names: dict[Key, str] = {}
-        self._asleep: set[Key] = set()
-        """The jobs in line that have not been woken since they were last decided on."""
+        self._asleep: dict[Key, int | None] = {}
+        """The jobs in line that have not been woken since they were last decided on, with the places that they show."""
 
     def __contains__(self, key: Key) -> bool:
         return key in self._class_names
 
     def note(self, job: Job) -> list[Key]:
-        """Returns the jobs whose turn may now have come."""
+        """Returns the jobs whose turn may now have come, or whose place has changed by much."""
         entry, pinned, admission = _entry(job), job.status.job_class, job.admission
         if entry is None:
             return self.forget(job.key)
@@ -35,23 +37,20 @@ class ClassQueues:
         due = self.forget(job.key) if self._class_names.get(job.key) != name else []
         self._class_names[job.key], queue = name, self._queues[name]
         if entry.wanted and job.status.queued_for:
-            self._asleep.add(job.key)
+            self._asleep[job.key] = job.status.queued_for.place
         else:
-            self._asleep.discard(job.key)
+            self._asleep.pop(job.key, None)
         limits = admission.spec.limits if isinstance(admission, JobClass) else queue.limits
-        if entry == queue.entries.get(job.key) and limits == queue.limits:
+        if entry == queue.entries.get(job.key) and limits is queue.limits:
             return due
         queue.limits = limits
-        queue.put(job.key, entry)
-        return due + self._next_in_turn(queue)
+        return due + self._put(queue, job.key, entry)
 
     def forget(self, key: Key) -> list[Key]:
         if key not in self._class_names:
             return []
-        self._asleep.discard(key)
-        queue = self._queues[self._class_names.pop(key)]
-        queue.put(key, None)
-        return self._next_in_turn(queue)
+        self._asleep.pop(key, None)
+        return self._put(self._queues[self._class_names.pop(key)], key, None)
 
     def hold(self, class_name: str, key: Key, request: Request | None) -> list[Key]:
         """For a Batch job that is in no status. None frees its share."""
@@ -63,7 +62,7 @@ class ClassQueues:
         admission = job.admission
         if not isinstance(admission, JobClass) or not admission.spec.limits.makes_a_queue or job.status.phase.is_final:
             return Turn()
-        queue, rank = self._queues[admission.name], rank_of(job)
+        queue, rank, queued_for = self._queues[admission.name], rank_of(job), job.status.queued_for
         # Any other job asks for an attempt only once its last has ended.
         held = held_by(job.status, job.spec) if job.spec.array else Request()
         noted_limits, queue.limits = queue.limits, admission.spec.limits
@@ -72,7 +71,7 @@ class ClassQueues:
                 held=queue.held_by_others(job.key),
                 taken=queue.taken_before(rank, held),
                 equal_share=queue.equal_share_left(job.key),
-                place=queue.place(rank),
+                place=_place_to_show(queue.place(rank), queued_for.place if queued_for else None),
             )
         finally:
             queue.limits = noted_limits  # so that `note` sees a change, and wakes those that it lets in
@@ -83,10 +82,29 @@ class ClassQueues:
             for name, tenant in sorted(self._queues[class_name].tenants.items())
         ]
 
+    def _put(self, queue: FairQueue, key: Key, entry: Entry | None) -> list[Key]:
+        old = queue.entries.get(key)
+        queue.put(key, entry)
+        woken = self._next_in_turn(queue)
+        if old and old.wanted and not (entry and entry.wanted):
+            woken += self._moved_up(queue, namespace=key[0])
+        for other in woken:
+            self._asleep.pop(other, None)
+        return woken
+
     def _next_in_turn(self, queue: FairQueue) -> list[Key]:
-        due = [key for key in queue.due() if key in self._asleep] if self._asleep else []
-        self._asleep.difference_update(due)
-        return due
+        return [key for key in queue.due() if key in self._asleep] if self._asleep else []
+
+    def _moved_up(self, queue: FairQueue, namespace: str) -> list[Key]:
+        lines = queue.tenants[namespace].lines if namespace in queue.tenants else ()
+        ranks = (line[place - 1] for line in lines for place in _PLACES_TO_RECOUNT_AT if place <= len(line))
+        shown = {rank: self._asleep[rank.key] for rank in ranks if rank.key in self._asleep}
+        return [rank.key for rank, place in shown.items() if _place_to_show(queue.place(rank), place) != place]
+
+
+def _place_to_show(place: int, shown: int | None) -> int:
+    """A new place costs a write, so the one that is shown stands until the true one is half or twice that."""
+    return shown if shown and shown / 2 < place < shown * 2 else place
 
 
 def rank_of(job: Job) -> Rank:

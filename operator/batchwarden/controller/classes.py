@@ -13,7 +13,7 @@ from batchwarden.policy.admission.classes import Classes, read_classes
 
 
 class ClassCache:
-    def __init__(self, cluster: Cluster, cluster_id: ClusterId, on_change: Callable[[], None]) -> None:
+    def __init__(self, cluster: Cluster, cluster_id: ClusterId, on_change: Callable[[Classes, Classes], None]) -> None:
         self.classes: Classes = {}
         self.bodies: list[Body] | None = None
         self.has_new_bodies = asyncio.Event()
@@ -62,8 +62,8 @@ class ClassCache:
                 self.bodies = bodies
                 self.has_new_bodies.set()
             if is_edited and (classes := read_classes(bodies)) != self.classes:
-                self.classes = classes
-                self._on_change()
+                earlier, self.classes = self.classes, classes
+                self._on_change(earlier, classes)
 
 
 def _edition(body: Body) -> tuple[object, ...]:

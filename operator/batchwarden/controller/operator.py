@@ -14,6 +14,7 @@ from batchwarden.api import Body
 from batchwarden.controller import Key
 from batchwarden.controller.abandoned import AbandonedJobs
 from batchwarden.controller.class_checks import ClassChecks
+from batchwarden.controller.class_edits import ClassEdits, may_affect_jobs
 from batchwarden.controller.classes import ClassCache
 from batchwarden.controller.clock import SystemClock
 from batchwarden.controller.cloud_cache import CloudCache
@@ -37,6 +38,7 @@ from batchwarden.gcp.compute import ComputeGateway
 from batchwarden.gcp.connection import Endpoints
 from batchwarden.kube.cluster import Cluster
 from batchwarden.kube.errors import ClusterError
+from batchwarden.policy.admission.classes import Classes
 from batchwarden.policy.cron.children import is_held
 from batchwarden.policy.job import Job
 from batchwarden.policy.stored_status import other_installation
@@ -112,6 +114,7 @@ class Operator:
             self._reconcile, first_retry=min(poll, 1), longest_retry=6 * poll, lane_of=self._lane_of
         )
         self._large_jobs = LargeObjects()
+        self._class_edits = ClassEdits(self._jobs, self._line_up, self._queue.add)
         self._poller = Poller(self._batch, settings.installation, poll, self._queue.add, clock)
         self._sweeper = Sweeper(
             self._batch,
@@ -174,7 +177,7 @@ class Operator:
     async def _run_in_background(self) -> None:
         try:
             async with asyncio.TaskGroup() as group:
-                for work in (self._events.run, self._follow_classes, self.deletions.run):
+                for work in (self._events.run, self._follow_classes, self._class_edits.run, self.deletions.run):
                     group.create_task(work())
                 group.create_task(self._class_checks.run(self._classes))
                 group.create_task(self._clock.watch(self._settings.poll_interval.total_seconds(), self._on_clock_step))
@@ -213,11 +216,10 @@ class Operator:
                     self._queue_job(job, deleted=False)
         return self._unfinished()
 
-    def _unfinished(self, *, only_pending: bool = False) -> Iterator[Job]:
+    def _unfinished(self) -> Iterator[Job]:
         installation = self._settings.installation
         for job in self._jobs:
-            status = job.get("status", {})
-            is_wanted = not (only_pending and status.get("phase") != "Pending") and "completionTime" not in status
+            is_wanted = "completionTime" not in job.get("status", {})
             if is_wanted and not other_installation(job, installation) and (readable := self._read(job)):
                 yield readable
 
@@ -243,18 +245,22 @@ class Operator:
         self._dependants.note_arrival(key_of(job), has_dependencies="dependsOn" in job.get("spec", {}))
         return True
 
-    def _wake_unfinished(self) -> None:
-        self._reconciler.snapshots.line_up(self._unfinished(only_pending=True))
+    def _line_up(self, job: Body) -> None:
+        snapshots = self._reconciler.snapshots
+        is_pending = job.get("status", {}).get("phase") == "Pending"
+        is_missing = key_of(job) not in snapshots.queues and not other_installation(job, self._settings.installation)
+        if is_pending and is_missing and (readable := self._read(job)):
+            snapshots.line_up(readable)
+
+    def _on_new_classes(self, old: Classes, new: Classes) -> None:
+        if may_affect_jobs(old, new):
+            self._class_edits.note(old, new)
+            self.schedules.on_new_classes()
+
+    def _on_clock_step(self) -> None:
         for job in self._jobs:
             if "completionTime" not in job.get("status", {}):
                 self._queue.add(key_of(job))
-
-    def _on_new_classes(self) -> None:
-        self._wake_unfinished()
-        self.schedules.on_new_classes()
-
-    def _on_clock_step(self) -> None:
-        self._wake_unfinished()
         self._queue.add_sleepers()
         self.schedules.on_clock_step()
 

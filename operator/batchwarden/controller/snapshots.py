@@ -9,6 +9,7 @@ from batchwarden.controller import Clock, Key
 from batchwarden.controller.class_queues import ClassQueues
 from batchwarden.controller.cloud_cache import CloudCache
 from batchwarden.controller.dependants import Dependants
+from batchwarden.controller.held_gangs import HeldGangs
 from batchwarden.controller.other_clusters import OtherClusters
 from batchwarden.controller.stockouts import StockoutCache
 from batchwarden.controller.strays import Strays
@@ -43,6 +44,7 @@ class Snapshots:
         self.strays = Strays(batch, cloud, self._hold_for_stray)
         self._gangs: dict[Key, tuple[str, OpenGang]] = {}
         """Each with its project."""
+        self._held_gangs = HeldGangs()
         self._reading = asyncio.Lock()
         self._noted: set[Key] | None = set()
         """The jobs that have been noted since the start. None once every job has been."""
@@ -76,7 +78,8 @@ class Snapshots:
             quotas=self._cloud.quotas(job),
             stocked_out=self._stockouts.stocked_out(project, self._clock()),
             other_gangs=[gang for key, (where, gang) in gangs if where == project and key != job.key],
-            turn=self.queues.turn(job),
+            held_gangs=self._held_gangs.ahead_of(job, project) if job.spec.gang else (),
+            find_turn=lambda: self.queues.turn(job),
             uncounted=self.strays.failure(job.admission),
             dependencies=dependencies,
             dependency_cycle=cycle,
@@ -91,7 +94,7 @@ class Snapshots:
         self._note_gang(job)
         self.dependants.track(job)
         self.strays.note(job)
-        for due in self.queues.note(job):
+        for due in (*self.queues.note(job), *self._held_gangs.note(job)):
             self._wake(due)
 
     def forget(self, key: Key) -> None:
@@ -101,15 +104,14 @@ class Snapshots:
         self._gangs.pop(key, None)
         self.dependants.forget(key)
         self.strays.forget(key)
-        for due in self.queues.forget(key):
+        for due in (*self.queues.forget(key), *self._held_gangs.forget(key)):
             self._wake(due)
 
-    def line_up(self, jobs: Iterable[Job]) -> None:
-        """When a change of class frees many jobs at once, all take their places in its queue before one goes."""
-        for job in jobs:
-            if job.key not in self.queues:
-                with suppress(*BAD_DATA):  # its own reconcile deals with that
-                    self.queues.note(job)
+    def line_up(self, job: Job) -> None:
+        """Gives a job its place in its class's queue before it is decided on."""
+        with suppress(*BAD_DATA):  # its own reconcile deals with that
+            for due in self.queues.note(job):
+                self._wake(due)
 
     async def is_awaited(self, key: Key) -> bool:
         """Whether a job that depends on this one has yet to store its success."""

@@ -1,8 +1,9 @@
 """What a decision knows beyond the job itself: its project, and the other jobs. Any of it may be missing."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
 from batchwarden.api.candidate import Candidate
@@ -29,14 +30,14 @@ def stock_of(c: Candidate) -> Stock:
 
 @dataclass(frozen=True, slots=True)
 class OpenGang:
-    """A gang that has an attempt open, and so holds quota or is about to."""
+    """A gang that holds quota or is about to: it has an attempt open, or is next in line for one."""
 
     candidate: Candidate
     nodes: int
     task_cpu_milli: int
     assembled_at: datetime | None
     short_of: str | None
-    """The quota metric that Batch says keeps it from assembling."""
+    """The quota metric that keeps it from assembling."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,9 @@ class Snapshot:
     quotas: Quotas = field(default_factory=dict)
     stocked_out: Collection[Stock] = ()
     other_gangs: Sequence[OpenGang] = ()
-    turn: Turn = field(default_factory=Turn)
-    """Where the job stands in its class's queue."""
+    held_gangs: Sequence[OpenGang] = ()
+    """Gangs that are held for quota, and are ahead of this one by priority and then age."""
+    find_turn: Callable[[], Turn] = Turn
     uncounted: CallFailure | None = None
     """Why the class's live Batch jobs could not be listed. `turn` may then show room that there isn't."""
     dependencies: Dependencies = field(default_factory=dict)
@@ -54,6 +56,11 @@ class Snapshot:
     """The names from this job back to itself, if it waits for itself."""
     is_new_work: bool = False
     """True if no other cluster has run this job's manifest. False if one has, or if that isn't known."""
+
+    @cached_property
+    def turn(self) -> Turn:
+        """Where the job stands in its class's queue. Few decisions ask, so it is worked out only then."""
+        return self.find_turn()
 
     def catalogue(self, region: str) -> Catalogue:
         return self.catalogues.get(region) or bundled_catalogue()

@@ -49,6 +49,7 @@ class Turn:
     equal_share: Room = field(default_factory=Room)
     """What is left of the namespace's equal share of the class. It is infinite unless another namespace waits."""
     place: int = 1
+    """The place in line to show, from 1."""
 
     def room(self, own: Request, limits: Limits) -> Room:
         """The most that another attempt may take now."""
@@ -76,5 +77,6 @@ def check_limits(request: Request, own: Request, turn: Turn, job_class: JobClass
         limit, most, _ = exceeded
         story = f"Other jobs have, or are due, what {limit} ({most}) of BatchJobClass {name} allows."
         order = f"This one waits its turn, by priority ({priority}), its namespace's share and then age."
-        return Obstacle(Reason.CLASS_LIMIT_REACHED, f"{story} {order}")
+        place = f"When last counted, it was about number {turn.place} in line."
+        return Obstacle(Reason.CLASS_LIMIT_REACHED, f"{story} {order} {place}")
     return None

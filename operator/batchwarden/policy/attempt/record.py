@@ -34,6 +34,8 @@ def pin_class(status: BatchJobStatus, job_class: JobClass) -> None:
 def open_attempt(status: BatchJobStatus, attempt: Attempt) -> None:
     status.attempts = [*status.attempts, attempt][-MAX_ATTEMPTS_KEPT:]
     status.queued_for = None
+    if status.waiting:
+        status.waiting.held_for = None
 
 
 def end_attempt(run: RunState, attempt: Attempt, state: AttemptState) -> None:

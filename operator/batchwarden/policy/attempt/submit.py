@@ -22,7 +22,7 @@ from batchwarden.policy.deadlines import is_blocked_by_batch, is_held, timestamp
 from batchwarden.policy.diagnosis.observation import Answer, CallFailure, FailureKind
 from batchwarden.policy.placement.array_part import plan_part
 from batchwarden.policy.placement.choice import Choice, NoCandidate, choose
-from batchwarden.policy.placement.gang_quota import gang_shortage
+from batchwarden.policy.placement.gang_quota import fits_unused_quota, gang_shortage
 from batchwarden.policy.placement.refusals import refusal_against, refusal_of_region
 from batchwarden.policy.placement.situation import Situation
 from batchwarden.policy.placement.turns import candidate_timeout, turn_length
@@ -143,6 +143,8 @@ def _take_turn(run: RunState, situation: Situation, choice: Choice, answer: Answ
         return _record(run, situation, choice, attempt, answer)
 
     since = run.block(shortage).since
+    # One that waits for the quota to be raised keeps no other gang waiting.
+    run.waiting.held_for = attempt.candidate if fits_unused_quota(situation, attempt.candidate) else None
     others = choice.options[1:]
     timeout = candidate_timeout(attempt.candidate, run.spec.timeouts, run.deadline, since, len(others), quota=True)
     move_at = since + timeout if others and timeout is not None else None
@@ -159,7 +161,7 @@ def _wait_in_class_queue(run: RunState, job_class: JobClass, attempt: Attempt) -
     request = request_of(attempt, run.spec)
     obstacle = check_limits(request, held_by(run.status, run.spec), run.snapshot.turn, job_class, run.spec.priority)
     if obstacle and obstacle.reason is Reason.CLASS_LIMIT_REACHED:
-        run.status.queued_for = QueuedFor(cpus=request.cpus, gpus=request.gpus)
+        run.status.queued_for = QueuedFor(cpus=request.cpus, gpus=request.gpus, place=run.snapshot.turn.place)
     if not obstacle and (failure := run.snapshot.uncounted):
         obstacle = run.note_failed_call(failure)
         story = f"Nothing is submitted until the class's live Batch jobs can be counted. {obstacle.message}"

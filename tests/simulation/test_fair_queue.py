@@ -1,0 +1,115 @@
+"""A class that several teams share: their shares, what they are told, and what an edit of the class costs."""
+
+import pytest
+
+from batchwarden.api import CLASS_KIND, JOB_KIND
+from batchwarden.controller.reconciler import Reconciler
+from tests.simulation.teams import Teams
+from tests.support.manifests import types
+
+ONE_VM = {"machines": types("n2-standard-2"), "task": {"script": "true", "cpu": 2}}
+BACKLOG = 12
+
+
+def single_jobs(sim, team):
+    sim.apply_backlog(team, BACKLOG, **ONE_VM)
+
+
+@pytest.mark.parametrize("limits", [{"cpus": 12}, {"activeJobs": 6}])
+@pytest.mark.parametrize("apply_first_backlog", [single_jobs])
+def test_three_teams_get_equal_shares_though_one_applied_first(limits, apply_first_backlog):
+    with Teams(poll=60) as sim:
+        sim.set_class(limits=limits)
+        apply_first_backlog(sim, "first")
+        sim.run(300)
+        head_start = sim.tasks_started()
+        for team in ("second", "third"):
+            single_jobs(sim, team)
+        for _ in range(120):
+            sim.run(60)
+            if (shares := sim.tasks_started() - head_start).total() >= 12:
+                break
+        assert list(shares.values()) == pytest.approx([shares.total() / 3] * 3, rel=0.2)
+
+
+def test_the_class_shows_what_is_used_and_queued_at_most_once_a_poll():
+    with Teams() as sim:
+        sim.set_class(limits={"cpus": 6, "perNamespace": {"activeJobs": 2}})
+        sim.run(5)
+        before = sim.writes[CLASS_KIND]
+        for team, name in ("a1", "a2", "a3", "b1", "b2"):
+            sim.apply(team, name, **ONE_VM)
+            sim.run(4)
+        sim.run(60)
+        status = sim.class_status()
+        assert (status["used"], status["queued"]) == (
+            {"jobs": 3, "cpus": 6, "gpus": 0},
+            {"jobs": 2, "cpus": 4, "gpus": 0},
+        )
+        by_namespace = [(each["name"], each["used"]["jobs"], each["queued"]["jobs"]) for each in status["namespaces"]]
+        assert by_namespace == [("a", 2, 1), ("b", 1, 1)]
+        assert "limits.perNamespace.activeJobs (2)" in sim.status("a", "3")["message"]
+        sim.crash(sim.leader)
+        sim.run(200)
+        assert sim.writes[CLASS_KIND] - before == 1
+        sim.run(1800)
+        assert (sim.class_status()["used"]["jobs"], sim.class_status()["namespaces"]) == (0, [])
+
+
+def test_a_job_is_told_its_place_again_only_after_a_large_move():
+    with Teams("never") as sim:
+        sim.set_class(limits={"activeJobs": 1})
+        names = [f"job-{number}" for number in range(25)]
+        for name in names:
+            sim.apply("a", name)
+            sim.run(1)
+        sim.run(5)
+        assert [sim.status("a", name)["queuedFor"]["place"] for name in names[1:]] == list(range(1, 25))
+        told = []
+        sim.api.watchers.append(
+            lambda body, _: body["metadata"]["name"] == names[-1] and told.append(body["status"]["queuedFor"]["place"])
+        )
+        for name in names[1:-1]:
+            sim.api.delete(sim.api.get("a", name))
+            sim.run(1)
+        sim.run(5)
+        assert told == [10, 1]
+        assert "about number 1 in line" in sim.status("a", names[-1])["message"]
+
+
+@pytest.fixture(scope="module")
+def two_classes():
+    with Teams("never") as sim:
+        for team in "ab":
+            sim.set_class(team, namespaces=[team], limits={"activeJobs": 1})
+            sim.apply_backlog(team, 3)
+        sim.run(300)
+        yield sim
+
+
+@pytest.mark.parametrize(
+    ("edit", "woken"),
+    [
+        ({"labels": {"cost-centre": "42"}}, set()),
+        ({"serviceAccount": "other@acme-ml.iam.gserviceaccount.com"}, set()),
+        ({"namespaces": ["a", "new-team"]}, set()),
+        ({"limits": {"activeJobs": 1, "maxPriority": 5}}, {"a"}),
+    ],
+)
+def test_an_edit_of_a_class_wakes_only_the_jobs_that_it_bears_on(two_classes, monkeypatch, edit, woken):
+    sim, keys, reconcile = two_classes, [], Reconciler.reconcile
+    monkeypatch.setattr(Reconciler, "reconcile", lambda self, key: keys.append(key) or reconcile(self, key))
+    writes = sim.writes[JOB_KIND]
+    sim.set_class("a", **sim.api.get(None, "a", CLASS_KIND)["spec"] | edit)
+    sim.run(10)
+    assert ({namespace for namespace, _ in keys}, sim.writes[JOB_KIND]) == (woken, writes)
+
+
+def test_jobs_that_a_new_class_frees_start_by_priority():
+    with Teams("never") as sim:
+        for priority in range(6):
+            sim.apply("a", f"job-{priority}", priority=priority)
+        sim.run(10)
+        sim.set_class(limits={"activeJobs": 2})
+        sim.run(10)
+        assert sorted(sim.started()) == [("a", "job-4"), ("a", "job-5")]
