@@ -115,6 +115,28 @@ def test_namespaces_take_turns_at_what_does_not_divide_among_them(slots):
     assert list(started.values()) == pytest.approx([50] * 3, rel=0.2)
 
 
+@pytest.mark.parametrize(
+    ("limits", "endless", "large", "small"),
+    [({"cpus": 16}, (4, 0), (12, 0), (2, 0)), ({"cpus": 100, "gpus": 8}, (60, 0), (1, 8), (1, 1))],
+)
+def test_a_large_job_starts_although_its_namespace_never_holds_least(limits, endless, large, small):
+    queue, running = Queue(**limits), []
+    queue.hold("a-endless", *endless)
+    queue.hold("b-first", *small)
+    running.append("b-first")
+    queue.add("a-large", *large)
+    for number in range(50):
+        queue.add(f"b{number}", *small)
+    for _ in range(20):
+        for name in queue.names_due():
+            queue.start(name)
+            running.append(name)
+        if "a-large" in running:
+            return
+        queue.end(running.pop(0))
+    pytest.fail("it never started")
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_limits_hold_the_right_jobs_are_woken_and_a_stream_of_small_jobs_starves_nobody(seed):
     rng = random.Random(seed)
@@ -162,6 +184,7 @@ def test_a_longer_line_takes_no_more_steps(limits):
         for number in range(length):
             queue.add(f"{'ab'[number % 2]}{number}", gpus=1)
         queue.add("a-last")
+        queue.entries.reads = 0
         queue.names_due()
         assert queue.rooms("a-last")[0].cpus > 0
         return queue.entries.reads

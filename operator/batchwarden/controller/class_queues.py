@@ -54,9 +54,8 @@ class ClassQueues:
 
     def hold(self, class_name: str, key: Key, request: Request | None) -> list[Key]:
         """For a Batch job that is in no status. None frees its share."""
-        queue = self._queues[class_name]
-        queue.put(key, request and Entry(Rank(0, LONG_AGO, NEVER, key), request, None))
-        return [] if request else self._next_in_turn(queue)
+        entry = request and Entry(Rank(0, LONG_AGO, NEVER, key), request, None)
+        return self._put(self._queues[class_name], key, entry)
 
     def turn(self, job: Job) -> Turn:
         admission = job.admission

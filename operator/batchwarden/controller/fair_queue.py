@@ -5,7 +5,6 @@ job in line wants is set aside from those behind it, so that small jobs can't st
 """
 
 import heapq
-import itertools
 import math
 from bisect import bisect_left, insort
 from collections.abc import Iterator
@@ -22,6 +21,7 @@ NEVER = datetime.max.replace(tzinfo=UTC)
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
 # No more of the line is looked at in one go. As these jobs start, the next ones come into view.
 _MOST_JOBS_IN_VIEW = 64
+_ROUNDS_UNTIL_OVERDUE = 4
 
 
 class Rank(NamedTuple):
@@ -53,6 +53,8 @@ class Tenant:
     without_gpus: list[Rank] = field(default_factory=list)
     with_gpus: list[Rank] = field(default_factory=list)
     """A line of their own, so that all of them can be passed over at once when the GPUs run out."""
+    firsts: dict[Rank, tuple[int, Request]] = field(default_factory=dict)
+    """The first job of each line, with the queue's count of turns when it became first, and what it wants."""
 
     @property
     def lines(self) -> tuple[list[Rank], list[Rank]]:
@@ -68,19 +70,17 @@ class FairQueue:
         self.entries: dict[Key, Entry] = {}
         self.tenants: dict[str, Tenant] = {}
         self.held = self.wanted = Request()
-        self._turns = itertools.count(1)
+        self.turns = 0
+        """How many attempts have begun."""
 
     def put(self, key: Key, entry: Entry | None) -> None:
-        tenant = self.tenants.setdefault(key[0], Tenant())
-        if old := self.entries.pop(key, None):
-            self._count(tenant, old, -1)
-        if entry:
-            self.entries[key] = entry
-            self._count(tenant, entry, 1)
-            if entry.admitted != (old.admitted if old else LONG_AGO) and entry.admitted >= tenant.last_turn[0]:
-                tenant.last_turn = entry.admitted, next(self._turns)
-        if not (tenant.held.jobs or tenant.wanted.jobs):
-            del self.tenants[key[0]]
+        self._replace(key, entry)
+        if tenant := self.tenants.get(key[0]):
+            earlier = {first: since for first, (since, _) in tenant.firsts.items()}
+            tenant.firsts = {
+                first: (earlier.get(first, self.turns), self.entries[first.key].wanted or Request())
+                for first in (line[0] for line in tenant.lines if line)
+            }
 
     def due(self) -> Iterator[Key]:
         """The first jobs in line that the limits have room for."""
@@ -96,7 +96,7 @@ class FairQueue:
         key, namespace = rank.key, rank.key[0]
         own = self.entries.get(key)
         admitted = own.admitted if own else LONG_AGO
-        self.put(key, Entry(rank, held, Request(1), admitted))
+        self._replace(key, Entry(rank, held, Request(1), admitted))
         try:
             walk = _Walk(self)
             for entry in walk:
@@ -110,7 +110,7 @@ class FairQueue:
             everything = Taken(self.held.plus(self.wanted), tenant.held.plus(tenant.wanted))
             return everything.plus(held.plus(Request(1)), -1)
         finally:
-            self.put(key, own)
+            self._replace(key, own)
 
     def equal_share_left(self, key: Key) -> Room:
         """An equal share for each namespace that holds or wants any, less what this one's other jobs hold."""
@@ -140,6 +140,19 @@ class FairQueue:
     def _is_at_its_own_limit(self, tenant: Tenant) -> bool:
         firsts = (self.entries[line[0].key] for line in tenant.lines if line)
         return all(_exceeded(entry, tenant.held, self.limits.per_namespace) for entry in firsts)
+
+    def _replace(self, key: Key, entry: Entry | None) -> None:
+        tenant = self.tenants.setdefault(key[0], Tenant())
+        if old := self.entries.pop(key, None):
+            self._count(tenant, old, -1)
+        if entry:
+            self.entries[key] = entry
+            self._count(tenant, entry, 1)
+            if entry.admitted != (old.admitted if old else LONG_AGO) and entry.admitted >= tenant.last_turn[0]:
+                self.turns += 1
+                tenant.last_turn = entry.admitted, self.turns
+        if not (tenant.held.jobs or tenant.wanted.jobs):
+            del self.tenants[key[0]]
 
     def _count(self, tenant: Tenant, entry: Entry, sign: int) -> None:
         self.held, tenant.held = self.held.plus(entry.held, sign), tenant.held.plus(entry.held, sign)
@@ -233,10 +246,21 @@ class _Walk:
         if account.is_closed or not ranks:
             return None
         rank = min(ranks)
+        if (since := self._overdue_since(rank)) is not None:
+            return rank.minus_priority, -1, (LONG_AGO, since), rank
         jobs, cpus, gpus = account.taken
         jobs -= self._queue.entries[rank.key].held.jobs
         share = max(jobs / self._most[0], cpus / self._most[1], gpus / self._most[2])
         return rank.minus_priority, share, max((rank.since, 0), last_turn), rank
+
+    def _overdue_since(self, rank: Rank) -> int | None:
+        """Others could pass for ever a job that wants more than its namespace holds. After a while it goes first."""
+        queue, tenant = self._queue, self._queue.tenants[rank.key[0]]
+        since, wants = tenant.firsts.get(rank, (queue.turns, Request()))
+        if queue.turns - since < _ROUNDS_UNTIL_OVERDUE * len(queue.tenants):
+            return None
+        amounts = zip(wants, tenant.held, self._most, strict=True)
+        return since if any(held < wanted and most < math.inf for wanted, held, most in amounts) else None
 
 
 def _exceeded(entry: Entry, taken: Request, limits: Amounts) -> str | None:
