@@ -22,7 +22,7 @@ from batchwarden.policy.deadlines import is_blocked_by_batch, is_held, timestamp
 from batchwarden.policy.diagnosis.observation import Answer, CallFailure, FailureKind
 from batchwarden.policy.placement.array_part import plan_part
 from batchwarden.policy.placement.choice import Choice, NoCandidate, choose
-from batchwarden.policy.placement.gang_quota import fits_unused_quota, gang_shortage
+from batchwarden.policy.placement.gang_quota import GangQuota, fits_unused_quota
 from batchwarden.policy.placement.refusals import refusal_against, refusal_of_region
 from batchwarden.policy.placement.situation import Situation
 from batchwarden.policy.placement.turns import candidate_timeout, turn_length
@@ -139,7 +139,8 @@ def _take_turn(run: RunState, situation: Situation, choice: Choice, answer: Answ
     if queued := _wait_in_class_queue(run, situation.job_class, attempt):
         return queued
     # A lone VM can queue in Batch for free. A gang that did so would hold some VMs and wait for the rest.
-    if not run.spec.gang or not (shortage := gang_shortage(situation, attempt.candidate, run.now)):
+    quota = GangQuota(situation) if run.spec.gang else None
+    if not quota or not (shortage := quota.shortage(attempt.candidate)):
         return _record(run, situation, choice, attempt, answer)
 
     since = run.block(shortage).since
@@ -148,7 +149,7 @@ def _take_turn(run: RunState, situation: Situation, choice: Choice, answer: Answ
     others = choice.options[1:]
     timeout = candidate_timeout(attempt.candidate, run.spec.timeouts, run.deadline, since, len(others), quota=True)
     move_at = since + timeout if others and timeout is not None else None
-    with_room = (other for other in others if not gang_shortage(situation, other, run.now))
+    with_room = (other for other in others if not quota.shortage(other))
     if move_at and move_at <= run.now and (other := next(with_room, None)):
         attempt = _plan(run, situation, other)
         queued = _wait_in_class_queue(run, situation.job_class, attempt)

@@ -1,7 +1,6 @@
 """Whether quota covers every node of a gang now, counting the gangs admitted or held before it."""
 
 from collections import defaultdict
-from datetime import datetime
 
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.status import Blocker
@@ -11,37 +10,44 @@ from batchwarden.policy.placement.refusals import name_quota
 from batchwarden.policy.placement.situation import Situation
 
 
-def gang_shortage(situation: Situation, candidate: Candidate, now: datetime) -> Blocker | None:
-    snapshot, spec = situation.snapshot, situation.spec
+class GangQuota:
+    """Adds up the other gangs once, since hundreds of candidates may be checked against them."""
 
-    def blocker(metric: str, limit: float | None, problem: str) -> Blocker:
-        message = f"{name_quota(metric, candidate.region)} {problem}."
-        return Blocker(
-            cause=Cause.QUOTA_EXCEEDED,
-            metric=metric,
-            limit=limit,
-            region=candidate.region,
-            since=now,
-            message=message,
-        )
-
-    claimed: dict[QuotaKey, float] = defaultdict(float)
-    unreported: dict[QuotaKey, float] = defaultdict(float)
-    for gang in (*snapshot.other_gangs, *snapshot.held_gangs):
+    def __init__(self, situation: Situation) -> None:
+        self._situation, snapshot = situation, situation.snapshot
+        gangs = (*snapshot.other_gangs, *snapshot.held_gangs)
         # Usage is unknown for some quotas, but a gang that is stuck half-way shows that nothing is free.
-        if gang.short_of and shares_quota(gang.short_of, gang.candidate, candidate):
-            return blocker(gang.short_of, None, "doesn't yet have room for another gang that came first")
-        for key, amount in _taken_by(situation, gang.candidate, gang.task_cpu_milli, gang.nodes).items():
-            claimed[key] += amount
-            if not gang.assembled_at or gang.assembled_at > snapshot.quotas[key].read_at:
-                unreported[key] += amount
+        self._stuck = list(dict.fromkeys((gang.short_of, gang.candidate) for gang in gangs if gang.short_of))
+        self._claimed: dict[QuotaKey, float] = defaultdict(float)
+        self._unreported: dict[QuotaKey, float] = defaultdict(float)
+        for gang in gangs:
+            for key, amount in _taken_by(situation, gang.candidate, gang.task_cpu_milli, gang.nodes).items():
+                self._claimed[key] += amount
+                if not gang.assembled_at or gang.assembled_at > snapshot.quotas[key].read_at:
+                    self._unreported[key] += amount
 
-    for key, need in _taken_by(situation, candidate, spec.task.cpu_milli, spec.nodes).items():
-        allowance = snapshot.quotas[key]
-        if need > allowance.limit - max(claimed[key], (allowance.usage or 0) + unreported[key]):
-            problem = f"(limit {allowance.limit}) doesn't have the {need:g} free that the gang needs"
-            return blocker(key.metric, allowance.limit, problem)
-    return None
+    def shortage(self, candidate: Candidate) -> Blocker | None:
+        situation, spec = self._situation, self._situation.spec
+
+        def blocker(metric: str, limit: float | None, problem: str) -> Blocker:
+            return Blocker(
+                cause=Cause.QUOTA_EXCEEDED,
+                metric=metric,
+                limit=limit,
+                region=candidate.region,
+                since=situation.now,
+                message=f"{name_quota(metric, candidate.region)} {problem}.",
+            )
+
+        for metric, stuck_on in self._stuck:
+            if shares_quota(metric, stuck_on, candidate):
+                return blocker(metric, None, "doesn't yet have room for another gang that came first")
+        for key, need in _taken_by(situation, candidate, spec.task.cpu_milli, spec.nodes).items():
+            allowance = situation.snapshot.quotas[key]
+            if need > allowance.limit - max(self._claimed[key], (allowance.usage or 0) + self._unreported[key]):
+                problem = f"(limit {allowance.limit}) doesn't have the {need:g} free that the gang needs"
+                return blocker(key.metric, allowance.limit, problem)
+        return None
 
 
 def fits_unused_quota(situation: Situation, candidate: Candidate) -> bool:
