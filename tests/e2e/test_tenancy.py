@@ -51,6 +51,9 @@ def test_jobs_that_a_hold_releases_together_keep_to_the_limit_and_go_by_priority
     tenant.set_class(limits={"activeJobs": 4})
     tenant.wait(names[-4], reason="Running")
     assert len(tenant.batch_jobs()) == 4
+    eventually(
+        lambda: tenant.kubectl("get", "bjobclass", tenant.name, "--no-headers").stdout.split()[3:5] == ["4", "8"]
+    )
 
 
 def test_every_call_is_made_as_the_classs_account_even_once_the_class_has_gone(tenant):
