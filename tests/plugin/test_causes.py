@@ -69,6 +69,8 @@ def test_what_is_blocked_now_comes_first_however_many_have_failed(capsys):
 def test_an_array_that_runs_is_listed_if_the_rest_of_it_is_held_up():
     running = case("Running", array={"count": 2})
     running.spec["suspend"] = True
+    assert group_by_cause([running], []) == []
+    running.status.tasks.total = 3
     (group,) = group_by_cause([running], [])
     assert (group.state, group.cause, group.next_steps[0].command) == (
         "Waiting",

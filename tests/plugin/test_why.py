@@ -183,6 +183,7 @@ def test_an_edit_that_the_api_server_would_refuse_comes_with_the_way_to_make_it(
     ("terms", "spec", "words"),
     [
         ({}, {"deletionPolicy": "Orphan"}, "spec.allowOrphan of BatchJobClass main"),
+        ({"allow": {"provisioning": ["Spot"], "machineTypes": ["n2-*"]}}, {}, "BatchJobClass main gives it Spot"),
         ({"defaults": {"machines": N2}}, {}, "Its machines are the spec.defaults.machines of BatchJobClass main"),
     ],
 )

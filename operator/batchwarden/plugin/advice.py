@@ -7,10 +7,10 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from batchwarden.api import FINALIZER, GROUP, JOB_PLURAL
-from batchwarden.api.ranges import abridge_ranges, format_ranges, parse_ranges
+from batchwarden.api.ranges import abridge_ranges, count_ranges, format_ranges, parse_ranges
 from batchwarden.api.status import Attempt, IndexFailure, Links
 from batchwarden.api.units import format_duration, format_memory
-from batchwarden.api.vocabulary import NOT_OBSERVED, AttemptState, Cause, Phase, Reason, SpecField
+from batchwarden.api.vocabulary import NOT_OBSERVED, AttemptState, Cause, Phase, Provisioning, Reason, SpecField
 from batchwarden.machines.quota import is_global
 from batchwarden.machines.run_limit import remedy_at_limit
 from batchwarden.plugin.case import Case
@@ -55,6 +55,8 @@ def next_steps(case: Case) -> list[Step]:
     has_default_machines = "machines" in case.spec and "machines" not in view.body["spec"]
     if has_default_machines and any(step.about is SpecField.MACHINES for step in steps):
         text = f"Its machines are the spec.defaults.machines of {_the_class(case)}, which spec.machines replaces whole."
+        if case.spec["machines"] == [{"provisioning": Provisioning.SPOT}]:  # perhaps by allow.provisioning alone
+            text = f"It has no spec.machines, so {_the_class(case)} gives it Spot."
         steps = [*steps, Step(text)]
     # A new runId runs the job by itself, and a copy would be a second run.
     if view.is_finished and view.reason not in (Reason.SUCCEEDED, Reason.RUN_ID_REUSED):
@@ -382,15 +384,15 @@ def slice_blocker(case: Case) -> str | None:
     status = case.status
     if case.view.reason != Reason.RUNNING or "array" not in case.spec:
         return None
-    if status.blocked_by:
-        return status.blocked_by.cause
     if blocked := case.newest(lambda attempt: attempt.state is AttemptState.WAITING and attempt.cause in _SHORTAGES):
         return blocked.cause
     if has_silent_vms(case):
         return Reason.WAITING_FOR_MACHINES
-    if status.queued_for:
-        return Reason.CLASS_LIMIT_REACHED
-    return Reason.SUSPENDED if case.spec.get("suspend") else None
+    in_batch = sum(attempt.array.count for attempt in status.open_attempts if attempt.array)
+    has_more = status.tasks.total > in_batch + count_ranges(status.succeeded_indexes) + status.tasks.failed
+    if has_more and (case.spec.get("suspend") or case.is_on_hold):
+        return Reason.SUSPENDED if case.spec.get("suspend") else Reason.CLASS_ON_HOLD
+    return Reason.CLASS_LIMIT_REACHED if status.queued_for else None
 
 
 def _backing_off(case: Case) -> list[Step]:
@@ -485,7 +487,7 @@ ADVISERS: dict[str, Adviser] = {
     Reason.CLASS_UNUSABLE: _saying("Have the spec of {cls} corrected as the message says."),
     Reason.CLASS_ON_HOLD: _saying("Have spec.hold of {cls} set to false."),
     Reason.CLASS_LIMIT_REACHED: _saying(
-        "Wait for its turn. To go sooner, raise spec.priority, or have spec.limits of {cls} raised."
+        "Wait for its turn. To go sooner, raise spec.priority as far as {cls} allows, or have its spec.limits raised."
     ),
     Reason.CLASS_LIMIT_TOO_LOW: _saying(
         "Ask for less in spec.task.cpu or spec.machines, or have spec.limits of {cls} raised.", about=SpecField.MACHINES

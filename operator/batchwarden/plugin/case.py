@@ -33,6 +33,8 @@ class Case:
     reason_field: str | None
     class_name: str | None
     project: str | None
+    is_on_hold: bool
+    """False if the class can't be read."""
     flags: str
     """What a suggested command needs in order to reach the same cluster and namespace."""
     remainder: Remainder | None
@@ -84,6 +86,7 @@ def read_case(body: Body, classes: Classes, flags: str = "", relatives: Sequence
         reason_field=status.reason_field or _refused_field(body, status, classes),
         class_name=job_class.name if job_class else written.get("className"),
         project=job_class.project if job_class else None,
+        is_on_hold=bool(live and live.spec.hold),
         flags=flags,
         remainder=_remainder(view, relatives),
     )
