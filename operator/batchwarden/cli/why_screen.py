@@ -168,7 +168,8 @@ def _timeline(report: Report, now: datetime) -> list[str]:
     total = report.attempts[-1].number
     if hidden := total - len(shown):
         which = "earlier" if hidden < shown[0].number else "more"
-        lines.append(f"({hidden} {which} not shown; -o json has {len(report.attempts)} of the {total})")
+        kept = "them all" if len(report.attempts) == total else f"{len(report.attempts)} of the {total}"
+        lines.append(f"({hidden} {which} not shown; -o json has {kept})")
     return lines
 
 
