@@ -154,6 +154,23 @@ def test_nothing_is_admitted_until_the_live_batch_jobs_can_be_counted():
         assert len(sim.cloud.history()) == 1
 
 
+def test_someone_elses_job_with_our_labels_stops_nothing():
+    with Tenants(exits(0, "1h")) as sim:
+        start_a_gang(sim)
+        (record,) = sim.cloud.history()
+        record.request.job_id = "copy"
+        group = record.request.job.task_groups[0]
+        group.require_hosts_file = group.permissive_ssh = False
+        group.task_environments[0].variables.clear()
+        del record.request.job.labels["batchwarden-cluster"]
+        sim.promises.check = lambda: None  # its VMs aren't the operator's doing
+        sim.cloud.create_job(record.request)
+        sim.crash(sim.leader)
+        sim.apply(NEXT, **EIGHT_CPUS)
+        assert sim.run(600, lambda: sim.status(NEXT)["phase"] == "Running")
+        assert sim.promises.broken == {}
+
+
 def test_the_meter_notices_a_gang_that_is_counted_by_its_edited_spec(monkeypatch):
     monkeypatch.setattr(limits, "tasks_at_once", lambda part, nodes: 2)
     assert WITHIN_LIMITS in play_change(edit_it_down)[0]

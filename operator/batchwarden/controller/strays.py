@@ -63,7 +63,7 @@ class _Class:
 
 
 class Strays:
-    """Only a class that has had limits since the start is looked after."""
+    """A class is looked after only once it has both limits and a job."""
 
     def __init__(
         self, batch: BatchGateway, cloud: CloudCache, hold: Callable[[str, Key, Request | None], None]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -106,9 +107,10 @@ class BatchGateway:
         """Those of a class whose names `is_wanted` accepts, each with its request."""
 
         def read(job: RawMessage) -> JobReport | None:
-            if PLACEHOLDER_LABEL in job.labels or not is_wanted(job.name):
-                return None
-            return replace(job_report(job), request=job_request(job))
+            if PLACEHOLDER_LABEL not in job.labels and is_wanted(job.name):
+                with suppress(ValueError):  # someone else's job, with our labels copied
+                    return replace(job_report(job), request=job_request(job))
+            return None
 
         ours = f"{_has(INSTALLATION_LABEL, installation)} AND {_has(CLASS_LABEL, label_value(class_name))}"
         try:
