@@ -1,25 +1,39 @@
-"""How much longer a preempted array takes than if every lost task restarted at once. On simulated time."""
+"""A preempted array's time against the ideal, in which lost tasks restart at once, and its VM time. On simulated time."""
 
 import heapq
 import itertools
 import logging
 import statistics
+import sys
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from batchwarden.emulator.messages import TaskStatus
 from tests.support.arrays import tasks_of
 from tests.support.conventions import indexes_of
 from tests.support.simulation import Simulation
 
-COUNT, PARALLELISM, SEEDS = 500, 100, 20
+PARALLELISM = 100
 FIRST_VM_SECONDS = 95
 SPOT, STANDARD = {"provisioning": "Spot"}, {"provisioning": "Standard"}
-CASES: dict[str, tuple[str, dict[str, Any]]] = {
-    "10m tasks, default budget": ("10m", {"machines": [SPOT, STANDARD]}),
-    "1h tasks, default budget": ("1h", {"machines": [SPOT, STANDARD]}),
-    "2m tasks, default budget": ("2m", {"machines": [SPOT, STANDARD]}),
-    "10m tasks, `preemptions: 2`": ("10m", {"machines": [SPOT, STANDARD], "retry": {"preemptions": 2}}),
+
+
+class Case(NamedTuple):
+    count_of_indexes: int
+    lengths: tuple[str, ...]
+    """The indexes take these in turn, by their last digit."""
+    retry: dict[str, Any] | None = None
+
+
+CASES = {
+    "500 of 10m": Case(500, ("10m",)),
+    "500 of 1h": Case(500, ("1h",)),
+    "500 of 2m": Case(500, ("2m",)),
+    "500 of 10m, `preemptions: 2`": Case(500, ("10m",), {"preemptions": 2}),
+    "2,000 of 2m": Case(2000, ("2m",)),
+    "2,000 of 10m": Case(2000, ("10m",)),
+    "2,000 of 1h": Case(2000, ("1h",)),
+    "2,000 of 4m to 1h": Case(2000, ("9m", "31m", "4m", "60m", "13m", "22m", "6m", "43m", "17m", "11m")),
 }
 
 
@@ -43,17 +57,31 @@ def ideal_seconds(worked: dict[int, float]) -> float:
     return max(slots)
 
 
-def ratio(seed: int, run: str, spec: dict[str, Any]) -> float:
-    world = {"seed": seed, "timing": {"run": run}, "preemption": {"probability": 0.15}}
-    array = {"count": COUNT, "parallelism": PARALLELISM}
-    sim = Simulation(world, task={"script": "true", "cpu": 2}, array=array, **spec)
+def measure(seed: int, case: Case) -> tuple[float, float, int]:
+    """The time over the ideal, the VM-hours and the number of Batch jobs."""
+    rules = [
+        {"match": {"env": {"TASK_INDEX": f"*{digit}"}}, "outcomes": [{"after": length}]}
+        for digit, length in enumerate(case.lengths[1:], start=1)
+    ]
+    world = {"seed": seed, "timing": {"run": case.lengths[0]}, "preemption": {"probability": 0.15}, "jobs": rules}
+    sim = Simulation(
+        world,
+        task={"script": "true", "cpu": 2},
+        array={"count": case.count_of_indexes, "parallelism": PARALLELISM},
+        machines=[SPOT, STANDARD],
+        retry=case.retry or {},
+    )
     assert sim.run().reason == "Succeeded"
-    return float(sim.elapsed / ideal_seconds(seconds_worked(sim)))
+    records = sim.cloud.history()
+    vm_hours = sum(record.vm_seconds for record in records) / 3600
+    return float(sim.elapsed / ideal_seconds(seconds_worked(sim))), vm_hours, len(records)
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)  # that Compute Engine can't be read, which is as intended
-    print("| Array | Median | Worst |\n|---|---|---|")
-    for name, (run, spec) in CASES.items():
-        ratios = [ratio(seed, run, spec) for seed in range(SEEDS)]
-        print(f"| {name} | {statistics.median(ratios):.2f} | {max(ratios):.2f} |", flush=True)
+    seeds = range(int(sys.argv[1]) if sys.argv[1:] else 20)
+    print("| Tasks | Median | Worst | VM-hours | Batch jobs |\n|---|---|---|---|---|")
+    for name, case in CASES.items():
+        ratios, vm_hours, jobs = zip(*(measure(seed, case) for seed in seeds), strict=True)
+        times = f"{statistics.median(ratios):.2f} | {max(ratios):.2f}"
+        print(f"| {name} | {times} | {statistics.fmean(vm_hours):,.1f} | {statistics.fmean(jobs):.0f} |", flush=True)
