@@ -1,4 +1,4 @@
-"""A preempted array's time against the ideal, in which lost tasks restart at once, and its VM time. On simulated time."""
+"""A preempted array's VM time, and its time against one whose lost tasks restart at once. On simulated time."""
 
 import heapq
 import itertools

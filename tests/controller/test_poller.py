@@ -20,7 +20,7 @@ async def test_a_missing_job_is_woken_at_each_poll_and_an_unclaimed_one_is_left_
         poller = Poller(
             gateway, "test", 0.01, lambda *wake: woken.put_nowait(wake), SystemClock(utc_now, time.monotonic)
         )
-        poller.follow(key, f"{PARENT}/jobs/missing")
+        poller.follow(key, {f"{PARENT}/jobs/missing": None})
         assert [await woken.get() for _ in range(4)] == [(key, True)] * 4
         await poller.close()
         await gateway.close()

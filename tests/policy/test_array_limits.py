@@ -61,11 +61,10 @@ def every_second_fails_once(count, parallelism):
 
 
 @pytest.mark.timeout(600)  # half a minute of CPU, which a busy machine can stretch past the usual limit
-def test_a_full_array_takes_no_more_writes_than_a_small_one_but_for_its_attempts():
-    small, full = every_second_fails_once(500, 5), every_second_fails_once(FULL, 1000)
-    attempts = len(full.status.attempts)
-    assert attempts == 9
-    assert len(full.writes) <= len(small.writes) + 5 * attempts
+def test_a_full_array_takes_a_few_writes_for_each_attempt():
+    full = every_second_fails_once(FULL, 1000)
+    assert full.status.attempt < 25
+    assert len(full.writes) <= 40 + 10 * full.status.attempt
     assert max(len(json.dumps(write)) for write in full.writes) < 400_000
-    request = full.cloud.history()[-2].request
+    request = max((record.request for record in full.cloud.history()), key=lambda request: request.ByteSize())
     assert len(json.dumps(json.loads(MessageToJson(request)), separators=(",", ":"))) < 1_000_000

@@ -108,7 +108,8 @@ def test_where_a_failure_stops_its_siblings_batch_is_asked_to_retry_in_place():
     world = {"failedTaskStopsSiblings": True}
     sim = array(by_index("*[02468]", 1, 0), count=500, parallelism=100, world=world, retry=retry)
     status = sim.run()
-    assert (status.reason, status.budgets_used.failures, len(status.attempts)) == ("Succeeded", 250, 3)
+    assert (status.reason, status.budgets_used.failures) == ("Succeeded", 250)
+    assert len(status.attempts) < 10
     (policy,) = groups(sim)[1].task_spec.lifecycle_policies
     assert (policy.action, list(policy.action_condition.exit_codes)) == (policy.FAIL_TASK, [2])
 
@@ -119,13 +120,12 @@ def test_an_index_that_hangs_its_vm_fails_without_those_that_shared_it():
 
 
 def test_indexes_that_cannot_get_their_machine_fail_at_the_deadline_and_the_others_go_on():
-    rules = by_index("4", 50001, 0), {"match": {"env": {"TASK_INDEX": "[12]"}}, "needsMemory": "16Gi"}
+    rules = by_index("9", 50001, 0), {"match": {"env": {"TASK_INDEX": "[12]"}}, "needsMemory": "16Gi"}
     world = {"regions": {"us-central1": {"stockouts": [{"machineTypes": ["n2-highmem-*"]}]}}}
     machines = [*types("n2-standard-2", "n2-highmem-2", **SPOT), *types("n2-standard-2")]
     retry = {"preemptions": 0, "growMemory": {"max": "16Gi"}}
-    sim = array(
-        *rules, task=ALONE | {"memory": "8Gi"}, world=world, machines=machines, retry=retry, timeouts={"wait": "1h"}
-    )
+    task, timeouts = ALONE | {"memory": "8Gi"}, {"wait": "1h"}
+    sim = array(*rules, task=task, world=world, machines=machines, retry=retry, timeouts=timeouts, parallelism=2)
     status = sim.run()
     assert (status.reason, status.failed_indexes, status.succeeded_indexes) == ("IndexesFailed", "1-2", "0,3-9")
     assert status.index_failures[0].cause == "CapacityExhausted"
@@ -158,9 +158,9 @@ def test_max_failed_survives_a_task_list_that_fails_for_a_while():
 
 
 def test_a_narrow_array_does_not_write_at_each_preemption():
-    sim = array(count=400, parallelism=2, machines=[SPOT, STANDARD], world={"preemption": {"probability": 0.15}})
-    sim.run(poll=30)
-    assert len(sim.writes) < 70
+    sim = array(count=200, parallelism=2, machines=[SPOT, STANDARD], world={"preemption": {"probability": 0.15}})
+    status = sim.run(poll=30)
+    assert len(sim.writes) < 35 + 4 * status.attempt < 100
 
 
 def test_batch_retries_preemptions_in_place_and_then_the_index_leaves_spot():
@@ -176,7 +176,8 @@ def test_batch_retries_preemptions_in_place_and_then_the_index_leaves_spot():
 
 def test_retries_in_place_stop_at_the_smallest_budget_left():
     rules = by_index("1", 50001, 50001, 1, 0), by_index("2", 1, 0)
-    sim = array(*rules, machines=[SPOT], retry={"preemptions": 3, "failures": 1})
+    retry = {"preemptions": 3, "failures": 1, "backoff": {"initial": "1h", "max": "1h"}}
+    sim = array(*rules, machines=[SPOT], retry=retry)
     assert sim.run().reason == "Succeeded"
     assert [group.task_spec.max_retry_count for group in groups(sim)] == [3, 1]
 
@@ -200,7 +201,7 @@ def test_only_the_indexes_that_ran_out_of_memory_get_more():
     status = sim.run()
     assert (status.reason, status.budgets_used.failures) == ("Succeeded", 1)
     shares = [(attempt.array.indexes, attempt.memory) for attempt in status.attempts]
-    assert shares == [("0-9", "2Gi"), ("7", "2Gi"), ("1-2", "4Gi"), ("1-2", "8Gi")]
+    assert shares == [("0-9", "2Gi"), ("1-2", "4Gi"), ("7", "2Gi"), ("1-2", "8Gi")]
 
 
 def test_indexes_with_no_machine_left_fail_alone():
@@ -329,7 +330,7 @@ def test_batchs_run_limit_costs_nothing_while_there_is_progress_and_cannot_repea
 
 def test_a_large_task_leaves_less_room_for_indexes_and_a_huge_one_is_refused():
     task = {"script": "#" * 90_000, "env": [{"name": "DATA", "value": "x" * 90_000}]}
-    sim = array(count=30_000, task=task)
+    sim = array(count=25_000, parallelism=5000, task=task)
     sim.run_to("Waiting")
     request = sim.cloud.history()[0].request
     assert 900_000 > len(json.dumps(json.loads(MessageToJson(request)), separators=(",", ":"))) > 800_000

@@ -71,7 +71,7 @@ def test_a_job_that_needs_no_gpu_passes_those_that_wait_for_one():
     queue = Class(gpus=1, activeJobs=3)
     for name in ("gpu-1", "gpu-2", "gpu-3", "gpu-4"):
         queue.add(name, machines=types("g2-standard-4"))
-    assert queue.add("plain").status.open_attempt
+    assert queue.add("plain").status.open_attempts
     assert queue.finish() == ["gpu-1", "plain", "gpu-2", "gpu-3", "gpu-4"]
 
 
@@ -147,7 +147,7 @@ def test_a_job_that_leaves_the_line_lets_the_next_go():
     large.edit(suspend=True)
     asyncio.run(large.reconcile())
     queue.step()
-    assert small.status.open_attempt
+    assert small.status.open_attempts
 
 
 @pytest.mark.parametrize("seed", range(15))

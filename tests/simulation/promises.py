@@ -20,6 +20,7 @@ NO_LEAK = "No leak"
 NO_ESCALATION = "No escalation"
 STORED_FIRST = "Attempts are stored first"
 CLASS_LIMITS = "Class limits hold"
+PARALLELISM = "An array keeps to its parallelism"
 DEPENDENCIES = "Dependencies go first"
 BUDGETS = "Budgets hold"
 EVERY_RUN_ENDS = "Every run ends"
@@ -227,7 +228,7 @@ class Promises:
             if watched.is_gone or watched.is_final:
                 continue
             run = watched.shown
-            watched.idle = 0 if any(job.is_running for job in run.jobs[-1:]) else watched.idle + elapsed
+            watched.idle = 0 if any(job.is_running for job in run.jobs) else watched.idle + elapsed
             watched.longest_idle = max(watched.longest_idle, watched.idle + elapsed)
             if (run.ran_at > self._heeded and run.ran_at >= 0) or watched.is_just_restored(self._heeded):
                 watched.waited = 0
@@ -271,6 +272,8 @@ class Promises:
         self._check_single_run(job)
         self.identities.note_batch_job(job)
         self._check_escalation(job)
+        if job.is_array:
+            self._check_parallelism(job)
         if not job.is_placeholder:
             self._check_machine(job)
             self._check_limits(job)
@@ -283,10 +286,21 @@ class Promises:
         for other in run.jobs:
             self.require(NO_DOUBLE_RUN, other.attempt != job.attempt, f"{other.id} and {job.id} are one attempt")
         for other in self.jobs:
-            if other.order.run is run or other.order.owner is job.order.owner:
+            if other.order.run is run and "array" in job.order.spec:
+                shared = sorted(other.in_flight.intersection(job.indexes))
+                self.require(NO_DOUBLE_RUN, not shared, f"{job.id} and {other.id} both have {shared}")
+            elif other.order.run is run or other.order.owner is job.order.owner:
                 self.require(NO_DOUBLE_RUN, not other.is_live, f"{job.id} overlaps {other.id}")
         again = sorted(run.succeeded.intersection(job.indexes))
         self.require(NO_DOUBLE_RUN, not again, f"{job.id} runs {again} again, which had succeeded")
+
+    def _check_parallelism(self, job):
+        """An attempt that was stored before `parallelism` was lowered may still go ahead."""
+        slices = [job, *job.order.run.live]
+        most = max(each.order.spec["array"].get("parallelism", math.inf) for each in slices)
+        slots = sum(each.slots for each in slices)
+        self.seen["slice beside another"] += len(slices) > 1
+        self.require(PARALLELISM, slots <= most, f"{job.id} brings its array to {slots} tasks at once, of {most}")
 
     def _check_escalation(self, job):
         policy = job.request.allocation_policy
@@ -344,6 +358,8 @@ class Promises:
         for name, need in job.share.items():
             limit = max((t.get("limits", {}).get(name, math.inf) for t in terms), default=math.inf)
             taken = need + sum(other.share[name] for other in peers)
+            if name == "activeJobs":
+                taken = len({each.order.run for each in (job, *peers)})
             story = f"{job.id} brings {name} to {taken} of {limit}, beside {[other.id for other in peers]}"
             self.require(CLASS_LIMITS, not need or taken <= limit, story)
 
@@ -427,7 +443,7 @@ class Promises:
                     f"{name} has waited {watched.waited:.0f} s, and its deadline is still {deadline - now:.0f} s off"
                 )
                 self.require(NO_SILENT_WAIT, is_kept, story)
-            is_stopping = any(job.state.phase == "CANCELLATION_IN_PROGRESS" for job in run.jobs[-1:])
+            is_stopping = any(job.state.phase == "CANCELLATION_IN_PROGRESS" for job in run.jobs)
             is_late = max(deadline + error, run.changed_at, watched.edited_at) < self._heeded
             self.require(NO_SILENT_WAIT, not is_late or is_stopping, f"{name} is past its deadline")
 

@@ -201,6 +201,8 @@ class Scenario(Rebuilds):
     def _new_spec(self, key):
         rng = self.rng
         array = {"count": rng.randint(2, 5)} | self._some(0.4, parallelism=2, maxFailed=1)
+        if rng.random() < 0.3 and not self.has_split_arrays:  # too many waves for one slice
+            array |= {"count": rng.randint(11, 16), "parallelism": rng.randint(2, 3)}
         if self.has_split_arrays:
             array = array | {"count": 200 + array["count"], "parallelism": 200}
         earlier = [name for namespace, name in self.git if namespace == key[0]]

@@ -1,5 +1,6 @@
 """What really happened, kept apart from what the operator says of it."""
 
+import itertools
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -157,7 +158,9 @@ class Object:
     @property
     def is_backing_off(self):
         """After a task's failure, which stops the waiting clock."""
-        return "retryTime" in self.status and "chargedTo" in self.status["attempts"][-1]
+        return "retryTime" in self.status and any(
+            "chargedTo" in attempt for attempt in self.status["attempts"][0 if "array" in self.spec else -1 :]
+        )
 
     @property
     def never_searched(self):
@@ -212,8 +215,22 @@ class BatchJob:
         return set() if self.is_gang and len(done) < len(self.indexes) else done
 
     @property
+    def is_array(self):
+        return bool(indexes_of(self.state.record))
+
+    @property
+    def in_flight(self):
+        """The indexes that it may yet run."""
+        ended = (task.state in ("SUCCEEDED", "FAILED") for task in self.state.tasks)
+        return set(self.indexes).difference(itertools.compress(self.indexes, ended)) if self.is_live else set()
+
+    @property
+    def slots(self):
+        return min(self.state.plan.parallelism, len(self.in_flight))
+
+    @property
     def share(self):
-        """Of its class's limits, if it had all the VMs that it asks for."""
+        """Of its class's limits, if it had all the VMs that it still has use for."""
         plan = self.state.plan
-        vms = -(-min(plan.parallelism, plan.task_count) // plan.tasks_per_vm)
+        vms = max(len(self.state.vms), -(-self.slots // plan.tasks_per_vm)) if self.is_array else plan.task_count
         return {"activeJobs": 1, "cpus": vms * plan.shape.machine.cpus, "gpus": vms * plan.shape.gpus}

@@ -1,5 +1,6 @@
 """What the emulator saw of an array's indexes."""
 
+import math
 from collections import Counter
 
 from google.cloud import batch_v1
@@ -25,11 +26,15 @@ def tasks_of(cloud, record):
 
 
 def successes(cloud):
-    """Checks that no index was submitted again after it had succeeded."""
-    done = Counter()
+    """Checks that no index was submitted again unless it had failed, or its Batch job had ended without it."""
+    done, busy_until = Counter(), {}
     for record in cloud.history():
         indexes = indexes_of(record)
         assert not done.keys() & set(indexes), "an index was submitted again after it succeeded"
-        tasks = zip(indexes, tasks_of(cloud, record), strict=False)
-        done.update(index for index, task in tasks if task.status.state == TaskStatus.SUCCEEDED)
+        assert all(busy_until.get(index, 0) <= record.created_at for index in indexes), "an index is in two Batch jobs"
+        for index, task in zip(indexes, tasks_of(cloud, record), strict=False):
+            done.update([index] * (task.status.state == TaskStatus.SUCCEEDED))
+            busy_until[index] = record.ended_at or math.inf
+            if task.status.state == TaskStatus.FAILED and task.status.status_events:
+                busy_until[index] = task.status.status_events[-1].event_time.ToMilliseconds() // 1000
     return set(done)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from itertools import pairwise
 
+from batchwarden.policy.placement.slices import MOST_OPEN_SLICES
+
 FINAL = ("Succeeded", "Failed", "Cancelled")
 # Waits by someone's choice, which have no deadline of their own.
 PAUSES = ("Suspended", "WaitingForDependency", "DependencySettling", "ClassOnHold", "ClassLimitReached")
@@ -27,7 +29,8 @@ def check_statuses(statuses):
             continue
         assert {c["observedGeneration"] for c in conditions.values()} == {status["observedGeneration"]}
         open_attempts = [attempt for attempt in status["attempts"] if "endTime" not in attempt]
-        assert len(open_attempts) <= (0 if status["phase"] in FINAL else 1)
+        is_array = any("array" in attempt for attempt in status["attempts"])
+        assert len(open_attempts) <= (0 if status["phase"] in FINAL else MOST_OPEN_SLICES if is_array else 1)
         assert ("completionTime" in status) == (status["phase"] in FINAL)
         is_withdrawn = any(attempt.get("stopReason") == "Suspended" for attempt in open_attempts)
         if status["phase"] in ("Pending", "Waiting") and status["reason"] not in PAUSES and not is_withdrawn:
@@ -55,10 +58,10 @@ def check_batch_jobs(records):
     for run in runs.values():
         numbers = [record.request.job.labels.get("batchwarden-attempt") for record in run]
         assert len(set(numbers)) == len(numbers), "two Batch jobs for one attempt"
-        for earlier, later in pairwise(run):
+        for earlier, later in pairwise(run) if not any(map(indexes_of, run)) else ():
             assert earlier.ended_at is not None, "attempts overlap"
             assert earlier.ended_at <= later.created_at, "attempts overlap"
-            assert is_placeholder(earlier) or indexes_of(earlier) or not earlier.task_successes, "a task ran again"
+            assert is_placeholder(earlier) or not earlier.task_successes, "a task ran again"
 
 
 def indexes_of(record):

@@ -198,7 +198,7 @@ class Simulation:
                 raise google_error(code, message)
 
         self.client.trouble = trouble
-        self.env.controller.poller.follow(self.key, None)  # as after several failed polls
+        self.env.controller.poller.follow(self.key, {})  # as after several failed polls
 
     def mend(self):
         self.client.trouble = lambda *_: None

@@ -20,6 +20,7 @@ from batchwarden.api.vocabulary import (
 )
 
 MAX_ATTEMPTS_KEPT = 20
+BATCH_DEFAULT_PARALLELISM = 1000
 
 AsWritten = Annotated[dict[str, Any], WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})]
 
@@ -150,6 +151,8 @@ class ArrayPart(StatusModel):
     """Its indexes as ranges, in the order of Batch's tasks. A long list is dropped once the attempt has ended."""
     count: Count
     """How many indexes."""
+    needs: str | None = None
+    """What their failures have made them need, such as more memory. Absent if that is only what the spec asks for."""
     parallelism: Count | None = None
     """The most tasks that run at once. Absent if that is left to Batch."""
     tasks_per_vm: Count | None = None
@@ -166,6 +169,24 @@ class ArrayPart(StatusModel):
     """Tasks that failed, whether or not their indexes are tried again."""
     examined: Count = 0
     """How many had failed when the failures were last looked into."""
+    released: str | None = None
+    """While it is open: its indexes that have failed and been charged, and are free to join another attempt."""
+    task_seconds: Count | None = None
+    """About how long one of its tasks takes. Later attempts are sized by it."""
+
+    @property
+    def unfinished(self) -> int:
+        return max(0, self.count - self.succeeded - self.failed)
+
+    @property
+    def width(self) -> int:
+        """The most tasks that it can run at once."""
+        return min(self.parallelism or BATCH_DEFAULT_PARALLELISM, self.count)
+
+    @property
+    def slots(self) -> int:
+        """The most that it can run at once from now on, which falls as it drains."""
+        return min(self.width, self.unfinished)
 
 
 class IndexFailure(StatusModel, frozen=True):
@@ -420,7 +441,7 @@ class BatchJobStatus(StatusModel):
     refusals: list[Refusal] = Field(default_factory=list)
     """Candidates that Google has ruled out for this run."""
     attempts: list[Attempt] = Field(default_factory=list)
-    """The newest 20 attempts, oldest first. Each is one Batch job."""
+    """The open attempts and the newest of the others, 20 in all, oldest first. Each is one Batch job."""
     links: Links | None = None
     """Where to look in the Google Cloud console."""
     progress: str | None = None
@@ -442,14 +463,13 @@ class BatchJobStatus(StatusModel):
 
     @property
     def open_attempts(self) -> list[Attempt]:
-        """The attempts whose Batch jobs may exist and run, oldest first."""
+        """The attempts whose Batch jobs may exist and run, oldest first. Only an array has more than one."""
         return [attempt for attempt in self.attempts if attempt.end_time is None]
 
     @property
-    def open_attempt(self) -> Attempt | None:
-        """The attempt whose Batch job may exist and run. There is never more than one."""
-        last = self.last_attempt
-        return last if last and last.end_time is None else None
+    def running_slices(self) -> list[Attempt]:
+        """An array's open attempts that have a task running."""
+        return [attempt for attempt in self.attempts if attempt.array and attempt.state is AttemptState.RUNNING]
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)

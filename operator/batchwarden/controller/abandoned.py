@@ -56,8 +56,8 @@ class AbandonedJobs:
             return
         names = left_running(job)
         for name in names:
-            self.add(name, job.caller, job.identity)
-        if not names and (attempt := job.status.open_attempt):
+            self.add(name, job.caller_for(name), job.identity)
+        for attempt in () if names else job.status.open_attempts:
             log.warning("%s/%s was orphaned; %s is left alone", *job.key, attempt.job, extra=about(job.key))
 
     async def run(self, poll_seconds: float) -> None:

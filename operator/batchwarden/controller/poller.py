@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import Context
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -78,58 +78,66 @@ class Poller:
         self._interval = interval
         self._wake = wake
         self._clock = clock
-        self._names: dict[Key, JobName] = {}
+        self._names: dict[Key, dict[str, JobName]] = {}
         self._locations: dict[str, _Location] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def latest(self, key: Key) -> Observation | None:
-        name = self._names.get(key)
-        return self._locations[name.parent].jobs[name.job_id].seen if name else None
+    def latest(self, key: Key) -> list[Observation]:
+        followed = (self._locations[name.parent].jobs[name.job_id] for name in self._names.get(key, {}).values())
+        return [each.seen for each in followed if each.seen]
 
     def age(self) -> float:
         """Seconds since the last good poll of the place that has gone longest without one. For any thread."""
         times = [location.listed_at for location in self._locations.copy().values() if location.jobs]
         return self._clock.monotonic() - min(times) if times else 0
 
-    def follow(self, key: Key, job: str | None, seen: Observation | None = None, account: str | None = None) -> None:
-        """Says which Batch job `key` now depends on, if any, and what has just been learnt of it."""
-        name = JobName.parse(job) if job else None
-        if (old := self._names.pop(key, None)) and old != name:
-            self._locations[old.parent].jobs.pop(old.job_id)
-        if name is None:
+    def follow(self, key: Key, accounts: Mapping[str, str | None], news: Iterable[Observation] = ()) -> None:
+        """Says which Batch jobs `key` now depends on, with the account for each, and what has just been learnt."""
+        before = self._names.pop(key, {})
+        for job in before.keys() - accounts.keys():
+            self._locations[before[job].parent].jobs.pop(before[job].job_id)
+        if not accounts:
             return
-        self._names[key] = name
-        if name.parent not in self._locations:
-            self._locations[name.parent] = _Location(self._clock.monotonic())
+        names = self._names[key] = {job: before.get(job) or JobName.parse(job) for job in accounts}
+        for job, name in names.items():
+            self._location(name.parent).jobs.setdefault(name.job_id, _Followed(key, None)).account = accounts[job]
+        for seen in news:
+            if seen.name in names and seen.source is not Source.POLL:
+                self._note(self._locations[names[seen.name].parent].jobs[names[seen.name].job_id], seen)
+
+    async def catch_up(self, key: Key, accounts: Mapping[str, str | None]) -> None:
+        """For Batch jobs that an earlier leader followed. One list answers for them all."""
+        new = {job: JobName.parse(job) for job in accounts if job not in self._names.get(key, ())}
+        if not new:
+            return
+        unlisted = {name.parent for name in new.values()} - self._locations.keys()
+        self.follow(key, accounts)
+        locations = {job: self._locations[name.parent] for job, name in new.items()}
+        for parent in unlisted:
+            self._locations[parent].is_wanted_now = True
+        for job, location in locations.items():
+            if location.is_wanted_now:
+                await location.has_polled.wait()
+            followed, report = location.jobs.get(new[job].job_id), location.unfollowed.pop(new[job].job_id, None)
+            if followed and report and location.asked and not followed.seen:
+                followed.seen = Observation(job, location.asked.at, Source.POLL, report)
+                followed.asked = location.asked.monotonic
+
+    def _location(self, parent: str) -> _Location:
+        if parent not in self._locations:
+            self._locations[parent] = _Location(self._clock.monotonic())
             # Its logs and calls are not those of the job that happened to come first.
-            task = asyncio.create_task(self._poll_while_needed(name.parent), context=Context())
+            task = asyncio.create_task(self._poll_while_needed(parent), context=Context())
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
-        followed = self._locations[name.parent].jobs.setdefault(name.job_id, _Followed(key, None))
-        followed.account = account
-        if seen and seen.name == job and seen.source is not Source.POLL:
-            age = max(0, (self._clock() - seen.at).total_seconds())
-            asked = self._clock.monotonic() - age
-            if not (followed.seen and followed.asked > asked):
-                # Once stored it is no fresher than a list, and must be confirmed like one.
-                followed.seen = Observation(job, seen.at, Source.POLL, _to_keep(seen.job)) if seen.job else None
-                followed.asked = asked
+        return self._locations[parent]
 
-    async def catch_up(self, key: Key, job: str, account: str | None) -> None:
-        """For a Batch job that an earlier leader followed. One list answers for them all."""
-        name = JobName.parse(job)
-        if self._names.get(key) == name:
-            return
-        is_first = name.parent not in self._locations
-        self.follow(key, job, None, account)
-        location = self._locations[name.parent]
-        location.is_wanted_now |= is_first
-        if location.is_wanted_now:
-            await location.has_polled.wait()
-        followed, report = location.jobs.get(name.job_id), location.unfollowed.pop(name.job_id, None)
-        if followed and report and location.asked and not followed.seen:
-            followed.seen = Observation(job, location.asked.at, Source.POLL, report)
-            followed.asked = location.asked.monotonic
+    def _note(self, followed: _Followed, seen: Observation) -> None:
+        asked = self._clock.monotonic() - max(0, (self._clock() - seen.at).total_seconds())
+        if not (followed.seen and followed.asked > asked):
+            # Once stored it is no fresher than a list, and must be confirmed like one.
+            followed.seen = Observation(seen.name, seen.at, Source.POLL, _to_keep(seen.job)) if seen.job else None
+            followed.asked = asked
 
     async def close(self) -> None:
         for task in self._tasks:

@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from batchwarden.api import Body
 from batchwarden.api.status import BatchJobStatus
@@ -80,7 +81,7 @@ class Reconciler:
     async def _reconcile(self, key: Key) -> Requeue:
         body, class_reads = self.jobs.get(key), self.classes.reads_before_arrival(key)
         if body is None or self._belongs_elsewhere(body):
-            self.poller.follow(key, None)
+            self.poller.follow(key, {})
             self.snapshots.forget(key)
             self._begun.pop(key, None)
             self._rebuilds.pop(key, None)
@@ -114,7 +115,7 @@ class Reconciler:
                 raise
             log.exception("%s/%s: acting on the status failed, so it will be rebuilt", *key_of(body))
             job = self.read(body, problem=f"acting on it raised {type(error).__name__}")
-            requeue = await self._drive(body, job, None)
+            requeue = await self._drive(body, job, [])
             self._rebuilds[key_of(body)] = version, rebuilds + 1
             return replace(requeue, failed=True)
 
@@ -137,28 +138,28 @@ class Reconciler:
             await self.classes.refresh(class_reads)
         return job if classes is self.classes.classes else self.read(body)
 
-    async def _observe(self, job: Job) -> Observation | None:
-        """Brings the caches up to date as far as this job needs them. Returns the poller's news of its Batch job."""
-        status, attempt = job.status, job.status.open_attempt
+    async def _observe(self, job: Job) -> list[Observation]:
+        """Brings the caches up to date as far as this job needs them. Returns the poller's news of its Batch jobs."""
+        status = job.status
         if status.phase.is_final or status.verdict or job.stop_request:  # a stop waits for no other read
             return self.poller.latest(job.key)
-        if attempt and attempt.uid:
-            await self.poller.catch_up(job.key, attempt.job, job.caller)
-        seen = self.poller.latest(job.key)
-        is_running = status.phase is Phase.RUNNING and seen and seen.job and seen.job.state is JobState.RUNNING
-        # Even a running job may ask for another attempt in this pass.
-        await (self.snapshots.count_holds(job) if is_running else self.snapshots.refresh(job))
-        return seen
+        await self.poller.catch_up(job.key, _accounts_by_batch_job(status))
+        known = self.poller.latest(job.key)
+        is_running = status.phase is Phase.RUNNING and any(s.job and s.job.state is JobState.RUNNING for s in known)
+        # Even a running job may ask for another attempt in this pass, and an array often does.
+        await (self.snapshots.count_holds(job) if is_running and not job.spec.array else self.snapshots.refresh(job))
+        return known
 
-    async def _drive(self, body: Body, job: Job, seen: Observation | None) -> Requeue:
-        stored = job.status
+    async def _drive(self, body: Body, job: Job, known: list[Observation]) -> Requeue:
+        stored, seen = job.status, None
         if stored.run is None and self._begun.get(job.key) == job.identity.uid:
             stored.needs_search = True
         while True:
             # Nothing is awaited between these three lines, so two jobs are never admitted to the same share.
-            decision = self._decide(job, seen)
+            decision = self._decide(job, seen, known)
             job = replace(job, status=decision.status)
             self.snapshots.note(job)
+            known = _newest_of_open_attempts(job.status, [*known, seen])
             if isinstance(decision.action, Read):
                 seen = await self.batch.perform(decision.action, job)
                 continue
@@ -176,7 +177,7 @@ class Reconciler:
             stored = job.status
             if stored.run:
                 self._begun[job.key] = job.identity.uid
-            self._follow_in_poller(job, seen)
+            self.poller.follow(job.key, _accounts_by_batch_job(stored), known)
             if decision.action is None:
                 return await self._conclude(body, job, decision)
             # A guarded write proves that our copy is current. If there was none, check before changing Batch.
@@ -184,12 +185,11 @@ class Reconciler:
                 return Requeue(after=0)
             seen = await self.batch.perform(decision.action, job)
 
-    def _decide(self, job: Job, seen: Observation | None) -> Decision:
+    def _decide(self, job: Job, seen: Observation | None, known: list[Observation]) -> Decision:
         now, steps = self.clock(), self.clock.steps
         job = on_current_clock(job, steps, now)
-        if seen and seen.at > now:  # the clock has gone back since the call
-            seen = replace(seen, at=now)
-        decision = decide(job, self.snapshots.take(job), seen, now)
+        seen, known = seen and _no_later_than(now, seen), [_no_later_than(now, each) for each in known]
+        decision = decide(job, self.snapshots.take(job), seen, now, known)
         return replace(decision, status=with_clock_steps(decision.status, steps))
 
     async def _record(self, body: Body, old: BatchJobStatus, job: Job) -> Body:
@@ -198,7 +198,7 @@ class Reconciler:
         Raises TooLarge unless the run is ending. Nothing can start from then on, so it is safe to go on unrecorded.
         """
         new = job.status
-        may_have_live_job = new.open_attempt or new.earlier_jobs or new.is_taken_up or new.repaired
+        may_have_live_job = new.open_attempts or new.earlier_jobs or new.is_taken_up or new.repaired
         is_needed = may_have_live_job or job.spec.deletion_policy is DeletionPolicy.FINISH
         try:
             if is_needed and not (new.phase.is_final or job.is_deleted):
@@ -227,10 +227,6 @@ class Reconciler:
                 return await self.cluster.write_status(body, form)
         raise TooLarge("no form of the status fits")
 
-    def _follow_in_poller(self, job: Job, seen: Observation | None) -> None:
-        attempt = job.status.open_attempt
-        self.poller.follow(job.key, attempt.job if attempt and attempt.uid else None, seen, job.caller)
-
     async def _conclude(self, body: Body, job: Job, decision: Decision) -> Requeue:
         if decision.has_expired and not job.is_deleted:
             if await self.snapshots.is_awaited(job.key):
@@ -247,10 +243,24 @@ class Reconciler:
         return new
 
 
+def _accounts_by_batch_job(status: BatchJobStatus) -> dict[str, str | None]:
+    return {attempt.job: attempt.impersonate for attempt in status.open_attempts if attempt.uid}
+
+
+def _newest_of_open_attempts(status: BatchJobStatus, reports: list[Observation | None]) -> list[Observation]:
+    names = {attempt.job for attempt in status.open_attempts}
+    return list({seen.name: seen for seen in reports if seen and seen.name in names}.values())
+
+
+def _no_later_than(now: datetime, seen: Observation) -> Observation:
+    """The clock may have gone back since the call."""
+    return replace(seen, at=now) if seen.at > now else seen
+
+
 def _needs_fresh_classes(job: Job) -> bool:
     """A class that was applied or edited a moment before its job may not have reached us yet."""
     status = job.status
-    if status.phase.is_final or status.open_attempt:
+    if status.phase.is_final or status.open_attempts:
         return False
     is_new_run = not status.start_time or status.reason == Reason.STARTING
     is_newly_blocked = isinstance(job.admission, Obstacle) and job.admission.reason != status.reason

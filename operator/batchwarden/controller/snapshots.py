@@ -124,7 +124,7 @@ class Snapshots:
 
     def _note_gang(self, job: Job) -> None:
         self._gangs.pop(job.key, None)
-        attempt, pinned = job.status.open_attempt, job.status.job_class
+        attempt, pinned = next(iter(job.status.open_attempts), None), job.status.job_class
         if attempt and pinned and (job.spec.gang or (attempt.nodes or 1) > 1):
             cpu_milli, nodes = parse_cpu_milli(attempt.cpu), attempt.nodes or job.spec.nodes
             gang = OpenGang(attempt.candidate, nodes, cpu_milli, attempt.task_start_time, attempt.quota_metric)

@@ -213,23 +213,25 @@ class BatchGateway:
         return replace(nothing, listed=tuple(listed.items), unreachable=tuple(listed.silent_regions))
 
     async def _get(self, name: str, owner: Job) -> Observation:
-        nothing = Observation(name, self._clock(), Source.GET)
+        nothing, account = Observation(name, self._clock(), Source.GET), owner.caller_for(name)
         try:
-            job = _raw(await self._client.call("GetJob", owner.caller, JobName.parse(name).parent, name=name))
+            job = _raw(await self._client.call("GetJob", account, JobName.parse(name).parent, name=name))
             report = job_report(job)
-            if not owner.status.open_attempt and owner.identity.owns(report.labels):
+            if owner.may_adopt(name) and owner.identity.owns(report.labels):
                 report = replace(report, request=job_request(job))
             if (query := _tasks_that_matter(job, report)) is not None:
-                report = replace(report, tasks=await self._tasks(owner, report, name, query, is_array(job)))
+                report = replace(report, tasks=await self._tasks(account, report, name, query, is_array(job)))
         except NotFound:
             return nothing
         except GOOGLE_ERRORS as error:
             return replace(nothing, failure=classify(error))
         return replace(nothing, job=report)
 
-    async def _tasks(self, owner: Job, job: JobReport, name: str, query: str, is_brief: bool) -> tuple[TaskReport, ...]:
+    async def _tasks(
+        self, account: str | None, job: JobReport, name: str, query: str, is_brief: bool
+    ) -> tuple[TaskReport, ...]:
         try:
-            return tuple(await self._lists.tasks(name, query, owner.caller, partial(task_report, is_brief=is_brief)))
+            return tuple(await self._lists.tasks(name, query, account, partial(task_report, is_brief=is_brief)))
         except GOOGLE_ERRORS as error:
             # Tasks can be missing or unreadable while their job is not. In the end its own status has to do.
             now = self._clock()
@@ -242,7 +244,7 @@ class BatchGateway:
         name = f"{request.parent}/jobs/{request.job_id}"
         nothing = Observation(name, self._clock(), Source.CREATE)
         try:
-            job = await self._client.call("CreateJob", owner.caller, request.parent, request=request)
+            job = await self._client.call("CreateJob", owner.caller_for(name), request.parent, request=request)
             return replace(nothing, job=job_report(_raw(job)))
         except AlreadyExists as error:
             seen = await self._get(name, owner)
@@ -263,7 +265,7 @@ class BatchGateway:
             self._live_receipts[name] = account
 
     async def _cancel(self, name: str, owner: Job) -> Observation:
-        failure = await self.cancel(name, owner.caller)
+        failure = await self.cancel(name, owner.caller_for(name))
         # Which error means "already stopping" is undocumented. The job's own state settles it.
         seen = await self._get(name, owner)
         return replace(seen, source=Source.CANCEL, failure=failure if seen.job else seen.failure)

@@ -69,11 +69,13 @@ def create_request(owner: Job, attempt: Attempt, settings: ClassSettings) -> bat
 
 def _remedies(owner: Job) -> Remedies:
     spec, status = owner.spec, owner.status
+    follows = max((attempt.number for attempt in status.attempts if attempt.uid), default=0)
     return Remedies(
         has_fallback=spec.has_fallback_from_spot,
         most_memory_mib=spec.retry.grow_memory.max_mib if spec.retry.grow_memory else 0,
         limits_indexes=bool(status.indexes_are_limited),
         avoids_exact_fit=bool(status.exact_fit_is_refused),
+        follows=follows if spec.array and status.last_number > 1 else None,
     )
 
 

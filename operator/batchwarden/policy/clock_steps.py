@@ -41,9 +41,9 @@ def _past_times(status: BatchJobStatus) -> Iterator[datetime | None]:
         yield status.blocked_by.since
     if status.waiting:
         yield from (status.waiting.wait.since, status.waiting.quota.since)
-    if last := status.last_attempt:
-        yield from (last.start_time, last.blocked_time, last.assembly_time, last.end_time)
-        yield None if last.adopted else last.stop_time
+    for attempt in (*status.open_attempts, *status.attempts[-1:]):
+        yield from (attempt.start_time, attempt.blocked_time, attempt.assembly_time, attempt.end_time)
+        yield None if attempt.adopted else attempt.stop_time
 
 
 def _moved(original: BatchJobStatus, shift: timedelta, *, is_gang: bool) -> BatchJobStatus:

@@ -3,6 +3,7 @@
 A step returns a Result when it needs a call or more time, and None when the next step may go ahead.
 """
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -11,8 +12,8 @@ from batchwarden.api.vocabulary import DeletionPolicy, Phase, Reason
 from batchwarden.policy.actions import Action
 from batchwarden.policy.admission.settling import last_look_at_dependencies
 from batchwarden.policy.attempt.adopt import adopt_earlier_jobs
-from batchwarden.policy.attempt.close import schedule_retry
-from batchwarden.policy.attempt.follow import follow
+from batchwarden.policy.attempt.follow import follow_open_attempts
+from batchwarden.policy.attempt.progress import without_minor_progress
 from batchwarden.policy.attempt.receipt import (
     is_about_a_receipt,
     keep_result,
@@ -22,6 +23,7 @@ from batchwarden.policy.attempt.receipt import (
     save_verdict,
 )
 from batchwarden.policy.attempt.search import search
+from batchwarden.policy.attempt.slices import add_slice, show_running_slices
 from batchwarden.policy.attempt.submit import submit_next
 from batchwarden.policy.diagnosis.observation import Answer, Observation, read_answer
 from batchwarden.policy.job import Job
@@ -42,21 +44,27 @@ class Decision:
     """The object is to be deleted."""
 
 
-def decide(job: Job, snapshot: Snapshot, seen: Observation | None, now: datetime) -> Decision:
+def decide(
+    job: Job, snapshot: Snapshot, seen: Observation | None, now: datetime, known: Iterable[Observation] = ()
+) -> Decision:
+    """`seen` answers the last action. `known` has the newest report of each open attempt's Batch job."""
     if job.is_orphaned:
         return Decision(job.status)
     run = RunState(job, snapshot, now)
     if job.status.reason == Reason.STATUS_UNREADABLE and not job.status.written_for and job.status.needs_search:
         return _show_repair(run)
-    answer = _diagnose(job, seen)
-    result = Result() if job.status.phase.is_final else _advance(run, answer)
-    if run.is_superseded and not run.status.open_attempt:
+    reports = {each.name: each for each in (*known, seen) if each}
+    answers = {name: _diagnose(job, each) for name, each in reports.items()}
+    answer = answers[seen.name] if seen else None
+    result = Result() if job.status.phase.is_final else _advance(run, answer, answers)
+    show_running_slices(run)
+    if run.is_superseded and not run.status.open_attempts:
         return _start_new_run(job, snapshot, now)
     if run.status.run not in (None, job.identity.run):  # it has taken up another run, and must be read again as that
         return Decision(with_derived_fields(run.status, job, now), wake_at=now)
     result = _write_receipts(run, answer, result)
 
-    status, deadline = with_derived_fields(run.status, job, now), run.deadline
+    status, deadline = with_derived_fields(without_minor_progress(run), job, now), run.deadline
     expiry = job.expiry_time(status.completion_time)
     receipt_time = next_receipt_time(job, status, now)
     times = (result.wake_at, deadline.at if deadline else None, status.settle_time, expiry, receipt_time)
@@ -71,16 +79,14 @@ def decide(job: Job, snapshot: Snapshot, seen: Observation | None, now: datetime
     )
 
 
-def _diagnose(job: Job, seen: Observation | None) -> Answer | None:
+def _diagnose(job: Job, seen: Observation) -> Answer:
     """The one place where Batch's reply is read."""
-    if seen is None:
-        return None
     part = next((attempt.array for attempt in job.status.attempts if attempt.job == seen.name), None)
     return read_answer(seen, job.spec.nodes, part)
 
 
-def _advance(run: RunState, answer: Answer | None) -> Result:
-    """Follows the open attempt. Once that has closed, adopts the run's next Batch job if it has one, or submits one."""
+def _advance(run: RunState, answer: Answer | None, answers: Mapping[str, Answer]) -> Result:
+    """Follows the open attempts. If there is room, adopts the run's next Batch job if it has one, or submits one."""
     run.begin()
     # A run that has just been taken up may turn out to be finished, and its object may then be deleted at once.
     is_just_taken_up = run.status.is_taken_up and run.status.needs_search and not run.status.attempts
@@ -90,17 +96,15 @@ def _advance(run: RunState, answer: Answer | None) -> Result:
     if unfinished := search(run, answer):
         return unfinished
     while True:
-        if attempt := run.status.open_attempt:
-            result = follow(run, attempt, answer)
-            if attempt.end_time is None:
-                return result
-        if run.is_superseded:
-            return Result()
-        if attempt:
-            schedule_retry(run, attempt)
-        if unfinished := adopt_earlier_jobs(run, answer):
-            return unfinished
-        if not run.status.open_attempt:
+        following, is_open = follow_open_attempts(run, answers), bool(run.status.open_attempts)
+        if following.action or (is_open and not run.spec.array) or (run.is_superseded and not is_open):
+            return following
+        if run.status.earlier_jobs:
+            if unfinished := adopt_earlier_jobs(run, answer):
+                return unfinished.and_also(following)
+        elif is_open:
+            return add_slice(run, answer).and_also(following)
+        else:
             return save_progress(run, answer, submit_next(run, answer))
 
 

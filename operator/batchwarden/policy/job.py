@@ -71,7 +71,7 @@ class Job:
     @property
     def is_orphaned(self) -> bool:
         """Not while a stop is under way, nor while the Batch job is being created: an adopter might not find it."""
-        is_creating = (attempt := self.status.open_attempt) is not None and attempt.uid is None
+        is_creating = any(attempt.uid is None for attempt in self.status.open_attempts)
         return self.deletion is DeletionPolicy.ORPHAN and not (self.stop_request or self.status.verdict or is_creating)
 
     @property
@@ -92,10 +92,18 @@ class Job:
 
     @property
     def caller(self) -> str | None:
-        """The account to call Google as. An attempt keeps its own, so that it can be stopped without its class."""
-        if attempt := self.status.open_attempt:
-            return attempt.impersonate
-        return self.job_class.spec.impersonate if self.job_class else None
+        """The account to call Google as."""
+        if self.job_class:
+            return self.job_class.spec.impersonate
+        return next((attempt.impersonate for attempt in self.status.open_attempts), None)
+
+    def caller_for(self, batch_job: str) -> str | None:
+        """An attempt keeps its own account, so that it can be stopped without its class."""
+        return next((each.impersonate for each in self.status.open_attempts if each.job == batch_job), self.caller)
+
+    def may_adopt(self, batch_job: str) -> bool:
+        status = self.status
+        return batch_job in (status.earlier_jobs or ()) or all(each.job != batch_job for each in status.open_attempts)
 
     def expiry_time(self, completion_time: datetime | None) -> datetime | None:
         """When `ttlAfterFinished` has the object deleted. It never does while a GitOps tool tracks the object."""
@@ -131,7 +139,7 @@ def read_job(
         # Without the finalizer, which can't be added now, the object could vanish under a later attempt.
         can_finish = FINALIZER in metadata.get("finalizers", ()) and not is_namespace_ending
         terms = job_class.spec if job_class else status.class_terms
-        can_orphan = bool(terms and terms.allow_orphan and status.open_attempt)
+        can_orphan = bool(terms and terms.allow_orphan and status.open_attempts)
         is_possible = can_finish if spec.deletion_policy is DeletionPolicy.FINISH else can_orphan
         deletion = spec.deletion_policy if is_possible else DeletionPolicy.CANCEL
     cancel = _cancel_request(metadata, spec, identity)

@@ -34,7 +34,7 @@ ON_SOME_JOBS_ONLY = frozenset({RUN_LABEL, PLACEHOLDER_LABEL, RECEIPT_LABEL, WORK
 
 LONGEST_VALUE = 63
 INSTALLATION_ID = re.compile("[a-z0-9][a-z0-9_-]{0,62}")
-_REMEDIES = re.compile(r"([01])-(\d+)(-split)?(-trimmed)?")
+_REMEDIES = re.compile(r"([01])-(\d+)(-split)?(-trimmed)?(?:-after(\d+))?")
 
 
 class Remedies(NamedTuple):
@@ -45,15 +45,20 @@ class Remedies(NamedTuple):
     limits_indexes: bool
     """This and `avoids_exact_fit` were learnt from refused attempts, which leave no Batch job of their own."""
     avoids_exact_fit: bool
+    follows: int | None = None
+    """For an array's later attempts: the number of the newest one before it that had a Batch job, or else 0."""
 
     @classmethod
     def of(cls, labels: Labels) -> "Remedies | None":
         found = _REMEDIES.fullmatch(labels.get(REMEDIES_LABEL, ""))
-        return cls(found[1] == "1", int(found[2]), bool(found[3]), bool(found[4])) if found else None
+        if not found:
+            return None
+        return cls(found[1] == "1", int(found[2]), bool(found[3]), bool(found[4]), int(found[5]) if found[5] else None)
 
     def __str__(self) -> str:
         learnt = ("-split" if self.limits_indexes else "") + ("-trimmed" if self.avoids_exact_fit else "")
-        return f"{int(self.has_fallback)}-{self.most_memory_mib}{learnt}"
+        after = "" if self.follows is None else f"-after{self.follows}"
+        return f"{int(self.has_fallback)}-{self.most_memory_mib}{learnt}{after}"
 
 
 def digest(*parts: str) -> str:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from batchwarden.api.status import BatchError, BatchJobStatus, Blocker, Stopwatch, Verdict, Waiting
-from batchwarden.api.vocabulary import Cause, Phase, Reason, phase_of_ending
+from batchwarden.api.status import Attempt, BatchError, BatchJobStatus, Blocker, Stopwatch, Verdict, Waiting
+from batchwarden.api.vocabulary import AttemptState, Cause, Phase, Reason, phase_of_ending
 from batchwarden.policy import deadlines
 from batchwarden.policy.actions import Action
 from batchwarden.policy.admission.classes import Obstacle
@@ -25,6 +25,11 @@ class Result:
     """A time at which to decide again, beside the run's deadline."""
     retry: bool = False
     """A call did not have its effect: decide again soon, and less soon each time."""
+
+    def and_also(self, other: "Result") -> "Result":
+        """If both have an action, the other's comes up again at the next decision."""
+        wake_at = min(filter(None, (self.wake_at, other.wake_at)), default=None)
+        return Result(self.action or other.action, wake_at, self.retry or other.retry)
 
 
 class RunState:
@@ -49,9 +54,24 @@ class RunState:
         return self.status.waiting
 
     @property
+    def has_failed_call(self) -> bool:
+        return self._batch_error is not None
+
+    @property
     def is_superseded(self) -> bool:
         verdict = self.status.verdict
         return self.job.next_identity is not None or (verdict is not None and verdict.reason is Reason.SUPERSEDED)
+
+    def goes_on_without(self, attempt: Attempt) -> bool:
+        """Whether the array has another attempt under way. A lack of machines then ends this one, and not the run."""
+        others = (other for other in self.status.open_attempts if other is not attempt)
+        is_under_way = any(other.state is not AttemptState.STOPPING for other in others)
+        return attempt.array is not None and (is_under_way or bool(self.status.earlier_jobs))
+
+    def shows_the_wait_of(self, attempt: Attempt) -> bool:
+        """The run has one blocker and one set of clocks. They follow its oldest waiting attempt, while no task runs."""
+        waiting = (other for other in self.status.open_attempts if not other.stop_reason)
+        return not self.status.running_slices and next(waiting, attempt) is attempt
 
     def begin(self) -> None:
         """Stamps a new run with its identity, and drops the refusals that an edit of the spec may have mended."""
@@ -97,7 +117,15 @@ class RunState:
         return Obstacle(Reason.BATCH_UNAVAILABLE, f"A call to Batch failed, and will be repeated: {said}.")
 
     def start_wait_clock(self) -> None:
-        self.waiting.wait.since = self.waiting.wait.since or self.now
+        if not self.status.running_slices:
+            self.waiting.wait.since = self.waiting.wait.since or self.now
+
+    def reset_clocks(self) -> None:
+        """A task runs. An array still remembers which candidates its next attempt has passed."""
+        status = self.status
+        stopped = self.waiting.model_copy(update={"wait": Stopwatch(), "quota": Stopwatch()})
+        status.waiting = stopped if self.spec.array and stopped != Waiting() else None
+        status.blocked_by = None
 
     def pause_clocks(self) -> None:
         self.unblock()

@@ -61,14 +61,15 @@ def _warning(status: BatchJobStatus, job: Job) -> str | None:
 
 def _task_counts(status: BatchJobStatus, total: int) -> TaskCounts:
     succeeded, failed = count_ranges(status.succeeded_indexes), count_ranges(status.failed_indexes)
-    attempt, running = status.open_attempt, 0
-    if (last := status.last_attempt) and last.array and last.state is AttemptState.LOST:
-        succeeded += last.array.succeeded  # their indexes were lost with the job
-    elif attempt and attempt.array:
-        succeeded, running = succeeded + attempt.array.succeeded, attempt.array.running
-    # A task that is being stopped runs, and costs, until Batch says otherwise.
-    elif attempt and (status.phase is Phase.RUNNING or (status.phase is Phase.STOPPING and attempt.task_start_time)):
-        running = total - succeeded
+    running = 0
+    for attempt in status.attempts:
+        is_open = attempt.end_time is None
+        # A task that is being stopped runs, and costs, until Batch says otherwise.
+        is_running = status.phase is Phase.RUNNING or (status.phase is Phase.STOPPING and attempt.task_start_time)
+        if attempt.array and (is_open or attempt.state is AttemptState.LOST):  # Batch has not named its successes
+            succeeded, running = succeeded + attempt.array.succeeded, running + attempt.array.running
+        elif is_open and is_running:
+            running = total - succeeded
     pending = 0 if status.phase.is_final else max(0, total - succeeded - failed - running)
     return TaskCounts(total=total, pending=pending, running=running, succeeded=succeeded, failed=failed)
 

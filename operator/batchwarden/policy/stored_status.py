@@ -54,7 +54,7 @@ def read_status(body: Body, identity: RunIdentity, origin: Origin, problem: str 
         return status
     if _is_restored(status, identity, origin):
         status.needs_search = True
-        if not status.open_attempt:  # nothing has been waiting in Batch since the backup
+        if not status.open_attempts:  # nothing has been waiting in Batch since the backup
             status.waiting, status.blocked_by = Waiting(), None
         if not status.attempts:  # if one was made after the backup, its time is found with it
             status.start_time = None
@@ -125,9 +125,10 @@ def _faults_of_identity(status: BatchJobStatus, identity: RunIdentity) -> Iterat
         yield "status.definition is not this run's"
     if status.job_class and not _is_project_of(status.job_class.project, [attempt.job for attempt in status.attempts]):
         yield "status.class.project is not that of the run's Batch jobs"
-    run = replace(identity, known_run=status.run)
+    run, is_array = replace(identity, known_run=status.run), any(attempt.array for attempt in status.attempts)
     for position, attempt in enumerate(status.attempts):
-        if not (_is_readable(attempt, run) and (attempt.end_time or attempt is status.last_attempt)):
+        may_be_open = attempt is status.last_attempt or (is_array and attempt.number < status.last_number)
+        if not (_is_readable(attempt, run) and (attempt.end_time or may_be_open)):
             yield f"status.attempts[{position}] is not an attempt of this run"
 
 
@@ -139,7 +140,7 @@ def _is_project_of(project: str, jobs: list[str]) -> bool:
 def _is_phase_believable(status: BatchJobStatus) -> bool:
     if status.phase.is_final:
         is_whole = status.completion_time and status.reason and status.phase is phase_of_ending(status.reason)
-        return bool(is_whole) and not status.open_attempt
+        return bool(is_whole) and not status.open_attempts
     was_finished = any((condition.type, condition.status) == ("Finished", "True") for condition in status.conditions)
     lacks_its_verdict = status.receipt and status.receipt.reason and not status.verdict
     return not (status.completion_time or was_finished or lacks_its_verdict)
@@ -148,7 +149,7 @@ def _is_phase_believable(status: BatchJobStatus) -> bool:
 def _ranges(status: BatchJobStatus) -> Iterator[str]:
     ranges = [status.succeeded_indexes, status.failed_indexes]
     ranges += [kind.indexes for kind in status.index_failures or ()]
-    ranges += [attempt.array.indexes for attempt in status.attempts if attempt.array]
+    ranges += [text for each in status.attempts if each.array for text in (each.array.indexes, each.array.released)]
     return filter(None, ranges)
 
 

@@ -40,8 +40,8 @@ _COLUMN_NOTES = {
 
 def task_deadline(status: BatchJobStatus, timeouts: Timeouts) -> Deadline | None:
     """When the running attempt's first task reaches its limit. None if the run is to end before that."""
-    attempt = status.open_attempt
-    if attempt is None or attempt.state is not AttemptState.RUNNING or status.verdict:
+    attempt = next((each for each in status.attempts if each.state is AttemptState.RUNNING), None)
+    if attempt is None or status.verdict:
         return None
     if not (attempt.task_deadline and attempt.task_timeout_seconds):
         return None
@@ -64,7 +64,7 @@ def limit_for_each_task(status: BatchJobStatus, timeouts: Timeouts) -> Deadline 
 
 
 def _runs_an_array(status: BatchJobStatus) -> bool:
-    return bool(status.open_attempt and status.open_attempt.array)
+    return any(attempt.array for attempt in status.open_attempts)
 
 
 def source_of(deadline: Deadline, timeouts: Timeouts, own: Collection[str]) -> LimitSource:

@@ -59,4 +59,4 @@ def left_running(departed: Job) -> list[str]:
     is_stopping = departed.stop_request or status.verdict
     if departed.deletion is DeletionPolicy.ORPHAN and not is_stopping:
         return []
-    return [*([status.open_attempt.job] if status.open_attempt else ()), *(status.earlier_jobs or ())]
+    return [*(attempt.job for attempt in status.open_attempts), *(status.earlier_jobs or ())]

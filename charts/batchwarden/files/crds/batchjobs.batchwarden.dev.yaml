@@ -1776,7 +1776,8 @@ spec:
                   type: object
                 type: array
               attempts:
-                description: The newest 20 attempts, oldest first. Each is one Batch job.
+                description: The open attempts and the newest of the others, 20 in all, oldest first. Each is one
+                  Batch job.
                 items:
                   properties:
                     number:
@@ -1910,6 +1911,10 @@ spec:
                         count:
                           description: How many indexes.
                           type: integer
+                        needs:
+                          type: string
+                          description: What their failures have made them need, such as more memory. Absent if that
+                            is only what the spec asks for.
                         parallelism:
                           type: integer
                           description: The most tasks that run at once. Absent if that is left to Batch.
@@ -1935,6 +1940,13 @@ spec:
                         examined:
                           description: How many had failed when the failures were last looked into.
                           type: integer
+                        released:
+                          type: string
+                          description: 'While it is open: its indexes that have failed and been charged, and are
+                            free to join another attempt.'
+                        taskSeconds:
+                          type: integer
+                          description: About how long one of its tasks takes. Later attempts are sized by it.
                       required:
                       - count
                       type: object

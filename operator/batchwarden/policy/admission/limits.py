@@ -12,8 +12,6 @@ from batchwarden.machines.catalogue import Catalogue, bundled_catalogue, find_ma
 from batchwarden.machines.packing import Vm, vm_for, vm_of
 from batchwarden.policy.admission.classes import JobClass, Obstacle
 
-BATCH_DEFAULT_PARALLELISM = 1000
-
 
 class Request(NamedTuple):
     jobs: int = 0
@@ -56,7 +54,8 @@ def request_of(attempt: Attempt, spec: BatchJobSpec) -> Request:
 
 
 def tasks_at_once(part: ArrayPart | None, nodes: int) -> int:
-    return min(part.parallelism or BATCH_DEFAULT_PARALLELISM, part.count) if part else nodes
+    """That its VMs have room for. It falls as a slice drains, but each last task may keep a VM that it once shared."""
+    return min(part.width, part.unfinished * (part.tasks_per_vm or part.width)) if part else nodes
 
 
 def held_by(status: BatchJobStatus, spec: BatchJobSpec) -> Request:

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from batchwarden.api.candidate import Candidate
-from batchwarden.api.ranges import parse_ranges
-from batchwarden.api.status import Attempt, Verdict
+from batchwarden.api.ranges import format_ranges, parse_ranges
+from batchwarden.api.status import ArrayPart, Attempt, Verdict
 from batchwarden.api.units import format_cpu, format_memory
 from batchwarden.api.vocabulary import AttemptState, Reason
 from batchwarden.machines.constraints import Needs, mounting_bundled_ssds
@@ -18,17 +18,17 @@ from batchwarden.policy.diagnosis.reports import JobRequest, JobState
 from batchwarden.policy.job import Job
 from batchwarden.policy.labels import CANDIDATE_LABEL, PLACEHOLDER_LABEL, Remedies
 from batchwarden.policy.placement.situation import selector_for
-from batchwarden.policy.retry.demand import next_cohort
-from batchwarden.policy.retry.indexes import Indexes
+from batchwarden.policy.retry.demand import demand_in, describe_needs, most_indexes_in_an_attempt, waiting_cohorts
 from batchwarden.policy.state import Result, RunState
 
 
 def adopt_earlier_jobs(run: RunState, answer: Answer | None) -> Result | None:
-    """For a run with no open attempt. None if it has opened one, or if there is nothing more to adopt."""
+    """None if it has opened an attempt, or if there is nothing more to adopt."""
     status = run.status
     while status.earlier_jobs:
         # A later Batch job exists, so the run went on, even if replaying the last one gave a verdict or a backoff.
-        status.verdict = status.retry_time = None
+        if not status.open_attempts:
+            status.verdict = status.retry_time = None
         name = status.earlier_jobs[0]
         if answer is None or answer.name != name or answer.source is not Source.GET:
             return Result(GetJob(name))
@@ -83,8 +83,9 @@ def adopt(run: RunState, name: str, found: Diagnosis) -> bool:
     if remedies := Remedies.of(found.labels):
         status.indexes_are_limited = remedies.limits_indexes or None
         status.exact_fit_is_refused = remedies.avoids_exact_fit or None
-    if _follows_lost_jobs(run, attempt):
-        status.has_lost_attempts = True
+    if attempt.array:
+        status.has_lost_attempts = status.has_lost_attempts or _follows_lost_jobs(run, attempt, remedies) or None
+        _take_over_indexes(run, attempt.number, attempt.array)
     open_attempt(run.status, attempt)
     status.start_time = min(status.start_time or run.now, attempt.start_time)
     status.waiting = status.blocked_by = None
@@ -94,13 +95,30 @@ def adopt(run: RunState, name: str, found: Diagnosis) -> bool:
     return True
 
 
-def _follows_lost_jobs(run: RunState, attempt: Attempt) -> bool:
-    """If the first job found of an array is for other indexes than a run starts with, earlier results are gone."""
-    is_first = not any(earlier.array and earlier.state is not AttemptState.REJECTED for earlier in run.status.attempts)
-    if not (attempt.array and attempt.number > 1 and is_first):
+def _follows_lost_jobs(run: RunState, attempt: Attempt, remedies: Remedies | None) -> bool:
+    """Whether a job of the array before this one is gone, and with it the results of some indexes."""
+    status = run.status
+    if remedies and remedies.follows:
+        is_one_missing = remedies.follows > status.last_number
+    else:
+        is_first = not any(each.array and each.state is not AttemptState.REJECTED for each in status.attempts)
+        is_one_missing = is_first and attempt.number > 1 and not (remedies and remedies.follows == 0)
+    if not (is_one_missing and attempt.array and (cohorts := waiting_cohorts(run.spec, status))):
         return False
-    first = list(next_cohort(run.spec, Indexes.of(run.status)).indexes)
-    return parse_ranges(attempt.array.indexes)[: len(first)] != first
+    # The missing job achieved nothing if this one has every index that could have gone next.
+    waiting = cohorts[0].first(most_indexes_in_an_attempt(run.spec, status)).indexes
+    return not set(waiting) <= set(parse_ranges(attempt.array.indexes))
+
+
+def _take_over_indexes(run: RunState, number: int, part: ArrayPart) -> None:
+    """An index that is in an earlier attempt too was released by it, whether or not its failure can still be seen."""
+    own = set(parse_ranges(part.indexes))
+    for other in run.status.open_attempts:
+        if other.array and other.number == number:
+            part.released, part.task_seconds = other.array.released, other.array.task_seconds
+        elif other.array and other.number < number and (shared := own.intersection(parse_ranges(other.array.indexes))):
+            other.array.released = format_ranges(shared.union(parse_ranges(other.array.released)))
+    part.needs = describe_needs(demand_in(part, run.spec, run.status), run.spec)
 
 
 def _take_as_withdrawn(run: RunState, attempt: Attempt, found: Diagnosis) -> None:

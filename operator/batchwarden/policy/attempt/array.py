@@ -2,18 +2,21 @@
 
 from datetime import datetime
 
-from batchwarden.api.ranges import parse_ranges
+from batchwarden.api.ranges import format_ranges, parse_ranges
 from batchwarden.api.status import ArrayPart, Attempt, BatchJobStatus, Stopwatch, Verdict, Waiting
-from batchwarden.api.vocabulary import Cause, Phase, Reason
+from batchwarden.api.vocabulary import AttemptState, Cause, Phase, Reason
 from batchwarden.policy.actions import GetJob
 from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.attempt.inputs import retry_terms
+from batchwarden.policy.attempt.pause import back_off_for_indexes
+from batchwarden.policy.attempt.progress import is_a_step
 from batchwarden.policy.attempt.record import forget_partial_lists, list_tasks_again
 from batchwarden.policy.attempt.stop import stop
 from batchwarden.policy.diagnosis.array_tasks import ArrayTasks, TaskResult
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
 from batchwarden.policy.diagnosis.observation import Answer
 from batchwarden.policy.diagnosis.reports import JobState
+from batchwarden.policy.placement.slices import has_room_to_list, task_seconds
 from batchwarden.policy.retry.budgets import IndexResult
 from batchwarden.policy.retry.demand import next_cohort
 from batchwarden.policy.retry.indexes import Indexes, exceeds_max_failed, failure_verdict
@@ -21,10 +24,8 @@ from batchwarden.policy.retry.results import AttemptResult, charge_indexes, fina
 from batchwarden.policy.retry.usage import Usage, read_ledger
 from batchwarden.policy.state import Result, RunState
 
-# Progress alone is written about this many times in a run, whatever its size.
-_PROGRESS_STEPS = 25
 _FEW_FAILURES = 500
-_FEW_TASKS = 4
+_FAILURES_READ_AT_ONCE = 32
 _TASK_LIST_MINUTES = 10
 
 
@@ -33,49 +34,65 @@ def follow_array(run: RunState, attempt: Attempt, answer: Answer, found: Diagnos
     part, tasks = _part_and_tasks(attempt, found)
     running, succeeded, failed = (tasks.counted[state] for state in ("RUNNING", "SUCCEEDED", "FAILED"))
     progress = succeeded + failed - part.succeeded - part.failed
-    is_worth_a_write = (
-        not found.task_running
-        or _has_changed_much(part.running, running)
-        or progress * _PROGRESS_STEPS >= run.status.tasks.total
-    )
     # An index that Batch counts as failed may only be due a retry. To tell takes a ListTasks for every 500 tasks,
     # so many failures are examined only each time that they have doubled.
-    is_worth_a_read = failed > 2 * part.examined or (is_worth_a_write and part.examined < failed <= _FEW_FAILURES)
+    could_be_retried_now = failed <= _FAILURES_READ_AT_ONCE and part.unfinished - progress < part.width
+    is_timely = could_be_retried_now or (failed <= _FEW_FAILURES and is_a_step(progress, run.status))
+    is_worth_a_read = failed > 2 * part.examined or (failed > part.examined and (is_timely or not found.task_running))
     may_be_over = exceeds_max_failed(Indexes.of(run.status), run.spec, more=max(0, failed - part.examined))
 
     result = Result()
     if (is_worth_a_read or may_be_over) and not (run.status.verdict or found.state.is_stopping):
         if answer.may_be_stale:
             return Result(GetJob(attempt.job))
-        is_worth_a_write |= _examine_failures(run, attempt, found, must_record=is_worth_a_read)
+        _examine_failures(run, attempt, found, must_record=is_worth_a_read)
         result = Result(retry=may_be_over and tasks.listed["FAILED"] < failed)
-    if is_worth_a_write:
-        part.running = running
-        part.succeeded, part.failed = max(succeeded, part.succeeded), max(failed, part.failed)
+    _time_tasks(attempt, succeeded + failed, run.now)
+    part.running, part.succeeded, part.failed = running, max(succeeded, part.succeeded), max(failed, part.failed)
     if not found.task_running:
         _restart_wait_clock(run, attempt, run.now if progress > 0 else tasks.last_run_time)
     return result
 
 
-def _has_changed_much(shown: int, running: int) -> bool:
-    if not shown:
-        return True
-    return abs(running - shown) >= _FEW_TASKS and not shown / 2 < running < shown * 2
+def _time_tasks(attempt: Attempt, ended: int, at: datetime) -> None:
+    """Call before the counts are updated."""
+    part = attempt.array
+    if part and attempt.task_start_time and ended > part.succeeded + part.failed:
+        part.task_seconds = task_seconds(part, ended, at - attempt.task_start_time)
 
 
-def _examine_failures(run: RunState, attempt: Attempt, found: Diagnosis, *, must_record: bool) -> bool:
-    """Finds the indexes that have failed for good so far. Returns whether it recorded them."""
+def _examine_failures(run: RunState, attempt: Attempt, found: Diagnosis, *, must_record: bool) -> None:
+    """Finds the indexes that have failed for good so far, or are due a retry."""
     part, tasks = _part_and_tasks(attempt, found)
-    result = _charge(run, attempt, found, tasks.results(attempt.stop_time))
+    results = _unreleased(part, tasks.results(attempt.stop_time))
+    result = _charge(run, attempt, found, results)
     indexes = Indexes.of(run.status).with_failures(result.failed_for_good)
     is_over = exceeds_max_failed(indexes, run.spec)
     if not (is_over or must_record):
-        return False
+        return
     _store(run.status, indexes)
     part.examined = max(part.examined, tasks.listed["FAILED"])
     if is_over:
         stop(run, attempt, failure_verdict(indexes, run.spec, is_early=True))
-    return True
+    else:
+        by_number, retried = parse_ranges(part.indexes), result.failed.keys() - result.failed_for_good.keys()
+        due = {n: task for n, task in results.items() if by_number[n] in retried and tasks.is_over_for_batch(n, task)}
+        _release(run, attempt, _charge(run, attempt, found, due))
+
+
+def _release(run: RunState, attempt: Attempt, result: AttemptResult) -> None:
+    """These indexes need not wait for their slowest sibling."""
+    assert attempt.array
+    released = format_ranges([*parse_ranges(attempt.array.released), *result.failed])
+    if result.failed and has_room_to_list(run.status, released):
+        attempt.array.released = released
+        _take_in(run.status, result)
+        back_off_for_indexes(run, attempt)
+
+
+def _unreleased(part: ArrayPart, by_number: dict[int, TaskResult]) -> dict[int, TaskResult]:
+    indexes, released = parse_ranges(part.indexes), set(parse_ranges(part.released))
+    return {number: result for number, result in by_number.items() if indexes[number] not in released}
 
 
 def _restart_wait_clock(run: RunState, attempt: Attempt, ran: datetime | None) -> None:
@@ -112,11 +129,15 @@ def wait_for_task_list(run: RunState, attempt: Attempt, found: Diagnosis) -> Res
 
     if tasks.counted["SUCCEEDED"] + tasks.counted["FAILED"] > part.succeeded + part.failed:
         _restart_wait_clock(run, attempt, found.last_event_time)
-    run.start_wait_clock()
     part.running = 0
-    status.verdict = run.required_end() or run.overdue()
+    if attempt.state is AttemptState.RUNNING:
+        attempt.state = AttemptState.WAITING
+    run.start_wait_clock()
+    status.verdict = status.verdict or run.required_end() or (None if run.goes_on_without(attempt) else run.overdue())
     story = f"Attempt {attempt.number} has ended, but Batch has not yet listed which indexes succeeded."
     if not status.verdict:
+        if not run.shows_the_wait_of(attempt) and status.open_attempts != [attempt]:
+            return Result(retry=True)
         return run.hold(Obstacle(Reason.BATCH_UNAVAILABLE, story), Phase.WAITING, retry=True)
     # The run is ending, so nothing can be run again. The list is still worth a short wait, to record the successes.
     if again := list_tasks_again(run, attempt, minutes=_TASK_LIST_MINUTES):
@@ -129,8 +150,7 @@ def charge_array(run: RunState, attempt: Attempt, found: Diagnosis) -> IndexResu
     part, tasks = _part_and_tasks(attempt, found)
     results = final_results(found, tasks.results(attempt.stop_time), part.count, run.spec.retry)
     result = _charge(run, attempt, found, results)
-    _store(run.status, Indexes.of(run.status).with_result(result))
-    run.status.budgets_used = Usage.of_run(run.status).plus(result.charges).budgets_used
+    _take_in(run.status, _charge(run, attempt, found, _unreleased(part, results)) if part.released else result)
     if tasks.were_cut_short:
         run.status.siblings_are_stopped = True
 
@@ -138,6 +158,8 @@ def charge_array(run: RunState, attempt: Attempt, found: Diagnosis) -> IndexResu
     if found.task_ran and succeeded + failed > part.succeeded + part.failed:
         # A try that Batch retried in place was never counted, so a new failure is dated by its event, not by now.
         _restart_wait_clock(run, attempt, run.now if succeeded > part.succeeded else tasks.last_run_time or run.now)
+    if found.cause is not Cause.CANCELLED:
+        _time_tasks(attempt, succeeded + failed, found.last_event_time or run.now)
     part.succeeded, part.failed = succeeded, failed
     return sum_up(result, attempt.number, part.count) if failed and found.cause is not Cause.CANCELLED else None
 
@@ -150,9 +172,15 @@ def _charge(run: RunState, attempt: Attempt, found: Diagnosis, by_number: dict[i
 
 def give_up_next_cohort(run: RunState, verdict: Verdict) -> None:
     """The indexes that were to go next fail with this verdict, and the others start with fresh clocks."""
-    indexes = Indexes.of(run.status)
-    _store(run.status, indexes.given_up(next_cohort(run.spec, indexes).indexes, verdict))
+    cohort = next_cohort(run.spec, run.status)
+    assert cohort
+    _store(run.status, Indexes.of(run.status).given_up(cohort.indexes, verdict))
     run.status.waiting = run.status.blocked_by = run.status.retry_time = None
+
+
+def _take_in(status: BatchJobStatus, result: AttemptResult) -> None:
+    _store(status, Indexes.of(status).with_result(result))
+    status.budgets_used = Usage.of_run(status).plus(result.charges).budgets_used
 
 
 def _store(status: BatchJobStatus, indexes: Indexes) -> None:

@@ -1,12 +1,12 @@
-"""Closing an attempt whose Batch job has ended or vanished, and setting the pause before the next."""
+"""Closing an attempt whose Batch job has ended or vanished."""
 
 from batchwarden.api.ranges import count_ranges
 from batchwarden.api.status import Attempt, BatchJobStatus, Verdict
 from batchwarden.api.units import format_memory, parse_memory_mib
 from batchwarden.api.vocabulary import AttemptState, Cause, Reason
-from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.attempt.array import charge_array
-from batchwarden.policy.attempt.inputs import refusal_of, retry_terms, share_in, situation_of
+from batchwarden.policy.attempt.inputs import refusal_of, retry_terms, share_in
+from batchwarden.policy.attempt.pause import back_off_for_indexes
 from batchwarden.policy.attempt.record import (
     add_refusal,
     clear_cause,
@@ -19,12 +19,9 @@ from batchwarden.policy.attempt.stop import stopped_from_outside
 from batchwarden.policy.attempt.wait import mirror_blocker
 from batchwarden.policy.diagnosis.diagnosis import LOST_VM, Diagnosis, Finding
 from batchwarden.policy.diagnosis.evidence import is_the_tasks_own_doing
-from batchwarden.policy.placement.choice import Choice, choose
 from batchwarden.policy.placement.refusals import refusal_of_region
-from batchwarden.policy.retry import backoff
 from batchwarden.policy.retry.budgets import IndexResult, charge, is_task_failure
-from batchwarden.policy.retry.demand import MOST_INDEXES_IF_LIMITED, may_be_too_large, next_cohort
-from batchwarden.policy.retry.indexes import Indexes
+from batchwarden.policy.retry.demand import MOST_INDEXES_IF_LIMITED, may_be_too_large
 from batchwarden.policy.retry.usage import Usage
 from batchwarden.policy.state import Result, RunState
 
@@ -45,11 +42,14 @@ def close_finished(run: RunState, attempt: Attempt, found: Diagnosis) -> Result:
         if found.may_have_assembled:
             run.status.waiting = None
         run.unblock()
+        has_new_failures = part and part.failed > count_ranges(part.released)
         end_attempt(run, attempt, AttemptState.FAILED)
+        if has_new_failures:
+            back_off_for_indexes(run, attempt)
     elif found.cause is Cause.CANCELLED or _was_withdrawn(run.status, attempt, found):
         if not attempt.stop_reason:
             set_cancelled(attempt)
-            run.status.verdict = stopped_from_outside(attempt, deleted=False)
+            run.status.verdict = run.status.verdict or stopped_from_outside(attempt, deleted=False)
         end_attempt(run, attempt, AttemptState.CANCELLED)
     else:
         set_failure(attempt, found)
@@ -128,7 +128,7 @@ def _drop_candidate_or_end(run: RunState, attempt: Attempt, found: Finding) -> N
     """Drops the candidate if another may fare better. Any other permanent error ends the run."""
     if refusal := refusal_of(run.spec, attempt, found):
         add_refusal(run, refusal)
-    elif found.cause is Cause.MISCONFIGURED:
+    elif found.cause is Cause.MISCONFIGURED and not run.goes_on_without(attempt):
         run.status.verdict = Verdict(reason=Reason.MISCONFIGURED, message=found.message)
 
 
@@ -144,39 +144,3 @@ def close_foreign(run: RunState, attempt: Attempt) -> Result:
     message = f"A Batch job named {attempt.job} exists but lacks this run's labels, so it is left alone."
     run.status.verdict = run.status.verdict or Verdict(reason=Reason.MISCONFIGURED, message=message)
     return Result()
-
-
-def schedule_retry(run: RunState, closed: Attempt) -> None:
-    """Sets `retryTime`, unless the next attempt may follow at once or there will be none."""
-    status = run.status
-    if status.verdict or status.earlier_jobs or not Indexes.of(status).unfinished(run.spec):
-        return
-    if closed.charged_to:
-        _back_off_after_failure(run, closed)
-    else:
-        _back_off_after_a_round(run, closed)
-
-
-def _back_off_after_failure(run: RunState, closed: Attempt) -> None:
-    charges = Usage.of_run(run.status).charges
-    if run.spec.array:
-        cohort = next_cohort(run.spec, Indexes.of(run.status))
-        if not any(cohort.most_used):  # the next indexes have never failed
-            return
-        charges = cohort.most_charges
-    # The clocks are kept, paused, so that the status shows the deadline that follows the backoff.
-    run.status.waiting = run.waiting
-    run.pause_clocks()
-    run.status.retry_time = run.now + backoff.pause(run.spec.retry.backoff, max(0, charges - 1), closed.job)
-
-
-def _back_off_after_a_round(run: RunState, closed: Attempt) -> None:
-    """No task failed. Another candidate is tried at once, until each has had its turn."""
-    run.start_wait_clock()
-    job_class = run.job.admission
-    choice = choose(situation_of(run, job_class, None)) if isinstance(job_class, JobClass) else None
-    if isinstance(choice, Choice) and not choice.starts_over:
-        return
-    pause = backoff.pause_between_rounds(run.spec.retry.backoff, run.waiting.resubmissions, closed.job)
-    run.status.retry_time = run.now + pause
-    run.waiting.resubmissions += 1

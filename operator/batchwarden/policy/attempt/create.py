@@ -9,7 +9,7 @@ from batchwarden.policy.admission.limits import check_hold, held_by
 from batchwarden.policy.attempt.close import close_in_refused_region, close_rejected
 from batchwarden.policy.attempt.inputs import situation_of
 from batchwarden.policy.attempt.record import end_attempt
-from batchwarden.policy.attempt.stop import stop, wait_until_readable
+from batchwarden.policy.attempt.stop import stop, stop_for_lack_of_machines, wait_until_readable
 from batchwarden.policy.diagnosis.diagnosis import explain_refusal
 from batchwarden.policy.diagnosis.observation import Answer, CallFailure, FailureKind, Source
 from batchwarden.policy.state import Result, RunState
@@ -25,7 +25,7 @@ def create_or_withdraw(run: RunState, attempt: Attempt, answer: Answer) -> Resul
     if verdict := run.overdue():
         if run.deadline and answer.at < run.deadline.at:
             return Result(GetJob(attempt.job))
-        stop(run, attempt, verdict)
+        stop_for_lack_of_machines(run, attempt, verdict)
     if run.spec.suspend and not attempt.stop_reason:
         run.pause_clocks()
         stop(run, attempt, Reason.SUSPENDED)
@@ -42,7 +42,7 @@ def _create_if_still_wanted(run: RunState, attempt: Attempt) -> Result | None:
     job_class = run.job.admission
     if isinstance(job_class, Obstacle):
         if job_class.is_final:
-            stop(run, attempt, job_class.verdict)
+            stop_for_lack_of_machines(run, attempt, job_class.verdict)
             return None
         run.start_wait_clock()
         return run.hold(job_class)

@@ -1,9 +1,9 @@
-"""Following an open attempt: what its Batch job's state calls for."""
+"""Following a run's open attempts: what each Batch job's state calls for."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from batchwarden.api.ranges import number_of_indexes
 from batchwarden.api.status import Attempt
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
 from batchwarden.policy.actions import GetJob
@@ -11,6 +11,7 @@ from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.attempt.array import follow_array, wait_for_task_list
 from batchwarden.policy.attempt.close import close_finished, close_foreign, close_lost
 from batchwarden.policy.attempt.create import create_or_withdraw
+from batchwarden.policy.attempt.pause import schedule_retry
 from batchwarden.policy.attempt.record import (
     clear_cause,
     end_attempt,
@@ -26,16 +27,45 @@ from batchwarden.policy.diagnosis.diagnosis import Diagnosis
 from batchwarden.policy.diagnosis.observation import Answer, Source
 from batchwarden.policy.diagnosis.reports import JobState
 from batchwarden.policy.labels import PLACEHOLDER_LABEL
-from batchwarden.policy.retry.indexes import Indexes, describe_failed
+from batchwarden.policy.retry.indexes import Indexes, verdict_on_failures
 from batchwarden.policy.state import Result, RunState
 from batchwarden.policy.time_limits import describe_task_limit
 
 _LATE_CANCEL = timedelta(minutes=2)
 
 
+def follow_open_attempts(run: RunState, answers: Mapping[str, Answer]) -> Result:
+    """What those that stay open ask for. The others are closed."""
+    status, verdict, result = run.status, run.status.verdict, Result()
+    attempts = [attempt for attempt in status.open_attempts if attempt.job not in (status.earlier_jobs or ())]
+    for attempt in sorted(attempts, key=lambda attempt: _place_in_order(attempt, answers.get(attempt.job))):
+        own = follow(run, attempt, answers.get(attempt.job))
+        if attempt.end_time is None:
+            result = result.and_also(own)
+        elif not run.is_superseded:
+            schedule_retry(run, attempt)
+    if len(attempts) > 1 and status.open_attempts and not verdict:
+        status.verdict = status.verdict or verdict_on_failures(Indexes.of(status), run.spec)
+        if status.verdict:  # it stops the others too
+            return follow_open_attempts(run, answers)
+    return result
+
+
+def _place_in_order(attempt: Attempt, answer: Answer | None) -> tuple[bool, bool, bool, int]:
+    """Whether any task runs is settled before a wait is judged. The oldest that waits goes last, and so is shown."""
+    found = answer.job if answer else None
+    was_running = attempt.state is AttemptState.RUNNING
+    is_settled_first = was_running or (found and (found.finished or found.task_running))
+    has_failed = bool(answer and answer.failure)
+    return has_failed, not is_settled_first, not attempt.stop_reason, -attempt.number
+
+
 def follow(run: RunState, attempt: Attempt, answer: Answer | None) -> Result:
     """The result counts only if the attempt is still open afterwards."""
-    new_verdict = None if run.status.verdict else run.required_end()
+    verdict = run.status.verdict
+    # Another of an array's attempts may have given the verdict.
+    is_stopped = verdict and (attempt.stop_reason == verdict.reason or not attempt.array)
+    new_verdict = None if is_stopped else verdict or run.required_end()
     if answer is None or answer.name != attempt.job or (new_verdict and answer.may_be_stale):
         return Result(GetJob(attempt.job))
     found = answer.job
@@ -86,6 +116,8 @@ def _follow_job(run: RunState, attempt: Attempt, answer: Answer, found: Diagnosi
         return Result()
 
     _note_progress(run, attempt, found)
+    if attempt.array and attempt.state is AttemptState.RUNNING and not found.task_running:
+        attempt.state = AttemptState.WAITING
     if found.finished:
         wait = wait_for_task_list if attempt.array else _wait_for_unlisted_nodes
         return wait(run, attempt, found) or close_finished(run, attempt, found)
@@ -138,7 +170,7 @@ def _follow_live_job(run: RunState, attempt: Attempt, answer: Answer, found: Dia
 
 
 def _mirror_running(run: RunState, attempt: Attempt, found: Diagnosis) -> Result:
-    run.status.waiting = run.status.blocked_by = None
+    run.reset_clocks()
     attempt.state, attempt.blocked_time, attempt.quota_metric = AttemptState.RUNNING, None, None
     forget_partial_lists(attempt)
     started = attempt.task_start_time or run.now
@@ -146,7 +178,8 @@ def _mirror_running(run: RunState, attempt: Attempt, found: Diagnosis) -> Result
         # A gang's limit counts from its first node, which may have waited for the others.
         attempt.task_deadline = ((found.first_node_time or started) + found.task_timeout).replace(microsecond=0)
         attempt.task_timeout_seconds = int(found.task_timeout.total_seconds())
-    run.show_with_deadline(Phase.RUNNING, Reason.RUNNING, _describe_running(run, attempt, started))
+    if not attempt.array:  # an array is described once all its attempts have been followed
+        run.show_with_deadline(Phase.RUNNING, Reason.RUNNING, _describe_running(run, attempt, started))
 
     # A job that starts during a failover is kept. For a while, a cancel that turns up may still be our own.
     settled_at = max(started, attempt.stop_time or started) + _LATE_CANCEL
@@ -158,13 +191,7 @@ def _mirror_running(run: RunState, attempt: Attempt, found: Diagnosis) -> Result
 
 
 def _describe_running(run: RunState, attempt: Attempt, started: datetime) -> str:
-    name, since = f"Attempt {attempt.number}", timestamp(started)
-    if part := attempt.array:
-        machines = attempt.candidate.describe(1, attempt.machine_type, article="")
-        story = f"{name}, for {number_of_indexes(part.count)}, has been running on {machines} since {since}."
-    else:
-        story = f"{name} has run on {attempt.candidate.describe(run.spec.nodes, attempt.machine_type)} since {since}."
-    if run.status.failed_indexes:
-        story += f" So far, {describe_failed(Indexes.of(run.status), run.spec)} The logs are at status.links.logs."
+    machines = attempt.candidate.describe(run.spec.nodes, attempt.machine_type)
+    story = f"Attempt {attempt.number} has run on {machines} since {timestamp(started)}."
     limit = describe_task_limit(run.status, run.spec.timeouts, run.job.own_timeouts)
     return f"{story} {limit}" if limit else story

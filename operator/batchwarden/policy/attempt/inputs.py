@@ -3,7 +3,6 @@
 import re
 
 from batchwarden.api.job import BatchJobSpec, Retry
-from batchwarden.api.ranges import first_index
 from batchwarden.api.status import Attempt, BatchJobStatus, Refusal, Waiting
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
 from batchwarden.api.vocabulary import AttemptState, Provisioning, Reason
@@ -16,9 +15,9 @@ from batchwarden.policy.placement.choice import most_memory
 from batchwarden.policy.placement.refusals import refusal_in
 from batchwarden.policy.placement.situation import Previous, Situation
 from batchwarden.policy.retry.budgets import RetryTerms
-from batchwarden.policy.retry.demand import Demand, demand_of, may_be_too_large, next_cohort
+from batchwarden.policy.retry.demand import Demand, demand_in, demand_of, describe_needs, may_be_too_large, next_cohort
 from batchwarden.policy.retry.indexes import Indexes
-from batchwarden.policy.retry.usage import UNUSED, Usage, read_ledger
+from batchwarden.policy.retry.usage import Usage
 from batchwarden.policy.state import RunState
 
 _STOPS_THAT_BLAME_NO_CANDIDATE = (Reason.SUSPENDED, Reason.WITHDRAWN, Reason.CLASS_LIMIT_REACHED)
@@ -28,20 +27,17 @@ _BUDGETS = re.compile(r"(?P<preemptions>\d+)-(?P<host_errors>\d+)-(?P<failures>\
 def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) -> Situation:
     """The inputs for placing an open attempt, or the next one if `attempt` is None."""
     status, waiting = run.status, run.status.waiting or Waiting()
-    last, previous = attempt or status.last_attempt, None
-    if last and last.state is not AttemptState.SUCCEEDED:
-        is_worth_repeating = bool(last.charged_to) or last.stop_reason in _STOPS_THAT_BLAME_NO_CANDIDATE
-        is_worth_repeating |= _was_an_exact_fit(status, last)
-        is_worth_repeating |= bool(status.indexes_are_limited) and may_be_too_large(last.array)
-        previous = Previous(last.candidate, is_worth_repeating, last.quota_metric)
+    demand = _demand(run.spec, status, attempt)
+    prefers_spot = not demand.leaves_spot and any(each.provisioning is Provisioning.SPOT for each in run.spec.machines)
+    last = attempt or _last_of_its_kind(run.spec, status, demand)
     return Situation(
         run.spec,
         job_class,
         run.snapshot,
-        _demand(run.spec, run.status, attempt),
+        demand,
         refusals=tuple(status.refusals),
         submitted=attempt.candidate if attempt else None,
-        previous=previous,
+        previous=_as_previous(status, last, is_next=attempt is None, prefers_spot=prefers_spot) if last else None,
         tried=tuple(waiting.tried),
         rounds=waiting.resubmissions,
         unreachable=tuple(waiting.unreachable),
@@ -49,6 +45,22 @@ def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) ->
         deadline=run.deadline,
         now=run.now,
     )
+
+
+def _last_of_its_kind(spec: BatchJobSpec, status: BatchJobStatus, demand: Demand) -> Attempt | None:
+    """Of an array's attempts for the same needs, the one with the latest news. Failing that, the newest."""
+    alike = [each for each in status.attempts if each.array and each.array.needs == describe_needs(demand, spec)]
+    return max(reversed(alike), key=lambda each: each.end_time or each.start_time, default=status.last_attempt)
+
+
+def _as_previous(status: BatchJobStatus, last: Attempt, *, is_next: bool, prefers_spot: bool) -> Previous | None:
+    if is_next and last.array and (last.state is AttemptState.SUCCEEDED or not last.end_time):
+        # The next slice stays where there were machines, unless it could go back to Spot.
+        return Previous(last.candidate, True, None) if last.candidate.is_spot or not prefers_spot else None
+    is_worth_repeating = bool(last.charged_to) or last.stop_reason in _STOPS_THAT_BLAME_NO_CANDIDATE
+    is_worth_repeating |= _was_an_exact_fit(status, last)
+    is_worth_repeating |= bool(status.indexes_are_limited) and may_be_too_large(last.array)
+    return Previous(last.candidate, is_worth_repeating, last.quota_metric)
 
 
 def _was_an_exact_fit(status: BatchJobStatus, attempt: Attempt) -> bool:
@@ -64,9 +76,10 @@ def share_in(run: RunState, attempt: Attempt) -> Share | None:
 def _demand(spec: BatchJobSpec, status: BatchJobStatus, attempt: Attempt | None) -> Demand:
     if not spec.array:
         return demand_of(spec, Usage.of_run(status))
-    if attempt and attempt.array and attempt.array.indexes:  # an attempt's indexes share one demand
-        return demand_of(spec, read_ledger(status.index_ledger).get(first_index(attempt.array.indexes), UNUSED))
-    return next_cohort(spec, Indexes.of(status)).demand
+    if attempt and attempt.array:
+        return demand_in(attempt.array, spec, status)
+    cohort = next_cohort(spec, status)
+    return cohort.demand if cohort else demand_of(spec)
 
 
 def deadline_is_for_some_indexes_only(run: RunState, attempt: Attempt | None) -> bool:
@@ -76,8 +89,10 @@ def deadline_is_for_some_indexes_only(run: RunState, attempt: Attempt | None) ->
         return False
     if _demand(spec, run.status, attempt) == demand_of(spec):
         return False
-    waiting = attempt.array.count if attempt and attempt.array else len(next_cohort(spec, indexes).indexes)
-    return waiting < indexes.unfinished(spec)
+    if attempt and attempt.array:
+        return attempt.array.count < indexes.unfinished(spec)
+    cohort = next_cohort(spec, run.status)
+    return cohort is not None and len(cohort.indexes) < indexes.unfinished(spec)
 
 
 def refusal_of(spec: BatchJobSpec, attempt: Attempt, found: Finding) -> Refusal | None:

@@ -63,13 +63,17 @@ def is_about_a_receipt(run: RunState, answer: Answer | None) -> bool:
 
 def save_progress(run: RunState, answer: Answer | None, next_step: Result) -> Result:
     """For a run between attempts. If its first Batch jobs will soon expire, a receipt goes before the next step."""
-    renewal = _renewal_time(run.status, run.now)
-    if run.ending or run.status.needs_search or renewal is None or renewal > run.now:
+    if run.ending or run.status.needs_search or not is_receipt_due(run.status, run.now):
         return next_step
     result = _write(run, answer, _recorded(run.status, None))
     if result and next_step.action:
         run.show_with_deadline(Phase.PENDING, Reason.SUBMITTING, "The run's progress is being recorded in Batch.")
     return result or next_step
+
+
+def is_receipt_due(status: BatchJobStatus, now: datetime) -> bool:
+    renewal = _renewal_time(status, now)
+    return renewal is not None and renewal <= now
 
 
 def save_verdict(run: RunState, verdict: Verdict, answer: Answer | None) -> Result | None:
@@ -110,7 +114,7 @@ def next_receipt_time(job: Job, status: BatchJobStatus, now: datetime) -> dateti
     if job.is_deleted or (status.phase.is_final and not verdict):
         return None
     is_owed = _is_owner_unrecorded(job, status) or (verdict and _is_result_unrecorded(job, status, verdict))
-    due = now if is_owed else _renewal_time(status, now)
+    due = now if is_owed else None if status.open_attempts else _renewal_time(status, now)
     if due is None or due > now:
         return due
     if job.job_class is None:  # after a restore it comes soon, and one that was retired never does
@@ -164,7 +168,7 @@ def _is_result_unrecorded(job: Job, status: BatchJobStatus, verdict: Verdict) ->
 
 def _does_batch_show_the_failure(job: Job, status: BatchJobStatus) -> bool:
     was_edited = job.generation > 1  # the attempts are judged again by the spec
-    was_cancelled = status.last_attempt and status.last_attempt.stop_reason
+    was_cancelled = any(attempt.stop_reason for attempt in status.attempts[0 if job.spec.array else -1 :])
     lacked_a_machine = any(kind.exit_code is None for kind in status.index_failures or ())
     return not (was_edited or was_cancelled or lacked_a_machine)
 
@@ -174,7 +178,7 @@ def _has_reached_batch(status: BatchJobStatus) -> bool:
 
 
 def _renewal_time(status: BatchJobStatus, now: datetime) -> datetime | None:
-    if status.open_attempt or not _has_reached_batch(status):
+    if not _has_reached_batch(status):
         return None
     if status.receipt:
         was_clock_far_ahead = status.receipt.time > now + timedelta(days=1)

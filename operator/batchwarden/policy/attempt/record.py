@@ -32,7 +32,11 @@ def pin_class(status: BatchJobStatus, job_class: JobClass) -> None:
 
 
 def open_attempt(status: BatchJobStatus, attempt: Attempt) -> None:
-    status.attempts = [*status.attempts, attempt][-MAX_ATTEMPTS_KEPT:]
+    """An attempt that is adopted afresh takes the place of its old record."""
+    by_number = {each.number: each for each in (*status.attempts, attempt)}
+    ended = [number for number, each in by_number.items() if each.end_time]
+    dropped = ended[: max(0, len(by_number) - MAX_ATTEMPTS_KEPT)]
+    status.attempts = [each for number, each in by_number.items() if number not in dropped]
     status.queued_for = None
     if status.waiting:
         status.waiting.held_for = None
@@ -42,7 +46,7 @@ def end_attempt(run: RunState, attempt: Attempt, state: AttemptState) -> None:
     attempt.state, attempt.end_time, attempt.class_settings = state, run.now, None
     forget_partial_lists(attempt)
     if part := attempt.array:
-        part.running = 0
+        part.running, part.released = 0, None
         if len(part.indexes or "") > _LONGEST_KEPT_INDEXES:
             part.indexes = None
 

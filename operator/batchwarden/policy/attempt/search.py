@@ -33,7 +33,7 @@ def search(run: RunState, answer: Answer | None) -> Result | None:
     is_new = not (status.attempts or status.earlier_jobs)
     if run.is_superseded or not (status.needs_search or (is_new and job.search is not Search.NONE)):
         return None
-    if status.verdict and not status.open_attempt:  # it was about to be shown as finished
+    if status.verdict and not status.open_attempts:  # it was about to be shown as finished
         status.needs_search = None
         return None
     if status.job_class:
@@ -48,15 +48,17 @@ def search(run: RunState, answer: Answer | None) -> Result | None:
     if status.searched_project == project and not status.needs_search:
         return None
     if answer is None or answer.source is not Source.LIST or answer.name != project:
-        attempt = status.open_attempt
-        return _check_open_attempt(run, attempt, answer, project) if attempt else Result(ListJobs(project))
+        return _check_open_attempt(run, answer, project)
     if failure := answer.failure or _silent_regions(job, answer):
         return _wait_for_batch(run, failure)
     return _take_in(run, project, answer.listed)
 
 
-def _check_open_attempt(run: RunState, attempt: Attempt, answer: Answer | None, project: str) -> Result | None:
-    """If a restored attempt's job still goes on, nothing can have followed it, and there is no need to search."""
+def _check_open_attempt(run: RunState, answer: Answer | None, project: str) -> Result | None:
+    """If a restored attempt's job still goes on, only an array can have had another since. Others need no search."""
+    if run.spec.array or not run.status.open_attempts:
+        return Result(ListJobs(project))
+    attempt = run.status.open_attempts[0]
     if answer is None or answer.name != attempt.job or answer.may_be_stale:
         return Result(GetJob(attempt.job))
     if answer.failure:
@@ -92,9 +94,8 @@ def _take_in(run: RunState, project: str, listed: Sequence[Record]) -> Result | 
     jobs = {place for record in own if (place := identity.place_of(record.name, record.labels))}
     if verdict := resume_from_receipt(status, own, last_job=max((place.attempt for place in jobs), default=0)):
         return run.finish(verdict)
-    if attempt := status.open_attempt:
-        _catch_up(run, attempt, jobs)
-    later = [place for place in sorted(jobs) if place.attempt > status.last_number]
+    afresh = {attempt.number for attempt in status.open_attempts if _catch_up(run, attempt, jobs)}
+    later = [place for place in sorted(jobs) if place.attempt > status.last_number or place.attempt in afresh]
     status.earlier_jobs = [identity.job_name(project, place.region, place.attempt) for place in later] or None
     return None
 
@@ -134,16 +135,18 @@ def _run_to_take_up(job: Job, listed: Sequence[Record]) -> str | None:
     return run_named_by(newest.labels) if newest and origin.continues(newest.labels) else None
 
 
-def _catch_up(run: RunState, attempt: Attempt, found: Collection[Place]) -> None:
-    """The attempt was open at the time of the backup, and its job has since ended, or was never created."""
+def _catch_up(run: RunState, attempt: Attempt, found: Collection[Place]) -> bool:
+    """For an attempt that was open at the time of the backup. Returns whether it is to be adopted afresh."""
     status = run.status
     if Place(attempt.number, attempt.region) not in found:
         if any(place.attempt > attempt.number for place in found):
             end_attempt(run, attempt, AttemptState.REJECTED)
             if attempt.array and attempt.uid:  # it did have a job, whose results are gone
                 status.has_lost_attempts = True
-    elif not attempt.stop_reason:  # it is adopted afresh, since the operator itself may have cancelled its job
+        return False
+    if not (attempt.stop_reason or attempt.array):  # an array's record is kept until then, for what it has released
         status.attempts, status.attempt = status.attempts[:-1], None
+    return not attempt.stop_reason  # the operator itself may have cancelled its job since
 
 
 def _wait_for_class(run: RunState) -> Result | None:
@@ -159,8 +162,8 @@ def _wait_for_class(run: RunState) -> Result | None:
 
 
 def _wait_for_batch(run: RunState, failure: CallFailure) -> Result:
-    if attempt := run.status.open_attempt:
-        return wait_until_readable(run, attempt, failure)
+    if attempts := run.status.open_attempts:
+        return wait_until_readable(run, attempts[0], failure)
     run.start_wait_clock()
     # A cancel must reach any job that is found, so it waits too. A deletion doesn't, or it could hang for good.
     verdict = run.job.stop_request if run.job.is_deleted else run.overdue()

@@ -25,7 +25,9 @@ _EXPLANATIONS: dict[str, str] = {
 
 def stop(run: RunState, attempt: Attempt, why: Verdict | Reason) -> None:
     """With a verdict, the run ends too. With a mere reason, the attempt makes way for another."""
-    verdict = run.status.verdict = why if isinstance(why, Verdict) else None
+    if isinstance(why, Verdict):
+        run.status.verdict = why
+    verdict = run.status.verdict
     attempt.state = AttemptState.STOPPING
     attempt.stop_reason = why.reason if isinstance(why, Verdict) else why
     attempt.stop_time = attempt.stop_time or run.now
@@ -33,6 +35,14 @@ def stop(run: RunState, attempt: Attempt, why: Verdict | Reason) -> None:
     if verdict and verdict.reason is Reason.CANCELLED:
         set_cancelled(attempt)
     _show_stopping(run, attempt)
+
+
+def stop_for_lack_of_machines(run: RunState, attempt: Attempt, why: Verdict | Reason) -> None:
+    """Running tasks are never lost for this. The verdict comes up again once the array's other attempts have ended."""
+    if not run.goes_on_without(attempt):
+        stop(run, attempt, why)
+    elif not attempt.stop_reason:
+        stop(run, attempt, Reason.FAILING_OVER if isinstance(why, Verdict) else why)
 
 
 def cancel(run: RunState, attempt: Attempt, answer: Answer) -> Result:

@@ -1,4 +1,4 @@
-"""A run with no open attempt: end it, keep it waiting, or record its next attempt."""
+"""A run with room for another attempt: end it, keep it waiting, or record its next attempt."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -17,6 +17,7 @@ from batchwarden.policy.attempt.adopt import adopt, run_id_reused
 from batchwarden.policy.attempt.array import give_up_next_cohort
 from batchwarden.policy.attempt.depend import follow_dependencies
 from batchwarden.policy.attempt.inputs import deadline_is_for_some_indexes_only, situation_of
+from batchwarden.policy.attempt.pause import is_pause_after_failure
 from batchwarden.policy.attempt.record import add_refusal, lift_refusals, open_attempt, pin_class
 from batchwarden.policy.deadlines import is_blocked_by_batch, is_held, timestamp
 from batchwarden.policy.diagnosis.observation import Answer, CallFailure, FailureKind
@@ -84,6 +85,8 @@ def _verdict_on_the_work(spec: BatchJobSpec, status: BatchJobStatus) -> Verdict 
 
 def _place(run: RunState, job_class: JobClass, answer: Answer | None) -> Result:
     """Is there a candidate for it?"""
+    if run.spec.array and not next_cohort(run.spec, run.status):  # the rest have to wait for its open attempts
+        return Result()
     situation = situation_of(run, job_class, None)
     choice = choose(situation)
     if isinstance(choice, Obstacle):  # nothing wakes the job when a catalogue can be read again
@@ -113,20 +116,19 @@ def _wait_out_backoff(run: RunState) -> Result | None:
         status.retry_time = None
     if is_held(status):  # it has just been released
         run.unblock()
-    is_pause_after_failure = status.retry_time and status.attempts[-1].charged_to
-    if not is_pause_after_failure:
+    if not is_pause_after_failure(status):
         run.start_wait_clock()
     if verdict := run.overdue():
         return run.finish(verdict)
     if not status.retry_time:
         return None
 
-    last = status.attempts[-1]
+    last = max(reversed(status.attempts), key=lambda attempt: attempt.end_time or attempt.start_time)
     if run.spec.array:
         cost = f"{Indexes.of(status).unfinished(run.spec)} of {run.spec.task_count} indexes left"
     else:
         cost = describe_charge(last.charged_to, Usage.of_run(status), run.spec.retry)
-    plan = f"Attempt {last.number + 1} follows at {timestamp(status.retry_time)} ({cost})."
+    plan = f"Attempt {status.last_number + 1} follows at {timestamp(status.retry_time)} ({cost})."
     if last.charged_to:
         plan = f"{SEE_LOGS} {plan}"
     run.show_with_deadline(Phase.PENDING, Reason.BACKING_OFF, f"{last.message or ''} {plan}".lstrip())
@@ -174,9 +176,7 @@ def _plan(run: RunState, situation: Situation, candidate: Candidate) -> Attempt:
     number, job_class = run.status.last_number + 1, situation.job_class.spec
     catalogue, part = run.snapshot.catalogue(candidate.region), None
     if run.spec.array:
-        indexes = Indexes.of(run.status)
-        cohort = next_cohort(run.spec, indexes)
-        part = plan_part(situation, candidate, cohort, siblings_are_stopped=indexes.siblings_are_stopped)
+        part = plan_part(situation, candidate, run.status)
     share = share_of(candidate.machine_type, catalogue, part)
     return Attempt(
         number=number,

@@ -10,7 +10,7 @@ from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.attempt.array import wait_for_unlisted_tries
 from batchwarden.policy.attempt.inputs import deadline_is_for_some_indexes_only, refusal_of, situation_of
 from batchwarden.policy.attempt.record import add_refusal, clear_cause, has_refusal, set_cause
-from batchwarden.policy.attempt.stop import stop
+from batchwarden.policy.attempt.stop import stop, stop_for_lack_of_machines
 from batchwarden.policy.deadlines import deadline_verdict, is_blocked_by_batch, timestamp
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
 from batchwarden.policy.diagnosis.observation import Answer
@@ -47,7 +47,7 @@ def follow_waiting(run: RunState, attempt: Attempt, answer: Answer, found: Diagn
     if verdict := run.overdue():
         if answer.may_be_stale:  # the task may have started since
             return Result(GetJob(attempt.job))
-        stop(run, attempt, verdict)
+        stop_for_lack_of_machines(run, attempt, verdict)
     return None
 
 
@@ -64,10 +64,11 @@ def _suspend(run: RunState, attempt: Attempt, answer: Answer) -> Result | None:
 def mirror_blocker(run: RunState, attempt: Attempt, found: Diagnosis) -> None:
     """Carries what Batch says about a wait into the attempt, `blockedBy` and the clocks."""
     run.start_wait_clock()
+    is_shown = run.shows_the_wait_of(attempt)
     if found.cause is None:
         # Until it reports a cause of its own, a resubmitted job is taken to be short of what the last one was.
         is_inherited = is_blocked_by_batch(run.status) and not attempt.blocked_time
-        if found.has_vm or not is_inherited:
+        if is_shown and (found.has_vm or not is_inherited):
             run.unblock()
         clear_cause(attempt)
         return
@@ -85,17 +86,9 @@ def mirror_blocker(run: RunState, attempt: Attempt, found: Diagnosis) -> None:
     cause = Cause.QUOTA_EXCEEDED if metric else found.cause
     message = refusal.message if refusal else found.message
     set_cause(attempt, cause, message, metric, before_start=found.before_start)
-    run.block(
-        Blocker(
-            cause=cause,
-            metric=metric,
-            limit=limit,
-            region=attempt.region,
-            zone=found.zone,
-            since=since,
-            message=message,
-        )
-    )
+    if is_shown:
+        place = {"region": attempt.region, "zone": found.zone}
+        run.block(Blocker(cause=cause, metric=metric, limit=limit, since=since, message=message, **place))
 
 
 def _wait_or_stop(run: RunState, attempt: Attempt, answer: Answer, found: Diagnosis) -> Result | None:
@@ -116,7 +109,7 @@ def _wait_or_stop(run: RunState, attempt: Attempt, answer: Answer, found: Diagno
         is_at_deadline = run.deadline is not None and run.deadline.at == first.at
         if is_at_deadline and (retry := wait_for_unlisted_tries(run, attempt, found)):
             return retry
-        stop(run, attempt, first.why)
+        stop_for_lack_of_machines(run, attempt, first.why)
         return None
 
     blocker = run.status.blocked_by

@@ -60,6 +60,12 @@ class ArrayTasks:
         stopped = self._cancel_time or stop_time
         return {number: self._result(task, stopped) for number, task in self._tasks.items()}
 
+    def is_over_for_batch(self, number: int, result: TaskResult) -> bool:
+        """Whether the task has failed, and the job's own retry policy leaves no doubt that it won't run again."""
+        if self._tasks[number].state != "FAILED" or not result.failures or not result.failures[-1].is_explained:
+            return False
+        return len(result.failures) > self._retries_in_place or not self._is_retried_in_place(result.failures[-1])
+
     def _result(self, task: _Task, stopped: datetime | None) -> TaskResult:
         """Batch may write several events for one try, so no more count than it was allowed to make."""
         succeeded = task.state == "SUCCEEDED"

@@ -1,44 +1,64 @@
-"""How a cohort of an array's indexes is laid out on a candidate, and how often Batch retries them in place."""
+"""How an array's next slice is laid out on a candidate, and how often Batch retries its tasks in place."""
 
 import math
 
 from batchwarden.api.candidate import Candidate
 from batchwarden.api.job import Retry
 from batchwarden.api.ranges import format_ranges
-from batchwarden.api.status import ArrayPart
+from batchwarden.api.status import ArrayPart, BatchJobStatus
 from batchwarden.api.vocabulary import Treatment
-from batchwarden.machines.packing import tasks_per_vm
-from batchwarden.policy.admission.limits import BATCH_DEFAULT_PARALLELISM, most_vms
+from batchwarden.machines.packing import tasks_per_vm, vm_for
+from batchwarden.policy.admission.limits import held_by, most_vms
 from batchwarden.policy.diagnosis.evidence import PREEMPTION_CODE
 from batchwarden.policy.placement.situation import Situation
+from batchwarden.policy.placement.slices import free_slots, parallelism_of, slice_size, smallest_share
 from batchwarden.policy.retry.budgets import matching_rule
-from batchwarden.policy.retry.demand import Cohort
+from batchwarden.policy.retry.demand import describe_needs, most_indexes_in_an_attempt, next_cohort
 from batchwarden.policy.retry.usage import Usage
 
 _MOST_RETRIES_IN_PLACE = 10
 
 
-def plan_part(situation: Situation, candidate: Candidate, cohort: Cohort, *, siblings_are_stopped: bool) -> ArrayPart:
-    spec, memory_mib = situation.spec, situation.demand.memory_mib
-    packing = tasks_per_vm(candidate, situation.snapshot.catalogue(candidate.region), spec.task.cpu_milli, memory_mib)
+def plan_part(situation: Situation, candidate: Candidate, status: BatchJobStatus) -> ArrayPart:
+    spec, waiting = situation.spec, next_cohort(situation.spec, status)
+    assert spec.array
+    assert waiting
+    catalogue = situation.snapshot.catalogue(candidate.region)
+    packing = tasks_per_vm(candidate, catalogue, spec.task.cpu_milli, situation.demand.memory_mib)
     # Background steps listen on the VM's ports, where two tasks would clash.
-    if cohort.demand.needs_own_vm or any(step.background for step in spec.task.steps):
+    if waiting.demand.needs_own_vm or any(step.background for step in spec.task.steps):
         packing = 1
 
-    parallelism = spec.array.parallelism if spec.array else None
-    vms = most_vms(candidate, situation.snapshot.catalogue(candidate.region), situation.job_class.spec.limits)
-    if vms < math.inf:
-        parallelism = min(parallelism or BATCH_DEFAULT_PARALLELISM, max(1, int(vms)) * (packing or 1))
+    vms = _vms_in_class(situation, candidate, status, math.ceil(parallelism_of(spec) / (packing or 1)))
+    slots = int(min(free_slots(spec, status), vms * (packing or 1)))
+    is_shared = situation.job_class.spec.limits.makes_a_queue
+    size = slice_size(spec, status, slots, len(waiting.indexes), is_shared=is_shared)
+    cohort = waiting.first(min(size, most_indexes_in_an_attempt(spec, status)))
+    is_left_to_batch = not spec.array.parallelism and vms == math.inf and slots == parallelism_of(spec)
 
+    siblings_are_stopped = bool(status.siblings_are_stopped)
     retries, of_any_failure = _retries_in_place(spec.retry, cohort.most_used, candidate, siblings_are_stopped)
     return ArrayPart(
         indexes=format_ranges(cohort.indexes),
         count=len(cohort.indexes),
-        parallelism=min(parallelism, len(cohort.indexes)) if parallelism else None,
+        needs=describe_needs(cohort.demand, spec),
+        parallelism=None if is_left_to_batch else min(slots, len(cohort.indexes)),
         tasks_per_vm=packing,
         retries_in_place=min(retries, _MOST_RETRIES_IN_PLACE),
         retries_any_failure=of_any_failure or None,
     )
+
+
+def _vms_in_class(situation: Situation, candidate: Candidate, status: BatchJobStatus, wanted: int) -> float:
+    """As many as the class has room for, within the namespace's share. If that is too few, the least to queue for."""
+    limits, turn = situation.job_class.spec.limits, situation.snapshot.turn
+    catalogue, own = situation.snapshot.catalogue(candidate.region), held_by(status, situation.spec)
+    most, vm = most_vms(candidate, catalogue, limits), vm_for(candidate, catalogue)
+    if most == math.inf:
+        return most
+    rooms = turn.room(own, limits), turn.fair_room(own)
+    fitting = (left / each for room in rooms for left, each in ((room.cpus, vm.cpus), (room.gpus, vm.gpus)) if each)
+    return max(1, smallest_share(int(min(most, wanted))), int(min(most, *fitting)))
 
 
 def _retries_in_place(retry: Retry, used: Usage, candidate: Candidate, siblings_are_stopped: bool) -> tuple[int, bool]:

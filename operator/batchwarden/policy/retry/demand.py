@@ -1,15 +1,17 @@
 """What the next try asks of a machine, given its failures so far; and which indexes of an array go together."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.ranges import parse_ranges
 from batchwarden.api.status import ArrayPart, Attempt, BatchJobStatus
-from batchwarden.api.units import parse_memory_mib
-from batchwarden.api.vocabulary import Budget
+from batchwarden.api.units import format_memory, parse_memory_mib
+from batchwarden.api.vocabulary import AttemptState, Budget
 from batchwarden.policy.admission.terms import task_bytes
 from batchwarden.policy.retry.indexes import Indexes
 from batchwarden.policy.retry.usage import UNUSED, Usage, read_ledger
@@ -32,13 +34,27 @@ class Demand(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Cohort:
-    """Unfinished indexes with one demand, as many as fit in a request."""
+    """Indexes with one demand that wait for an attempt, in the order in which they are to go."""
 
     demand: Demand
     indexes: tuple[int, ...]
-    most_used: Usage
-    """Of each budget, by any of them."""
-    most_charges: int
+    usages: Mapping[int, Usage]
+    """By index, for any that has failed."""
+
+    def first(self, count: int) -> "Cohort":
+        return replace(self, indexes=self.indexes[:count])
+
+    @property
+    def most_used(self) -> Usage:
+        """Of each budget, by any of them."""
+        return Usage(*map(max, zip(*self._used(), strict=True)))
+
+    @property
+    def most_charges(self) -> int:
+        return max(usage.charges for usage in self._used())
+
+    def _used(self) -> set[Usage]:
+        return {UNUSED, *(self.usages[index] for index in self.usages.keys() & set(self.indexes))}
 
 
 def demand_of(spec: BatchJobSpec, usage: Usage = UNUSED) -> Demand:
@@ -51,12 +67,31 @@ def _demand(usage: Usage, allowed: Usage, memory_mib: int) -> Demand:
     return Demand(usage.preemptions > allowed.preemptions, max(memory_mib, grown_mib), needs_own_vm)
 
 
+def demand_in(part: ArrayPart, spec: BatchJobSpec, status: BatchJobStatus) -> Demand:
+    """For an open attempt. Its indexes share one demand, until they fail in it."""
+    if not (usages := read_ledger(status.index_ledger)):
+        return demand_of(spec)
+    have_failed = {*parse_ranges(part.released), *parse_ranges(status.failed_indexes)}
+    others = (usages.get(index, UNUSED) for index in parse_ranges(part.indexes) if index not in have_failed)
+    return demand_of(spec, next(others, UNUSED))
+
+
+def describe_needs(demand: Demand, spec: BatchJobSpec) -> str | None:
+    """For `ArrayPart.needs`. Attempts with the same text are of one kind."""
+    needs = {
+        f"{format_memory(demand.memory_mib)} of memory": demand.memory_mib > spec.task.memory_mib,
+        "no Spot": demand.leaves_spot,
+        "a VM each": demand.needs_own_vm,
+    }
+    return ", ".join(need for need, is_needed in needs.items() if is_needed) or None
+
+
 def memory_for_siblings(spec: BatchJobSpec, status: BatchJobStatus) -> int:
     """In MiB, or 0. If one index that lacks memory stops the rest, each would take an attempt to show that it does too.
 
     So after a few such attempts in a row, the next is better off with as much as their failed indexes have grown to.
     """
-    recent = [attempt for attempt in status.attempts if attempt.uid][-_ATTEMPTS_BEFORE_SIBLINGS_GROW:]
+    recent = [each for each in status.attempts if each.uid and each.end_time][-_ATTEMPTS_BEFORE_SIBLINGS_GROW:]
     growth = spec.retry.grow_memory
     if not growth or sum(map(_was_cut_short_for_memory, recent)) < _ATTEMPTS_BEFORE_SIBLINGS_GROW:
         return 0
@@ -76,42 +111,65 @@ def may_be_too_large(part: ArrayPart | None) -> bool:
     return part is not None and part.count > MOST_INDEXES_IF_LIMITED
 
 
-def next_cohort(spec: BatchJobSpec, indexes: Indexes) -> Cohort:
-    """Call only while an index is unfinished."""
+def next_cohort(spec: BatchJobSpec, status: BatchJobStatus) -> Cohort | None:
+    """The indexes that go next, of those in no open attempt. None if they all wait for the attempts that are open."""
+    short = _needs_that_lack_machines(status)
+    cohorts = waiting_cohorts(spec, status)
+    return next((cohort for cohort in cohorts if describe_needs(cohort.demand, spec) not in short), None)
+
+
+def waiting_cohorts(spec: BatchJobSpec, status: BatchJobStatus) -> list[Cohort]:
     assert spec.array
-    most = MOST_INDEXES_IF_LIMITED if indexes.are_limited else MOST_INDEXES_IN_AN_ATTEMPT
-    room = min(most, (_BYTES_FOR_TASK_AND_INDEXES - task_bytes(spec)) // _BYTES_FOR_AN_INDEX)
     wanted = spec.array.indexes or f"0-{spec.array.count - 1}"
-    return _next_cohort(wanted, indexes, Usage.allowed_by(spec.retry), spec.task.memory_mib, max(room, 1))
+    return _cohorts(wanted, Indexes.of(status), Usage.allowed_by(spec.retry), spec.task.memory_mib)
+
+
+def most_indexes_in_an_attempt(spec: BatchJobSpec, status: BatchJobStatus) -> int:
+    most = MOST_INDEXES_IF_LIMITED if status.indexes_are_limited else MOST_INDEXES_IN_AN_ATTEMPT
+    return max(1, min(most, (_BYTES_FOR_TASK_AND_INDEXES - task_bytes(spec)) // _BYTES_FOR_AN_INDEX))
+
+
+def _needs_that_lack_machines(status: BatchJobStatus) -> set[str | None]:
+    """Another attempt of the same kind would only wait beside those that are open."""
+    lacking: set[str | None] = set()
+    spare: Counter[str | None] = Counter()
+    for attempt in status.open_attempts:
+        if part := attempt.array:
+            spare[part.needs] += 2 * part.running - part.slots
+            if attempt.state is not AttemptState.RUNNING and (attempt.cause or attempt.stop_reason):
+                lacking.add(part.needs)
+    return lacking | {needs for needs, tasks in spare.items() if tasks < 0}
 
 
 # One submission asks several times, and each answer walks every index.
 @lru_cache(maxsize=4)
-def _next_cohort(wanted: str, indexes: Indexes, allowed: Usage, memory_mib: int, room: int) -> Cohort:
-    usages = read_ledger(indexes.ledger)
-    unfinished = set(parse_ranges(wanted)).difference(parse_ranges(indexes.succeeded), parse_ranges(indexes.failed))
+def _cohorts(wanted: str, indexes: Indexes, allowed: Usage, memory_mib: int) -> list[Cohort]:
+    finished = parse_ranges(indexes.succeeded), parse_ranges(indexes.failed)
+    waiting = set(parse_ranges(wanted)).difference(*finished, indexes.in_flight())
+    usages = {index: usage for index, usage in read_ledger(indexes.ledger).items() if index in waiting}
     by_usage: defaultdict[Usage, list[int]] = defaultdict(list)
-    for index in sorted(unfinished):
-        by_usage[usages.get(index, UNUSED)].append(index)
+    for index, usage in usages.items():
+        by_usage[usage].append(index)
+    if unused := waiting - usages.keys():
+        by_usage[UNUSED] = list(unused)
+    by_demand: defaultdict[Demand, list[Usage]] = defaultdict(list)
+    for usage in by_usage:
+        by_demand[_demand(usage, allowed, memory_mib)].append(usage)
 
+    cohorts = []
+    for demand, chosen in by_demand.items():
+        # If a failure stops its siblings, those with no budget left wait for a later job.
+        safe = [usage for usage in chosen if _can_fail_again(usage, allowed)] if indexes.siblings_are_stopped else []
+        # A job has one retry count for all its tasks, so the smallest budget left limits them all. The least preempted
+        # indexes therefore go first.
+        by_preemptions: defaultdict[int, list[int]] = defaultdict(list)
+        for usage in safe or chosen:
+            by_preemptions[usage.preemptions] += by_usage[usage]
+        in_turn = tuple(chain.from_iterable(sorted(group) for _, group in sorted(by_preemptions.items())))
+        cohorts.append(Cohort(demand, in_turn, usages))
     # The spec's own demand goes first, then the commonest, so that a few indexes with a scarce machine delay no others.
-    sizes: Counter[Demand] = Counter()
-    for usage, group in by_usage.items():
-        sizes[_demand(usage, allowed, memory_mib)] += len(group)
-    first_demand = _demand(UNUSED, allowed, memory_mib)
-    demand = min(sizes, key=lambda demand: (demand != first_demand, -sizes[demand], demand))
-    chosen = [usage for usage in by_usage if _demand(usage, allowed, memory_mib) == demand]
-
-    # A job has one retry count for all its tasks, so the smallest budget left limits them all. The least preempted
-    # indexes therefore go first. If a failure stops its siblings, those with no budget left wait for a later job.
-    if indexes.siblings_are_stopped:
-        chosen = [usage for usage in chosen if _can_fail_again(usage, allowed)] or chosen
-    in_turn = sorted((usage.preemptions, index) for usage in chosen for index in by_usage[usage])
-    members = sorted(index for _, index in in_turn[:room])
-
-    used = {usages.get(index, UNUSED) for index in members}
-    most_used = Usage(*map(max, zip(*used, strict=True)))
-    return Cohort(demand, tuple(members), most_used, max(usage.charges for usage in used))
+    first = _demand(UNUSED, allowed, memory_mib)
+    return sorted(cohorts, key=lambda cohort: (cohort.demand != first, -len(cohort.indexes), cohort.demand))
 
 
 def _can_fail_again(usage: Usage, allowed: Usage) -> bool:

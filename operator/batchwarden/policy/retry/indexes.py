@@ -33,6 +33,8 @@ class Indexes:
     ledger: str | None
     siblings_are_stopped: bool
     are_limited: bool
+    submitted: tuple[tuple[str | None, str | None], ...]
+    """For each open attempt, its indexes and those that it has released."""
 
     @classmethod
     def of(cls, status: BatchJobStatus) -> "Indexes":
@@ -43,13 +45,17 @@ class Indexes:
             status.index_ledger,
             bool(status.siblings_are_stopped),
             bool(status.indexes_are_limited),
+            tuple((each.array.indexes, each.array.released) for each in status.open_attempts if each.array),
         )
+
+    def in_flight(self) -> set[int]:
+        return set().union(*(set(parse_ranges(own)) - set(parse_ranges(released)) for own, released in self.submitted))
 
     def unfinished(self, spec: BatchJobSpec) -> int:
         return max(0, spec.task_count - count_ranges(self.succeeded) - count_ranges(self.failed))
 
     def with_result(self, result: AttemptResult) -> "Indexes":
-        """Takes in the result of an attempt that is being closed."""
+        """Takes in the result of an attempt that is being closed, or of the indexes that it releases."""
         succeeded = result.succeeded.union(parse_ranges(self.succeeded))
         final = result.failed_for_good
         # A budget may have been raised since an index was recorded as failed.
@@ -140,6 +146,10 @@ def failure_verdict(indexes: Indexes, spec: BatchJobSpec, *, is_early: bool) -> 
     if len(indexes.failures) > 1:
         story.append("status.indexFailures has the other causes.")
     return Verdict(reason=Reason.INDEXES_FAILED, message=" ".join(story))
+
+
+def verdict_on_failures(indexes: Indexes, spec: BatchJobSpec) -> Verdict | None:
+    return failure_verdict(indexes, spec, is_early=True) if exceeds_max_failed(indexes, spec) else None
 
 
 def array_verdict(indexes: Indexes, spec: BatchJobSpec, attempts: int, stopped_for: Verdict | None) -> Verdict | None:

@@ -1,0 +1,42 @@
+"""An array's counts change at nearly every poll. They are stored with any other change, and seldom alone."""
+
+from batchwarden.api.status import ArrayPart, BatchJobStatus
+from batchwarden.policy.placement.slices import open_parts, smallest_share
+from batchwarden.policy.state import RunState
+
+# Progress alone is written about this many times in a run, whatever its size.
+_STEPS = 25
+_FEW_TASKS = 4
+_COUNTS = ("running", "succeeded", "failed", "task_seconds")
+
+
+def is_a_step(tasks: int, status: BatchJobStatus) -> bool:
+    return tasks * _STEPS >= status.tasks.total
+
+
+def without_minor_progress(run: RunState) -> BatchJobStatus:
+    """The status as it was, if only its counts have changed, and not by much."""
+    old, new = run.job.status, run.status
+    before, after = open_parts(old), open_parts(new)
+    if not after or len(before) != len(after) or _is_worth_a_write(run, before, after):
+        return new
+    with_old_counts = new.model_copy(update={"attempts": [each.model_copy(deep=True) for each in new.attempts]})
+    for earlier, part in zip(before, open_parts(with_old_counts), strict=True):
+        for name in _COUNTS:
+            setattr(part, name, getattr(earlier, name))
+    return with_old_counts if with_old_counts == old else new
+
+
+def _is_worth_a_write(run: RunState, before: list[ArrayPart], after: list[ArrayPart]) -> bool:
+    def fall_in(name: str) -> int:
+        return sum(getattr(part, name) for part in before) - sum(getattr(part, name) for part in after)
+
+    # The waiting clocks are reset by progress, so the same progress must not be seen twice.
+    if not run.status.running_slices or is_a_step(fall_in("unfinished"), run.status):
+        return True
+    job_class = run.job.job_class
+    frees_much = fall_in("slots") >= max(1, smallest_share(sum(part.width for part in after)))
+    if frees_much and job_class and job_class.spec.limits.makes_a_queue:  # others may be in line for it
+        return True
+    shown, running = sum(part.running for part in before), sum(part.running for part in after)
+    return not shown or (abs(running - shown) >= _FEW_TASKS and not shown / 2 < running < shown * 2)

@@ -1,0 +1,89 @@
+"""An array with attempts open: add another beside them, and describe them all."""
+
+from batchwarden.api.ranges import number_of_indexes
+from batchwarden.api.status import Attempt
+from batchwarden.api.vocabulary import AttemptState, Phase, Reason
+from batchwarden.policy.actions import CreateJob
+from batchwarden.policy.attempt.receipt import is_receipt_due
+from batchwarden.policy.attempt.submit import submit_next
+from batchwarden.policy.deadlines import timestamp
+from batchwarden.policy.diagnosis.observation import Answer
+from batchwarden.policy.placement.slices import has_room_for_a_slice, most_waiting_indexes
+from batchwarden.policy.retry.demand import next_cohort
+from batchwarden.policy.retry.indexes import Indexes, describe_failed
+from batchwarden.policy.state import Result, RunState
+from batchwarden.policy.time_limits import describe_task_limit
+
+_SHOWN = ("phase", "reason", "message", "batch_error", "blocked_by")
+
+
+def add_slice(run: RunState, answer: Answer | None) -> Result:
+    """Whatever keeps the next slice back neither ends the run nor touches its clocks, while others are open."""
+    status = run.status
+    if status.retry_time and status.retry_time <= run.now:
+        status.retry_time = None
+    if not _may_add_a_slice(run):
+        status.queued_for = None
+        return Result()
+
+    shown = {name: getattr(status, name) for name in _SHOWN}
+    clocks = run.waiting.model_copy(deep=True)
+    result = submit_next(run, answer)
+    if isinstance(result.action, CreateJob):
+        clocks.tried = run.waiting.tried
+    run.ending, status.waiting = None, clocks
+    for name, value in shown.items():
+        setattr(status, name, value)
+    return result
+
+
+def _may_add_a_slice(run: RunState) -> bool:
+    status = run.status
+    if run.required_end() or run.overdue() or status.has_lost_attempts or not has_room_for_a_slice(run.spec, status):
+        return False
+    if is_receipt_due(status, run.now) and not status.receipt_failure:  # it records no open attempt, so all end first
+        return False
+    return next_cohort(run.spec, status) is not None
+
+
+def show_running_slices(run: RunState) -> None:
+    """An array is Running for as long as any of its tasks is."""
+    status, running = run.status, run.status.running_slices
+    if not running or status.verdict:
+        return
+    run.reset_clocks()
+    if run.has_failed_call:  # its reason is shown, since the tasks may have ended
+        status.phase = Phase.RUNNING
+        return
+    story = [_describe_running(running), _describe_waiting(status.open_attempts), _describe_brake(run)]
+    if status.failed_indexes:
+        story.append(f"So far, {describe_failed(Indexes.of(status), run.spec)} The logs are at status.links.logs.")
+    story.append(describe_task_limit(status, run.spec.timeouts, run.job.own_timeouts))
+    run.show_with_deadline(Phase.RUNNING, Reason.RUNNING, " ".join(filter(None, story)))
+
+
+def _describe_running(running: list[Attempt]) -> str:
+    first, indexes = running[0], number_of_indexes(sum(each.array.count for each in running if each.array))
+    kinds = dict.fromkeys(each.candidate.describe(1, each.machine_type, article="") for each in running)
+    since = f"on {' and '.join(kinds)} since {timestamp(first.task_start_time or first.start_time)}"
+    if len(running) == 1:
+        return f"Attempt {first.number}, for {indexes}, has been running {since}."
+    return f"{len(running)} attempts, for {indexes}, have been running {since}."
+
+
+def _describe_waiting(attempts: list[Attempt]) -> str | None:
+    blocked = next((each for each in attempts if each.state is AttemptState.WAITING and each.message), None)
+    return f"Attempt {blocked.number} is waiting for machines. {blocked.message}" if blocked else None
+
+
+def _describe_brake(run: RunState) -> str | None:
+    job_class = run.job.job_class
+    if most_waiting_indexes(run.spec, run.status) <= 0:
+        return None
+    if run.spec.suspend:
+        return "The job is suspended, so no more indexes are submitted."
+    if job_class and job_class.spec.hold:
+        return f"BatchJobClass {job_class.name} is on hold, so no more indexes are submitted."
+    if job_class and run.status.queued_for:
+        return f"More indexes wait for room under the limits of BatchJobClass {job_class.name}."
+    return None
