@@ -8,32 +8,15 @@ import pytest
 from google.protobuf.json_format import MessageToJson
 
 from batchwarden.api.ranges import parse_ranges
-from tests.support.arrays import by_index, successes
-from tests.support.conventions import indexes_of
+from tests.support.arrays import ALONE, array, by_index, groups, submitted, successes
 from tests.support.manifests import SPOT, STANDARD, quota_event, stuck, types
 from tests.support.mischief import Mischief
-from tests.support.simulation import Simulation
 
 SIBLINGS = pytest.mark.parametrize(
     "siblings",
     [{}, *({"failedTaskStopsSiblings": True, "interruptedTaskState": s} for s in ("FAILED", "UNEXECUTED", "RUNNING"))],
     ids=["go on", "stop as FAILED", "stop as UNEXECUTED", "stop as RUNNING"],
 )
-ALONE = {"script": "true", "cpu": 2}
-"""Fills the smallest VM, so that a lost VM takes one task with it."""
-
-
-def array(*rules, count=10, world=None, **spec):
-    size = {key: spec.pop(key) for key in ("parallelism", "maxFailed") if key in spec}
-    return Simulation({"jobs": list(rules)} | (world or {}), **{"task": ALONE, "array": {"count": count} | size} | spec)
-
-
-def submitted(sim):
-    return [indexes_of(record) for record in sim.attempts_in_batch()]
-
-
-def groups(sim):
-    return [record.request.job.task_groups[0] for record in sim.cloud.history()]
 
 
 def test_an_array_with_no_failures_is_one_batch_job():

@@ -64,7 +64,8 @@ def shown(sim):
 @pytest.mark.parametrize("has_receipt", [False, True])
 def test_a_rebuilt_cluster_repeats_no_request_that_batch_has_refused(has_receipt):
     task = {"script": "true", "cpu": 2, "memory": "8Gi"}
-    sim = Simulation(STRICT, runId="a", task=task, array={"count": 450}, machines=types("n2-standard-2"))
+    array = {"count": 450, "parallelism": 201}
+    sim = Simulation(STRICT, runId="a", task=task, array=array, machines=types("n2-standard-2"))
     sim.run_to("Running")
     sim.edit(suspend=True)
     sim.run_to("Suspended")
@@ -102,7 +103,7 @@ def test_no_index_runs_again_when_the_job_that_a_backup_shows_as_live_is_gone():
 
 
 def test_an_erased_status_does_not_revive_a_run_whose_first_attempt_was_refused():
-    sim = Simulation(STRICT | {"jobs": [exits(0, "1h")]}, array={"count": 201})
+    sim = Simulation(STRICT | {"jobs": [exits(0, "1h")]}, array={"count": 201, "parallelism": 200})
     sim.run_to("Running")
     sim.cancel_from_outside()
     sim.run_to("Cancelled")

@@ -1,4 +1,4 @@
-"""What the emulator saw of an array's indexes."""
+"""Arrays on virtual time, and what the emulator saw of their indexes."""
 
 import math
 from collections import Counter
@@ -7,6 +7,23 @@ from google.cloud import batch_v1
 
 from batchwarden.emulator.messages import TaskStatus
 from tests.support.conventions import indexes_of
+from tests.support.simulation import Simulation
+
+ALONE = {"script": "true", "cpu": 2}
+"""Fills the smallest VM, so that a lost VM takes one task with it."""
+
+
+def array(*rules, count=10, world=None, **spec):
+    size = {key: spec.pop(key) for key in ("parallelism", "maxFailed") if key in spec}
+    return Simulation({"jobs": list(rules)} | (world or {}), **{"task": ALONE, "array": {"count": count} | size} | spec)
+
+
+def submitted(sim):
+    return [indexes_of(record) for record in sim.attempts_in_batch()]
+
+
+def groups(sim):
+    return [record.request.job.task_groups[0] for record in sim.cloud.history()]
 
 
 def by_index(pattern, *codes, **fields):

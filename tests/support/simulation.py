@@ -218,8 +218,8 @@ class Simulation:
     def cancel_from_outside(self):
         self.cloud.cancel_job(batch_v1.CancelJobRequest.pb()(name=self.status.last_attempt.job))
 
-    def delete_from_outside(self):
-        self.cloud.delete_job(batch_v1.DeleteJobRequest.pb()(name=self.status.last_attempt.job))
+    def delete_from_outside(self, attempt=None):
+        self.cloud.delete_job(batch_v1.DeleteJobRequest.pb()(name=(attempt or self.status.last_attempt).job))
 
     async def reconcile(self):
         """As the work queue does, it goes round again at once if the reconciler asks for that."""

@@ -1,5 +1,7 @@
 """The next status of a run while it is being decided: its phase and message, its waiting clocks, and its end."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -97,6 +99,17 @@ class RunState:
             message = f"{message} {_TAKEN_UP}"
         self.status.phase, self.status.reason, self.status.message = phase, str(reason), message
         self.status.batch_error = self._batch_error
+
+    @contextmanager
+    def keeping_what_is_shown(self) -> Iterator[None]:
+        """Undoes any change to the phase, the message, the blocker and the clocks, and any ending."""
+        status = self.status
+        shown = status.phase, status.reason, status.message, status.batch_error, status.blocked_by, self._batch_error
+        waiting = self.waiting.model_copy(deep=True)
+        yield
+        status.phase, status.reason, status.message, status.batch_error, status.blocked_by, self._batch_error = shown
+        waiting.tried = self.waiting.tried
+        status.waiting, self.ending = waiting, None
 
     def show_with_deadline(self, phase: Phase, reason: str, message: str) -> None:
         deadline = self.deadline

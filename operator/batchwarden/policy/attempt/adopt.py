@@ -97,11 +97,13 @@ def adopt(run: RunState, name: str, found: Diagnosis) -> bool:
 
 def _follows_lost_jobs(run: RunState, attempt: Attempt, remedies: Remedies | None) -> bool:
     """Whether a job of the array before this one is gone, and with it the results of some indexes."""
-    status = run.status
+    status, earlier = run.status, run.status.attempts
+    if attempt.number <= status.last_number:  # it is being adopted afresh
+        return False
     if remedies and remedies.follows:
-        is_one_missing = remedies.follows > status.last_number
+        is_one_missing = not any(each.uid and each.number >= remedies.follows for each in earlier)
     else:
-        is_first = not any(each.array and each.state is not AttemptState.REJECTED for each in status.attempts)
+        is_first = not any(each.array and each.state is not AttemptState.REJECTED for each in earlier)
         is_one_missing = is_first and attempt.number > 1 and not (remedies and remedies.follows == 0)
     if not (is_one_missing and attempt.array and (cohorts := waiting_cohorts(run.spec, status))):
         return False

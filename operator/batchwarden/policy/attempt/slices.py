@@ -1,9 +1,8 @@
 """An array with attempts open: add another beside them, and describe them all."""
 
-from batchwarden.api.ranges import number_of_indexes
+from batchwarden.api.ranges import count_ranges, number_of_indexes
 from batchwarden.api.status import Attempt
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
-from batchwarden.policy.actions import CreateJob
 from batchwarden.policy.attempt.receipt import is_receipt_due
 from batchwarden.policy.attempt.submit import submit_next
 from batchwarden.policy.deadlines import timestamp
@@ -13,8 +12,6 @@ from batchwarden.policy.retry.demand import next_cohort
 from batchwarden.policy.retry.indexes import Indexes, describe_failed
 from batchwarden.policy.state import Result, RunState
 from batchwarden.policy.time_limits import describe_task_limit
-
-_SHOWN = ("phase", "reason", "message", "batch_error", "blocked_by")
 
 
 def add_slice(run: RunState, answer: Answer | None) -> Result:
@@ -26,15 +23,8 @@ def add_slice(run: RunState, answer: Answer | None) -> Result:
         status.queued_for = None
         return Result()
 
-    shown = {name: getattr(status, name) for name in _SHOWN}
-    clocks = run.waiting.model_copy(deep=True)
-    result = submit_next(run, answer)
-    if isinstance(result.action, CreateJob):
-        clocks.tried = run.waiting.tried
-    run.ending, status.waiting = None, clocks
-    for name, value in shown.items():
-        setattr(status, name, value)
-    return result
+    with run.keeping_what_is_shown():
+        return submit_next(run, answer)
 
 
 def _may_add_a_slice(run: RunState) -> bool:
@@ -63,7 +53,8 @@ def show_running_slices(run: RunState) -> None:
 
 
 def _describe_running(running: list[Attempt]) -> str:
-    first, indexes = running[0], number_of_indexes(sum(each.array.count for each in running if each.array))
+    parts = [each.array for each in running if each.array]
+    first, indexes = running[0], number_of_indexes(sum(part.count - count_ranges(part.released) for part in parts))
     kinds = dict.fromkeys(each.candidate.describe(1, each.machine_type, article="") for each in running)
     since = f"on {' and '.join(kinds)} since {timestamp(first.task_start_time or first.start_time)}"
     if len(running) == 1:
