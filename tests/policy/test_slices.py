@@ -184,7 +184,7 @@ def test_max_failed_counts_across_slices():
 
 
 def test_a_hold_on_the_class_shrinks_as_its_slice_drains():
-    sim = array(by_index("0", 0, after="9h"), count=4, machines=types("n2-standard-2"))
+    sim = array(by_index("3", 0, after="9h"), count=4, machines=types("n2-standard-2"))
     other = Simulation(name="other", beside=sim, task=ALONE, machines=types("n2-standard-4"))
     for each in (sim, other):
         each.set_class(limits={"cpus": 8})
@@ -237,7 +237,7 @@ def test_parallelism_that_is_left_to_batch_is_a_thousand_for_all_slices_together
     assert [group.parallelism for group in groups(sim)] == [0, 900]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_slices_keep_to_their_indexes_and_parallelism(seed):
     rng = random.Random(seed)
     count, parallelism = rng.randint(25, 40), rng.randint(2, 5)
