@@ -347,3 +347,9 @@ def test_a_network_with_no_subnetwork_is_refused_with_what_to_write():
     allocation = {"network": {"networkInterfaces": [{"network": "projects/acme/global/networks/vpc"}]}}
     result = invoke("import", "-", stdin=json.dumps(job(allocationPolicy=allocation)))
     assert (result.exit_code, "a subnetwork for every region" in result.stderr) == (1, True)
+
+
+def test_an_array_of_many_slices_is_rendered_whole():
+    array = {"count": 200, "parallelism": 4}
+    result = imported(rendered([manifest(JOB_KIND, "a", {"task": {"script": "x"}, "array": array})]))
+    assert result["job"]["spec"]["array"] == array

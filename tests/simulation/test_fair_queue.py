@@ -11,25 +11,50 @@ ONE_VM = {"machines": types("n2-standard-2"), "task": {"script": "true", "cpu": 
 BACKLOG = 12
 
 
-def single_jobs(sim, team):
-    sim.apply_backlog(team, BACKLOG, **ONE_VM)
-
-
 @pytest.mark.parametrize("limits", [{"cpus": 12}, {"activeJobs": 6}])
-@pytest.mark.parametrize("apply_first_backlog", [single_jobs])
-def test_three_teams_get_equal_shares_though_one_applied_first(limits, apply_first_backlog):
+def test_three_teams_get_equal_shares_though_one_applied_first(limits):
     with Teams(poll=60) as sim:
         sim.set_class(limits=limits)
-        apply_first_backlog(sim, "first")
+        sim.apply_backlog("first", BACKLOG, **ONE_VM)
         sim.run(300)
         head_start = sim.tasks_started()
         for team in ("second", "third"):
-            single_jobs(sim, team)
+            sim.apply_backlog(team, BACKLOG, **ONE_VM)
         for _ in range(120):
             sim.run(60)
             if (shares := sim.tasks_started() - head_start).total() >= 12:
                 break
         assert list(shares.values()) == pytest.approx([shares.total() / 3] * 3, rel=0.2)
+
+
+@pytest.mark.parametrize("others", ["arrays", "single jobs"])
+@pytest.mark.parametrize(("limits", "parallelism"), [({"cpus": 12}, 100), ({"activeJobs": 3}, 1)])
+def test_three_teams_get_equal_shares_though_the_first_fills_the_class_with_arrays(limits, parallelism, others):
+    def apply_arrays(team):
+        sim.apply_backlog(team, 3, array={"count": 20, "parallelism": parallelism}, **ONE_VM)
+
+    with Teams("30m", poll=120) as sim:
+        sim.set_class(limits=limits)
+        apply_arrays("first")
+        sim.run(2400)
+        for team in ("second", "third"):
+            apply_arrays(team) if others == "arrays" else sim.apply_backlog(team, 24, **ONE_VM)
+        sim.run(3600)  # the slices that were open end
+        head_start = sim.tasks_started()
+        sim.run(4 * 3600)
+        shares = sim.tasks_started() - head_start
+        assert list(shares.values()) == pytest.approx([shares.total() / 3] * 3, rel=0.2)
+        assert shares.total() >= 0.85 * 8 * limits.get("activeJobs", 6)
+
+
+def test_a_newcomer_in_an_arrays_own_namespace_does_not_wait_for_all_of_it():
+    with Teams("30m", poll=120) as sim:
+        sim.set_class(limits={"activeJobs": 1})
+        sim.apply("a", "array", array={"count": 100, "parallelism": 2}, **ONE_VM)
+        sim.run(600)
+        sim.apply("a", "newcomer", **ONE_VM)
+        sim.run(2 * 3600)
+        assert ("a", "newcomer") in sim.started()[:3]
 
 
 def test_the_class_shows_what_is_used_and_queued_at_most_once_a_poll():

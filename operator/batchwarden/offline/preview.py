@@ -11,6 +11,8 @@ from batchwarden.api.candidate import Candidate
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.job_class import BatchJobClassSpec
 from batchwarden.api.machine_choice import regions_wanted
+from batchwarden.api.ranges import format_ranges
+from batchwarden.api.status import ArrayPart
 from batchwarden.files.problems import FieldPath
 from batchwarden.offline.manifests import Manifest
 from batchwarden.policy.actions import CreateJob, GetJob, Read
@@ -21,6 +23,7 @@ from batchwarden.policy.decide import Decision, decide
 from batchwarden.policy.diagnosis.observation import Observation, Source
 from batchwarden.policy.job import Job, read_job
 from batchwarden.policy.placement.choice import Choice, choose
+from batchwarden.policy.retry.demand import most_indexes_in_an_attempt, waiting_cohorts
 from batchwarden.policy.snapshot import Snapshot
 from batchwarden.policy.state import RunState
 
@@ -84,12 +87,21 @@ def preview(body: Mapping[str, Any], namespace: str | None, classes: Mapping[str
     decision = _first_decision(job)
     status, candidates = decision.status, None
     create = decision.action if isinstance(decision.action, CreateJob) else None
+    if create and create.attempt.array:
+        _take_every_index(create.attempt.array, job)
     if create and isinstance(job.admission, JobClass):
         choice = choose(situation_of(RunState(job, Snapshot(), _NOW), job.admission, None))
         candidates = choice.options if isinstance(choice, Choice) else None
     # The status's own message would give a deadline, which means nothing here.
     message = status.blocked_by.message if status.blocked_by and not status.phase.is_final else status.message
     return Preview(replace(job, status=status), is_stand_in, candidates or (), create, status.reason, message)
+
+
+def _take_every_index(part: ArrayPart, job: Job) -> None:
+    """As many as fit in a request. It may be submitted by hand or imported, and then no later slice would follow."""
+    (cohort,) = waiting_cohorts(job.spec, job.status)
+    indexes = cohort.indexes[: most_indexes_in_an_attempt(job.spec, job.status)]
+    part.indexes, part.count = format_ranges(indexes), len(indexes)
 
 
 def _first_decision(job: Job) -> Decision:
