@@ -108,7 +108,7 @@ def test_indexes_that_cannot_get_their_machine_fail_at_the_deadline_and_the_othe
     machines = [*types("n2-standard-2", "n2-highmem-2", **SPOT), *types("n2-standard-2")]
     retry = {"preemptions": 0, "growMemory": {"max": "16Gi"}}
     task, timeouts = ALONE | {"memory": "8Gi"}, {"wait": "1h"}
-    sim = array(*rules, task=task, world=world, machines=machines, retry=retry, timeouts=timeouts, parallelism=2)
+    sim = array(*rules, task=task, world=world, machines=machines, retry=retry, timeouts=timeouts, parallelism=1)
     status = sim.run()
     assert (status.reason, status.failed_indexes, status.succeeded_indexes) == ("IndexesFailed", "1-2", "0,3-9")
     assert status.index_failures[0].cause == "CapacityExhausted"
@@ -143,7 +143,7 @@ def test_max_failed_survives_a_task_list_that_fails_for_a_while():
 def test_a_narrow_array_does_not_write_at_each_preemption():
     sim = array(count=200, parallelism=2, machines=[SPOT, STANDARD], world={"preemption": {"probability": 0.15}})
     status = sim.run(poll=30)
-    assert len(sim.writes) < 35 + 4 * status.attempt < 100
+    assert len(sim.writes) < 35 + 5 * status.attempt < 80
 
 
 def test_batch_retries_preemptions_in_place_and_then_the_index_leaves_spot():

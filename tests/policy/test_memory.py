@@ -77,8 +77,8 @@ def test_indexes_that_are_cut_short_grow_with_those_that_keep_lacking_memory():
     sim = where_siblings_stop("30Gi", "*", 40)
     status = run(sim)
     assert (status.reason, successes(sim.cloud)) == ("Succeeded", set(range(40)))
-    assert [attempt.memory for attempt in status.attempts[:7]] == ["8Gi"] * 3 + ["16Gi"] * 3 + ["32Gi"]
-    assert status.last_number == 12
+    of_the_rest = [attempt.memory for attempt in status.attempts if attempt.array.count > 30]
+    assert (of_the_rest, status.last_number) == (["8Gi"] * 3 + ["16Gi"] * 3 + ["32Gi"], 15)
 
 
 @pytest.mark.parametrize(("large", "others_have"), [("[12]", 8192), ("[123]", 16384)])

@@ -227,6 +227,19 @@ def test_a_backup_with_no_status_takes_up_a_job_that_was_applied_by_hand(in_new_
         assert (sim.run().reason, sim.status.run, len(sim.attempts_in_batch())) == ("Succeeded", before.run, 1)
 
 
+@pytest.mark.parametrize("phase", ["Running", "Succeeded"])
+def test_a_restored_array_only_looks_for_later_slices(phase):
+    sim = job(exits(0, "1h"), array={"count": 3})
+    before = sim.run_to(phase)
+    backup = sim.writes[-1]
+    sim.rebuild()
+    sim.writes = [backup]
+    calls, after = calls_of(sim), sim.run(seconds=60)
+    assert (after.message, after.tasks) == (before.message, before.tasks)
+    assert {method for method, _ in calls} <= {"get_job", "list_jobs"}
+    assert (sim.run(poll=600).reason, len(sim.cloud.history())) == ("Succeeded", 1)
+
+
 def test_a_restored_job_with_no_record_waits_a_moment_for_its_status():
     sim = job()
     sim.restore()
@@ -235,7 +248,7 @@ def test_a_restored_job_with_no_record_waits_a_moment_for_its_status():
 
 
 @pytest.mark.parametrize("phase", ["Running", "Succeeded"])
-@pytest.mark.parametrize("spec", [{}, {"rerunOnChange": True}, {"runId": "a"}, {"array": {"count": 3}}])
+@pytest.mark.parametrize("spec", [{}, {"rerunOnChange": True}, {"runId": "a"}, {"gang": {"nodes": 3}}])
 def test_a_restore_with_the_status_changes_nothing(spec, phase):
     sim = job(exits(0, "1h"), **spec)
     sim.run_to(phase)

@@ -158,7 +158,7 @@ def charge_array(run: RunState, attempt: Attempt, found: Diagnosis) -> IndexResu
     if found.task_ran and succeeded + failed > part.succeeded + part.failed:
         # A try that Batch retried in place was never counted, so a new failure is dated by its event, not by now.
         _restart_wait_clock(run, attempt, run.now if succeeded > part.succeeded else tasks.last_run_time or run.now)
-    if found.cause is not Cause.CANCELLED:
+    if found.cause is not Cause.CANCELLED and not tasks.were_cut_short:
         _time_tasks(attempt, succeeded + failed, found.last_event_time or run.now)
     part.succeeded, part.failed = succeeded, failed
     return sum_up(result, attempt.number, part.count) if failed and found.cause is not Cause.CANCELLED else None

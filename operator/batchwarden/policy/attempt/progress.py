@@ -1,6 +1,7 @@
 """An array's counts change at nearly every poll. They are stored with any other change, and seldom alone."""
 
 from batchwarden.api.status import ArrayPart, BatchJobStatus
+from batchwarden.api.vocabulary import AttemptState
 from batchwarden.policy.placement.slices import open_parts, smallest_share
 from batchwarden.policy.state import RunState
 
@@ -8,6 +9,7 @@ from batchwarden.policy.state import RunState
 _STEPS = 25
 _FEW_TASKS = 4
 _COUNTS = ("running", "succeeded", "failed", "task_seconds")
+_UNDER_WAY = {AttemptState.RUNNING, AttemptState.WAITING}
 
 
 def is_a_step(tasks: int, status: BatchJobStatus) -> bool:
@@ -18,12 +20,15 @@ def without_minor_progress(run: RunState) -> BatchJobStatus:
     """The status as it was, if only its counts have changed, and not by much."""
     old, new = run.job.status, run.status
     before, after = open_parts(old), open_parts(new)
-    if not after or len(before) != len(after) or _is_worth_a_write(run, before, after):
+    has_same_slices = 0 < len(before) == len(after) == len(old.open_attempts) == len(new.open_attempts)
+    if not has_same_slices or _is_worth_a_write(run, before, after):
         return new
     with_old_counts = new.model_copy(update={"attempts": [each.model_copy(deep=True) for each in new.attempts]})
-    for earlier, part in zip(before, open_parts(with_old_counts), strict=True):
+    for earlier, attempt in zip(old.open_attempts, with_old_counts.open_attempts, strict=True):
         for name in _COUNTS:
-            setattr(part, name, getattr(earlier, name))
+            setattr(attempt.array, name, getattr(earlier.array, name))
+        if {earlier.state, attempt.state} == _UNDER_WAY:  # a narrow slice runs nothing while it replaces a lost VM
+            attempt.state = earlier.state
     return with_old_counts if with_old_counts == old else new
 
 

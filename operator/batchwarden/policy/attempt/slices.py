@@ -38,14 +38,15 @@ def _may_add_a_slice(run: RunState) -> bool:
 
 def show_running_slices(run: RunState) -> None:
     """An array is Running for as long as any of its tasks is."""
-    status, running = run.status, run.status.running_slices
-    if not running or status.verdict:
+    status = run.status
+    if not status.running_slices or status.verdict:
         return
     run.reset_clocks()
     if run.has_failed_call:  # its reason is shown, since the tasks may have ended
         status.phase = Phase.RUNNING
         return
-    story = [_describe_running(running), _describe_waiting(status.open_attempts), _describe_brake(run)]
+    started = [attempt for attempt in status.open_attempts if attempt.task_start_time] or status.running_slices
+    story = [_describe_running(started), _describe_waiting(status.open_attempts), _describe_brake(run)]
     if status.failed_indexes:
         story.append(f"So far, {describe_failed(Indexes.of(status), run.spec)} The logs are at status.links.logs.")
     story.append(describe_task_limit(status, run.spec.timeouts, run.job.own_timeouts))

@@ -102,7 +102,7 @@ def _place(run: RunState, job_class: JobClass, answer: Answer | None) -> Result:
         run.status.blocked_by = choice.blocker
         return run.finish(choice.verdict)
     # More memory only saves attempts here, so the indexes go without it if no machine has it.
-    if (memory_mib := memory_for_siblings(run.spec, run.status)) > situation.demand.memory_mib:
+    if (memory_mib := memory_for_siblings(run.spec, run.status, situation.demand)) > situation.demand.memory_mib:
         with_more = replace(situation, demand=situation.demand._replace(memory_mib=memory_mib))
         if isinstance(larger := choose(with_more), Choice):
             situation, choice = with_more, larger

@@ -86,12 +86,13 @@ def describe_needs(demand: Demand, spec: BatchJobSpec) -> str | None:
     return ", ".join(need for need, is_needed in needs.items() if is_needed) or None
 
 
-def memory_for_siblings(spec: BatchJobSpec, status: BatchJobStatus) -> int:
+def memory_for_siblings(spec: BatchJobSpec, status: BatchJobStatus, demand: Demand) -> int:
     """In MiB, or 0. If one index that lacks memory stops the rest, each would take an attempt to show that it does too.
 
     So after a few such attempts in a row, the next is better off with as much as their failed indexes have grown to.
     """
-    recent = [each for each in status.attempts if each.uid and each.end_time][-_ATTEMPTS_BEFORE_SIBLINGS_GROW:]
+    alike = (each for each in status.attempts if each.array and each.array.needs == describe_needs(demand, spec))
+    recent = [each for each in alike if each.uid and each.end_time][-_ATTEMPTS_BEFORE_SIBLINGS_GROW:]
     growth = spec.retry.grow_memory
     if not growth or sum(map(_was_cut_short_for_memory, recent)) < _ATTEMPTS_BEFORE_SIBLINGS_GROW:
         return 0
