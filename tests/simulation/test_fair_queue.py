@@ -84,12 +84,12 @@ def test_the_class_shows_what_is_used_and_queued_at_most_once_a_poll():
 def test_a_job_is_told_its_place_again_only_after_a_large_move():
     with Teams("never") as sim:
         sim.set_class(limits={"activeJobs": 1})
-        names = [f"job-{number}" for number in range(25)]
+        names = [f"job-{number}" for number in range(62)]
         for name in names:
             sim.apply("a", name)
             sim.run(1)
         sim.run(5)
-        assert [sim.status("a", name)["queuedFor"]["place"] for name in names[1:]] == list(range(1, 25))
+        assert [sim.status("a", name)["queuedFor"]["place"] for name in names[1:]] == list(range(1, 62))
         told = []
         sim.api.watchers.append(
             lambda body, _: body["metadata"]["name"] == names[-1] and told.append(body["status"]["queuedFor"]["place"])
@@ -98,7 +98,7 @@ def test_a_job_is_told_its_place_again_only_after_a_large_move():
             sim.api.delete(sim.api.get("a", name))
             sim.run(1)
         sim.run(5)
-        assert told == [10, 1]
+        assert told == [30, 1]
         assert "about number 1 in line" in sim.status("a", names[-1])["message"]
 
 

@@ -15,7 +15,7 @@ from batchwarden.policy.job import Job
 _NEW = ("", NOT_OBSERVED, Reason.STARTING)
 _KEPT_BACK_BY_THE_CLASS = (Reason.CLASS_ON_HOLD, Reason.CLASS_NOT_FOUND, Reason.CLASS_AMBIGUOUS, Reason.CLASS_UNUSABLE)
 # A job is told its place again as it passes these in its namespace's line, and so only a few times.
-_PLACES_TO_RECOUNT_AT = (1, 10, 100, 1000)
+_PLACES_TO_RECOUNT_AT = (1, 30, 1000)
 
 
 class ClassQueues:
