@@ -1,6 +1,7 @@
-"""The operator's CPU time for a class's queue, as the queue grows. On simulated time, with the whole controller.
+"""The operator's CPU time for a class's queue, as the queue grows.
 
-Arguments choose the cases whose names contain them.
+The first case runs the operator as a process. The rest run the whole controller on simulated time. Arguments choose
+the cases whose names contain them.
 """
 
 import sys
@@ -8,9 +9,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from batchwarden.api import JOB_KIND
+from batchwarden.api import CLASS_KIND, JOB_KIND
+from benchmarks.dependencies import warm_operator
+from benchmarks.scaling import meters
+from benchmarks.scaling.runs import wait_for
 from tests.simulation.teams import Teams
-from tests.support.manifests import types
+from tests.support.manifests import class_spec, exits, job_spec, manifest, types
 
 SIZES = (150, 1500)
 GPU_JOB = {"machines": types("g2-standard-4")}
@@ -70,12 +74,41 @@ def measure(jobs: int, namespaces: int, limits: dict[str, Any]) -> dict[str, flo
         return {"total": total, "label": label, "allow": allow, "writes": sim.writes[JOB_KIND] / jobs - 1}
 
 
+def on_a_real_api_server(jobs: int) -> float:
+    """Eight jobs hold every GPU until all the others are in line."""
+    with warm_operator("200ms", [exits(0, "never", id="holder-*")]) as run:
+        cloud, spec = run.box.emulator.cloud, job_spec(className="gpu", **GPU_JOB)
+
+        def count(metric: str, **labels: str) -> float:
+            return meters.total(meters.scrape(run.port), f"batchwarden_{metric}", **labels)
+
+        limits = {"gpus": 8, "cpus": 100_000}
+        run.box.control_plane.api.apply(manifest(CLASS_KIND, "gpu", class_spec(default=False, limits=limits)))
+        run.apply([manifest(JOB_KIND, f"holder-{number}", spec) for number in range(8)])
+        wait_for(lambda: count("jobs", phase="Running") == 8, 1)
+        before = meters.cpu_seconds(run.pid)
+        run.apply([manifest(JOB_KIND, f"job-{number}", spec) for number in range(jobs)])
+        wait_for(lambda: count("jobs", phase="Pending") == jobs and not count("queue_depth"), 1)
+        for record in cloud.history():
+            if "/holder-" in record.name:
+                cloud.finish_task(record.name)
+        run.wait_for_successes(1 + 8 + jobs)
+        return meters.cpu_seconds(run.pid) - before
+
+
+def is_chosen(name: str) -> bool:
+    return all(word in name for word in sys.argv[1:])
+
+
 if __name__ == "__main__":
     print(f"| Load | {SIZES[0]} jobs | {SIZES[1]} jobs | Ratio | Writes a job | Editing `labels` | Editing `allow` |")
     print("|---|---|---|---|---|---|---|")
+    if is_chosen(name := "GPU queue, on a real API server"):
+        short, long = map(on_a_real_api_server, SIZES)
+        print(f"| {name} | {short:.1f} s | {long:.1f} s | {long / short:.1f} | | | |", flush=True)
     measure(10, *CASES["GPU queue, 1 namespace"])  # so that imports and caches count towards no case
     for name, case in CASES.items():
-        if all(word in name for word in sys.argv[1:]):
+        if is_chosen(name):
             small, large = (measure(jobs, *case) for jobs in SIZES)
             print(
                 f"| {name} | {small['total']:.1f} s | {large['total']:.1f} s | {large['total'] / small['total']:.1f} "
