@@ -26,7 +26,9 @@ def text(length: int) -> str:
 
 
 def array(name: str, namespace: str) -> dict[str, Any]:
-    return manifest(JOB_KIND, name, {"task": {"script": "true"}, "array": {"count": 20_000}}, namespace=namespace)
+    """Of five waves, so that it is one Batch job of the largest size."""
+    spec = {"task": {"script": "true"}, "array": {"count": 20_000, "parallelism": 4000}}
+    return manifest(JOB_KIND, name, spec, namespace=namespace)
 
 
 def large(words: int, annotation: int) -> Callable[[str, str], dict[str, Any]]:
