@@ -1,6 +1,7 @@
 """No test waits for a time to come: each creates its schedule with a cursor in the past, as after an outage."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -241,5 +242,7 @@ def test_the_template_has_every_field_of_a_job_and_no_default_or_rule_against_ch
     specs = {resource.kind: resource.schema()["properties"]["spec"] for resource in RESOURCES}
     template = specs[CRON_KIND]["properties"]["jobTemplate"]["properties"]["spec"]
     assert template["properties"].keys() == specs["BatchJob"]["properties"].keys()
-    assert "oldSelf" in json.dumps(specs["BatchJob"])
-    assert [word for word in ("oldSelf", '"default":') if word in json.dumps(specs[CRON_KIND])] == []
+    against_change = re.compile(r"oldSelf(?!\.(hasValue|value)\(\))")  # those two only spare stored objects
+    assert against_change.search(json.dumps(specs["BatchJob"]))
+    assert not against_change.search(json.dumps(specs[CRON_KIND]))
+    assert '"default":' not in json.dumps(specs[CRON_KIND])

@@ -21,12 +21,16 @@ def sim():
 def test_an_attempt_that_is_stored_late_does_not_exceed_the_class_limit(sim):
     sim.set_class(limits={"activeJobs": 1})
     sim.apply("first")
+    sim.run_to("first", "Running")
     sim.apply("second")
     sim.run_to("second", "ClassLimitReached")
     sim.weather.traps.append(("write_status", "second", Fate.FREEZE_BEFORE))
     sim.freezes_last = 40
     assert sim.run(3600, lambda: sim.leader is None)
     sim.apply("urgent", priority=9)
+    sim.weather.traps += [("write_status", "second", Fate.FAILS)] * 20  # or its new place in line would come first
+    sim.run(45)
+    sim.weather.traps.clear()
 
     assert sim.finish("second")["phase"] == "Succeeded"
     assert sim.finish("urgent")["phase"] == "Succeeded"

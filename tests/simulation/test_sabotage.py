@@ -37,7 +37,6 @@ def a_repeated_create_gets_a_new_job_id(patch):
         return request
 
     patch(batch, "create_request", create_request)
-    return sent.clear
 
 
 def a_resubmission_resets_the_waiting_clock(patch):
@@ -88,16 +87,10 @@ def dependencies_are_not_awaited(patch):
     patch("batchwarden.policy.attempt.depend.check_dependencies", lambda *_, **__: None)
 
 
-# Few seeds meet this race. Trying one that does first only saves time.
-TRIED_FIRST = {not_found_closes_an_attempt: [132]}
-
-
 @pytest.mark.parametrize(
     ("sabotage", "promise"),
     [
-        (a_repeated_create_gets_a_new_job_id, promises.NO_DOUBLE_RUN),
         (a_resubmission_resets_the_waiting_clock, promises.NO_SILENT_WAIT),
-        (not_found_closes_an_attempt, promises.NO_LEAK),
         (spot_is_asked_for_as_standard, promises.NO_SILENT_SUBSTITUTE),
         (a_failed_array_claims_every_index, promises.NO_FALSE_HEALTH),
         (a_class_admits_any_namespace, promises.NO_ESCALATION),
@@ -107,13 +100,38 @@ TRIED_FIRST = {not_found_closes_an_attempt: [132]}
     ],
 )
 def test_sabotage_is_caught(monkeypatch, sabotage, promise):
-    start_afresh = sabotage(monkeypatch.setattr) or (lambda: None)
-    for seed in dict.fromkeys([*TRIED_FIRST.get(sabotage, ()), *range(400)]):
-        start_afresh()
+    sabotage(monkeypatch.setattr)
+    for seed in range(400):
         if promise in (broken := play(seed, until=promise).broken):
             print(f"seed {seed}: {broken[promise]}")
             return
     pytest.fail(f"no seed broke the promise: {promise}")
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "is_cancelled", "promise"),
+    [
+        (a_repeated_create_gets_a_new_job_id, False, promises.NO_DOUBLE_RUN),
+        (not_found_closes_an_attempt, True, promises.NO_LEAK),
+    ],
+)
+def test_sabotage_around_a_late_create_is_caught(monkeypatch, sabotage, is_cancelled, promise):
+    """A script, since too few seeds meet this race for a quick test."""
+
+    def broken():
+        with Script() as sim:
+            sim.set_class()
+            sim.weather.traps.append(("create_job", "", Fate.LATE))
+            sim.weather.lateness = partial(sim.weather.trouble_for, 100, 100)
+            sim.apply("job")
+            assert sim.run(60, lambda: not sim.weather.traps)
+            sim.apply("job", cancel=is_cancelled)
+            sim.run(400)
+        return sim.promises.broken
+
+    assert broken() == {}
+    sabotage(monkeypatch.setattr)
+    assert promise in broken()
 
 
 @pytest.mark.parametrize("is_guarded", [True, False])
