@@ -15,7 +15,8 @@ from batchwarden.gcp.batch import BatchGateway
 from batchwarden.gcp.connection import connect_to_emulator
 from batchwarden.gcp.lists import everywhere
 from batchwarden.gcp.pages import MAX_REPLY_BYTES
-from batchwarden.policy.labels import CLUSTER_LABEL, INSTALLATION_LABEL, WORK_LABEL
+from batchwarden.policy.labels import CLASS_LABEL, CLUSTER_LABEL, INSTALLATION_LABEL, WORK_LABEL
+from batchwarden.policy.unclaimed import request_of_batch_job
 from tests.emulator.support import job, request
 
 REGIONS = ("europe-west4", "us-central1")
@@ -97,3 +98,20 @@ async def test_large_jobs_are_listed_whole_in_pages_of_bounded_size_that_are_rem
         assert all(report.labels == OURS for report in reports)
         assert len(emulator.calls) == 2
         assert emulator.calls[0].request.page_size * 950_000 < MAX_REPLY_BYTES
+
+
+@pytest.mark.parametrize("count", [20, 2000])
+async def test_a_listed_array_holds_only_the_vms_that_it_can_use_at_once(count):
+    """A large one is listed without its indexes."""
+    async with batch_with(0) as (emulator, gateway):
+        parent, array = f"projects/demo/locations/{REGIONS[0]}", job(labels=OURS | {CLASS_LABEL: "ml"})
+        asked = request("CreateJob", parent=parent, job_id="array", job=array)
+        del asked.job.allocation_policy.instances[:]
+        asked.job.allocation_policy.instances.add().policy.machine_type = "n2-standard-4"
+        group = asked.job.task_groups[0]
+        group.task_count, group.parallelism, group.task_count_per_node = count, 6, 2
+        for index in range(count):
+            group.task_environments.add().variables["TASK_INDEX"] = str(index)
+        emulator.cloud.create_job(asked)
+        (listed,) = (await gateway.list_live_attempts("demo", "test", "ml", None, lambda name: True)).items
+        assert request_of_batch_job(listed, ()).cpus == 12

@@ -127,7 +127,7 @@ def _array_part(group: RawMessage) -> ArrayPart:
     retries_only_listed_codes = any(policy.action == policy.RETRY_TASK for policy in task.lifecycle_policies)
     return ArrayPart(
         indexes=format_ranges(int(environment.variables["TASK_INDEX"]) for environment in group.task_environments),
-        count=len(group.task_environments),
+        count=len(group.task_environments) or group.task_count,
         parallelism=group.parallelism or None,
         tasks_per_vm=group.task_count_per_node or None,
         retries_in_place=task.max_retry_count,
@@ -136,7 +136,9 @@ def _array_part(group: RawMessage) -> ArrayPart:
 
 
 def is_array(job: RawMessage) -> bool:
-    return any(group.task_environments and not group.require_hosts_file for group in job.task_groups)
+    """In a list, a large job has no `task_environments`, and so no indexes."""
+    groups = (group for group in job.task_groups if not group.require_hosts_file)
+    return any(group.task_environments or group.task_count > 1 for group in groups)
 
 
 def task_report(task: RawMessage, *, is_brief: bool = False) -> TaskReport:
