@@ -78,7 +78,8 @@ class World:
 
     def act(self, action):
         name = action.job["metadata"]["name"]
-        if (job := self.jobs.get(name)) != action.job:
+        job = self.jobs.get(name)
+        if not job or job["metadata"]["resourceVersion"] != action.job["metadata"]["resourceVersion"]:
             return
         self.writes += 1
         if isinstance(action, Delete):

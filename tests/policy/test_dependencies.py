@@ -3,6 +3,7 @@ import pytest
 from batchwarden.api import FINALIZER
 from batchwarden.plugin.job_view import JobView
 from batchwarden.policy.admission.dependencies import dependency_status
+from batchwarden.policy.cron.changes import part_for_schedule
 from batchwarden.policy.cron.children import Child
 from tests.support.manifests import exits
 from tests.support.simulation import Simulation, since_start
@@ -172,4 +173,5 @@ def test_a_restored_result_counts_only_for_the_run_that_the_spec_describes(spec,
     sim.run()
     job = sim.env.api.jobs[sim.key]
     job = job | {"metadata": job["metadata"] | {"uid": "restored"} | metadata, "spec": job["spec"] | edit}
-    assert [dependency_status(job).has_succeeded, Child(job).is_finished, JobView(job).has_succeeded] == [counts] * 3
+    child = Child(part_for_schedule(job))
+    assert [dependency_status(job).has_succeeded, child.is_finished, JobView(job).has_succeeded] == [counts] * 3

@@ -90,6 +90,16 @@ def test_a_firing_makes_the_same_few_calls_whatever_else_there_is(sim, count, hi
     assert calls["batch", "list_jobs"] <= count + 2 * polls
 
 
+def test_a_firing_does_not_read_its_history_again(sim, monkeypatch):
+    sim.add_schedules(1, successfulJobsHistoryLimit=30)
+    sim.add_finished_jobs(30)
+    sim.run_until(PERIOD - 1)
+    oldest, cache, read = min(sim.api.jobs), sim.leader.operator.schedules.jobs.cache, set()
+    monkeypatch.setattr(cache, "get", lambda key, get=cache.get: read.add(key) or get(key))
+    sim.run_until(PERIOD + 300)
+    assert (read - set(sim.api.jobs), len(read)) == ({oldest}, 2)
+
+
 def test_nothing_but_its_time_wakes_an_idle_schedule(sim):
     sim.add_schedules(3, successfulJobsHistoryLimit=20)
     sim.add_finished_jobs(20)

@@ -39,6 +39,9 @@ class JobCache:
         kept = self._jobs.get(key)
         return marshal.loads(kept.packed) if kept else None
 
+    def keys(self) -> list[Key]:
+        return list(self._jobs)
+
     def keys_by_uid(self, namespace: str | None) -> dict[str, Key]:
         return {kept.uid: key for key, kept in self._jobs.items() if namespace in (None, key[0])}
 
@@ -46,7 +49,7 @@ class JobCache:
         """Keeps a watched copy if it is news. The watch lags behind our own writes, and echoes them."""
         known = self._jobs.get(key_of(job))
         # The watch may still bring a deleted object after a newer one of the same name has been read directly.
-        if known and known.version >= version_of(job) and (known.uid == _uid(job) or _created(job) <= known.created):
+        if known and known.version >= version_of(job) and (known.uid == uid_of(job) or _created(job) <= known.created):
             return False
         self._store(job)
         return True
@@ -56,20 +59,20 @@ class JobCache:
         known = self._jobs.get(key_of(old))
         if known is None or new is old:
             return
-        is_still_old = (known.uid, known.version) == (_uid(old), version_of(old))
-        if is_still_old or (known.uid == _uid(new) and known.version < version_of(new)):
+        is_still_old = (known.uid, known.version) == (uid_of(old), version_of(old))
+        if is_still_old or (known.uid == uid_of(new) and known.version < version_of(new)):
             self._store(new)
 
     def remove(self, job: Body) -> None:
         known = self._jobs.get(key_of(job))
-        if known and known.uid == _uid(job):
+        if known and known.uid == uid_of(job):
             del self._jobs[key_of(job)]
             self._on_departure(job if version_of(job) >= known.version else marshal.loads(known.packed))
 
     def _store(self, job: Body) -> None:
-        if (known := self._jobs.get(key_of(job))) and known.uid != _uid(job):
+        if (known := self._jobs.get(key_of(job))) and known.uid != uid_of(job):
             self._on_departure(marshal.loads(known.packed))
-        self._jobs[key_of(job)] = _Kept(_uid(job), version_of(job), _created(job), _pack(job))
+        self._jobs[key_of(job)] = _Kept(uid_of(job), version_of(job), _created(job), _pack(job))
 
 
 def _pack(job: Body) -> bytes:
@@ -86,7 +89,7 @@ def _pack(job: Body) -> bytes:
     return marshal.dumps(abridge(kept)) if is_large and "spec" in job else packed
 
 
-def _uid(job: Body) -> str:
+def uid_of(job: Body) -> str:
     return str(job["metadata"]["uid"])
 
 

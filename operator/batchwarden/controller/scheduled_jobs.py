@@ -14,11 +14,12 @@ from contextlib import suppress
 
 from batchwarden.api import CRON_LABEL, Body
 from batchwarden.controller import Key
-from batchwarden.controller.jobs import JobCache, key_of, version_of
+from batchwarden.controller.jobs import JobCache, key_of, uid_of, version_of
 from batchwarden.kube.cluster import Cluster
 from batchwarden.pacing import Gate
 from batchwarden.policy.cron.changes import part_for_schedule
-from batchwarden.policy.cron.children import is_held, label_of, parent_of
+from batchwarden.policy.cron.children import Child, is_held, label_of, parent_of
+from batchwarden.policy.cron.history import PastJob, as_past_job
 
 
 class ScheduledJobs:
@@ -28,20 +29,22 @@ class ScheduledJobs:
         self._cluster = cluster
         self._calls = calls
         self._on_change = on_change
-        self._names: defaultdict[Key, set[str]] = defaultdict(set)
-        """By namespace and label."""
+        self._labelled: defaultdict[Key, dict[str, PastJob | None]] = defaultdict(dict)
+        """By namespace and label, and then by name. None for a job that has to be read whole."""
         self._listed: set[str] = set()
         self._listing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._awaited: dict[str, asyncio.Event] = {}
         """By uid."""
 
-    def of(self, namespace: str, label: str, also: set[str]) -> list[Body]:
-        """The jobs with that label, and those with these names."""
-        names = also.union(self._names.get((namespace, label), ()))
-        return [job for name in sorted(names) if (job := self.cache.get((namespace, name)))]
+    def of(self, namespace: str, label: str, also: set[str]) -> tuple[list[Body], list[PastJob]]:
+        """The jobs with that label, and those with these names. The second list has the finished ones of the rest."""
+        labelled = self._labelled.get((namespace, label), {})
+        names = also.union(name for name, past in labelled.items() if past is None)
+        jobs = [job for name in sorted(names) if (job := self.cache.get((namespace, name)))]
+        return jobs, [past for name, past in labelled.items() if past and name not in also]
 
     def has(self, key: Key, uid: str) -> bool:
-        return (job := self.cache.get(key)) is not None and _uid(job) == uid
+        return (job := self.cache.get(key)) is not None and uid_of(job) == uid
 
     def on_event(self, job: Body, *, is_from_a_list: bool) -> None:
         if not (label_of(job) or parent_of(job) or key_of(job) in self.cache):
@@ -55,9 +58,9 @@ class ScheduledJobs:
         if not self.cache.offer(new):
             return False
         self._index(old, new)
-        if arrival := self._awaited.get(_uid(job)):
+        if arrival := self._awaited.get(uid_of(job)):
             arrival.set()
-        if old and _uid(old) != _uid(new):
+        if old and uid_of(old) != uid_of(new):
             self._on_change(old, None)
         if is_news:
             self._on_change(old, new)
@@ -65,11 +68,11 @@ class ScheduledJobs:
 
     def update(self, job: Body) -> None:
         """Takes the reply to a schedule's own write, unless the job has been deleted since."""
-        if self.has(key_of(job), _uid(job)):
+        if self.has(key_of(job), uid_of(job)):
             self.offer(job, is_news=False)
 
     def remove(self, job: Body) -> None:
-        if (old := self.cache.get(key_of(job))) and _uid(old) == _uid(job):
+        if (old := self.cache.get(key_of(job))) and uid_of(old) == uid_of(job):
             self.cache.remove(old)
             self._index(old, None)
             self._on_change(part_for_schedule(max(old, job, key=version_of)), None)
@@ -89,25 +92,22 @@ class ScheduledJobs:
 
     async def wait_for(self, job: Body, seconds: float) -> bool:
         """Returns whether the watch, or a list, has brought the job in that time."""
-        if self.has(key_of(job), _uid(job)):
+        if self.has(key_of(job), uid_of(job)):
             return True
-        arrival = self._awaited[_uid(job)] = asyncio.Event()
+        arrival = self._awaited[uid_of(job)] = asyncio.Event()
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await arrival.wait()
-        self._awaited.pop(_uid(job), None)
+        self._awaited.pop(uid_of(job), None)
         return arrival.is_set()
 
     def _index(self, old: Body | None, new: Body | None) -> None:
         if old and (label := label_of(old)):
             namespace, name = key_of(old)
-            self._names[namespace, label].discard(name)
-            if not self._names[namespace, label]:
-                del self._names[namespace, label]
+            del self._labelled[namespace, label][name]
+            if not self._labelled[namespace, label]:
+                del self._labelled[namespace, label]
         if new and (label := label_of(new)):
             namespace, name = key_of(new)
-            self._names[namespace, label].add(name)
-
-
-def _uid(job: Body) -> str:
-    return str(job["metadata"]["uid"])
+            parent = None if is_held(new) else parent_of(new)
+            self._labelled[namespace, label][name] = as_past_job(Child(new), parent["uid"]) if parent else None

@@ -172,7 +172,8 @@ class Schedules:
         while True:
             await self.jobs.list_once(namespace)
             # Nothing is awaited between reading the cache and returning, so any later change wakes the schedule.
-            step = decide(cron, self.jobs.of(namespace, last.label, named), now, answer, departed, found)
+            jobs, history = self.jobs.of(namespace, last.label, named)
+            step = decide(cron, jobs, now, answer, departed, found, history)
             if isinstance(step, Decision):
                 return step
             if isinstance(step, Create):

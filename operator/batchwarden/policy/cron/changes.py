@@ -10,6 +10,7 @@ from batchwarden.api import (
 )
 from batchwarden.policy.cron.children import Child, parent_of
 from batchwarden.policy.cron.presentation import HoldUp
+from batchwarden.policy.identity import has_another_runs_result
 
 _IDENTITY = ("namespace", "name", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
 _ANNOTATIONS = (CANCEL_ANNOTATION, HELD_ANNOTATION, RECREATED_ANNOTATION, SCHEDULED_TIME_ANNOTATION)
@@ -19,7 +20,10 @@ _STATUS = ("observedGeneration", "run", "phase", "reason", "message", "startTime
 def part_for_schedule(job: Body) -> Body:
     metadata = _only(job["metadata"], *_IDENTITY, "labels", "ownerReferences")
     metadata["annotations"] = _only(job["metadata"].get("annotations", {}), *_ANNOTATIONS)
-    return {"kind": JOB_KIND, "metadata": metadata, "status": _only(job.get("status", {}), *_STATUS)}
+    status = _only(job.get("status", {}), *_STATUS)
+    if has_another_runs_result(job):  # which can't be told without the spec
+        status.pop("observedGeneration", None)
+    return {"kind": JOB_KIND, "metadata": metadata, "status": status}
 
 
 def concerns_schedule(old: Body | None, new: Body, *, is_held_up: bool) -> bool:

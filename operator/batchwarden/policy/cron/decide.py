@@ -21,6 +21,7 @@ from batchwarden.policy.admission.terms import check_spec
 from batchwarden.policy.cron.actions import Adopt, Annotate, Answer, Create, Decision, Delete, Search
 from batchwarden.policy.cron.children import Child, child_manifest, child_name, reference_to
 from batchwarden.policy.cron.earlier_jobs import Found, manifest_to_take_up
+from batchwarden.policy.cron.history import PastJob, as_past_job
 from batchwarden.policy.cron.ownership import belongs_to, is_restored, lost_its_owner
 from batchwarden.policy.cron.presentation import (
     CREATION_TROUBLE,
@@ -47,9 +48,13 @@ def decide(
     answer: Answer | None = None,
     departed: Sequence[Body] = (),
     found: Found | None = None,
+    history: Sequence[PastJob] = (),
 ) -> Create | Search | Decision:
-    """`jobs` has all that the status names, if they exist. `departed` are deleted jobs, whose results still count."""
-    state = _ScheduleState(cron, jobs, now, answer, found)
+    """`jobs` has all that the status names, if they exist. Other finished jobs may be in `history` instead.
+
+    `departed` are deleted jobs, whose results still count.
+    """
+    state = _ScheduleState(cron, jobs, history, now, answer, found)
     try:
         spec = CronBatchJobSpec.model_validate(cron["spec"])
         array = spec.job_template.spec.array
@@ -69,13 +74,22 @@ def decide(
 
 class _ScheduleState:
     def __init__(
-        self, cron: Body, jobs: Sequence[Body], now: datetime, answer: Answer | None, found: Found | None
+        self,
+        cron: Body,
+        jobs: Sequence[Body],
+        history: Sequence[PastJob],
+        now: datetime,
+        answer: Answer | None,
+        found: Found | None,
     ) -> None:
         self.cron, self.now, self.answer, self.found = cron, now, answer, found
-        self.names_in_use = {job["metadata"]["name"] for job in jobs}
+        self.names_in_use = {job["metadata"]["name"] for job in jobs} | {past.name for past in history}
         children = (Child(job) for job in jobs if belongs_to(job, cron))
         self.generation: int = cron["metadata"]["generation"]
         self.children = sorted(children, key=lambda child: (child.time, child.name))
+        uid = cron["metadata"]["uid"]
+        finished = (as_past_job(child, uid) for child in self.children)
+        self.history = [past for past in (*history, *finished) if past and past.owner == uid]
         self.stored = CronBatchJobStatus.readable_part(cron.get("status") or {})
         self.status = self.stored.model_copy(deep=True)
         self.status.due_time = self.status.next_schedule_time = None
@@ -148,7 +162,7 @@ class _ScheduleState:
     def _follow_due_time(
         self, due: datetime | None, upcoming: datetime, spec: CronBatchJobSpec, cursor: Cursor
     ) -> Create | Search | None:
-        if due and any(child.name == child_name(self.cron, due) for child in self.children if child not in self.spare):
+        if due and self._has_released(child_name(self.cron, due)):
             cursor.time = due  # the status was lost or restored, or someone released the job by hand
         elif due and self._is_too_late(due, spec):
             cursor.time = self.status.last_missed_time = due
@@ -158,6 +172,10 @@ class _ScheduleState:
         if spec.concurrency_policy is ConcurrencyPolicy.FORBID:
             self._explain_skipped_time(upcoming)
         return self._dry_run(upcoming)
+
+    def _has_released(self, name: str) -> bool:
+        is_a_child = any(child.name == name for child in self.children if child not in self.spare)
+        return is_a_child or any(past.name == name for past in self.history)
 
     def _take_up_earlier_jobs(self, found: Found) -> Create | None:
         if found.failure:
@@ -288,10 +306,10 @@ class _ScheduleState:
         return None
 
     def trim_history(self, spec: CronBatchJobSpec) -> None:
-        finished = [child for child in reversed(self.children) if child.is_finished and not child.is_deleted]
+        newest_first, namespace = sorted(self.history, reverse=True), self.cron["metadata"]["namespace"]
         for succeeded, limit in ((True, spec.successful_jobs_history_limit), (False, spec.failed_jobs_history_limit)):
-            alike = [child for child in finished if bool(child.succeeded_at) == succeeded]
-            self.decision.actions += (Delete(child.body) for child in alike[limit:])
+            alike = [past for past in newest_first if bool(past.succeeded_at) == succeeded]
+            self.decision.actions += (Delete(past.reference(namespace)) for past in alike[limit:])
 
     def _may_be_released(self, child: Child) -> bool:
         if child.made_from < self.generation:
@@ -319,7 +337,7 @@ class _ScheduleState:
         if self.expected:
             self.wake_by(self.created + _RESTORE_TIME)
         known = [*departed, *self.children]
-        successes = (status.last_successful_time, *(child.succeeded_at for child in known))
+        successes = (status.last_successful_time, *(job.succeeded_at for jobs in (known, self.history) for job in jobs))
         status.last_successful_time = max(filter(None, successes), default=None)
         status.active = [*self.expected, *(ActiveJob(name=child.name, uid=child.uid) for child in self.active)]
         status.active_count = len(status.active)
