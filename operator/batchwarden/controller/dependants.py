@@ -22,13 +22,14 @@ from batchwarden.policy.admission.dependencies import (
     Hindrance,
     dependency_status,
     hindrances,
+    status_to_go_by,
     waits_for,
 )
+from batchwarden.policy.cron.children import is_held
 from batchwarden.policy.job import Job
 
-# For a job with many dependencies, how long news that decides nothing waits to be stored. It doubles each time.
-_FIRST_DELAY_SECONDS = 60
-_LONGEST_DELAY_SECONDS = 600
+# For a job with many dependencies, how long news that decides nothing waits to be stored.
+_DELAY_SECONDS = 60
 # Such a job repeats a read no sooner than this, so that the jobs that become ready meanwhile can share it.
 _REREAD_SECONDS = 5
 _OLDEST_READ_SECONDS = 20
@@ -39,11 +40,10 @@ class _Dependant:
     run: str
     wanted: Sequence[Dependency]
     view: dict[str, DependencyStatus | None]
-    """It keeps a success after the object has gone."""
+    """It keeps a success after that run has gone."""
     met: dict[str, MetDependency] = field(default_factory=dict)
     """As of its last decision, and so is `hindered_by`."""
     hindered_by: set[Hindrance] = field(default_factory=set)
-    delay: float = _FIRST_DELAY_SECONDS
     is_wake_set: bool = False
 
     @property
@@ -147,37 +147,40 @@ class Dependants:
     def _follow(self, job: Job) -> _Dependant | None:
         key, wanted = job.key, job.spec.depends_on
         if not job.awaits_dependencies:
-            self.forget(key)
+            status = job.status
+            # Until Batch has confirmed an attempt, it may never be stored, and nor may the successes that led to it.
+            if status.phase.is_final or not wanted or any(attempt.uid for attempt in status.attempts):
+                self.forget(key)
             return None
         dependant = self._dependants.get(key)
         if not dependant or (dependant.run, dependant.wanted) != (job.identity.run, wanted):
             known = dependant.view if dependant and dependant.run == job.identity.run else {}
             self.forget(key)
             dependant = self._dependants[key] = _Dependant(job.identity.run, wanted, {})
-            for name in (entry.name for entry in wanted):
-                if (other := (key[0], name)) not in self._awaited:
+            for entry in wanted:
+                if (other := (key[0], entry.name)) not in self._awaited:
                     self._awaited[other] = _Awaited(dependency_status(self._jobs.get(other)))
                 self._awaited[other].dependants.add(key)
-                dependant.view[name] = known.get(name) or self._awaited[other].status
+                dependant.view[entry.name] = status_to_go_by(entry, known.get(entry.name), self._awaited[other].status)
         dependant.met = {met.name: met for met in job.status.met_dependencies or ()}
         return dependant
 
     def _tell(self, key: Key, name: str, news: DependencyStatus | None) -> None:
         dependant = self._dependants[key]
-        before = dependant.view[name]
-        if news is None and before and before.has_succeeded:
+        wanted = next(entry for entry in dependant.wanted if entry.name == name)
+        dependant.view[name] = status_to_go_by(wanted, dependant.view[name], news)
+        if dependant.view[name] is not news:
             if name in dependant.met:
                 return
             is_pressing = True  # only this process knows of the success now
         else:
-            dependant.view[name] = news
             is_pressing = name in dependant.met or set(dependant.hindrances().values()) != dependant.hindered_by
         self._news_at[key] = self._clock.monotonic()
         if is_pressing or not dependant.has_many:
             self._wake(key)
         elif not dependant.is_wake_set:
-            self._wake_after(key, dependant.delay)
-            dependant.is_wake_set, dependant.delay = True, min(2 * dependant.delay, _LONGEST_DELAY_SECONDS)
+            self._wake_after(key, _DELAY_SECONDS)
+            dependant.is_wake_set = True
 
     def _last_reason_to_ask(self, job: Job) -> float:
         """On the monotonic clock. If neither news nor the end of its settling time woke the job, it is now."""
@@ -200,7 +203,8 @@ class Dependants:
                 await asyncio.sleep(early)
             cached, asked_at = self._jobs.get(key), self._clock.monotonic()
             try:
-                is_news = self._jobs.offer(await self._cluster.get_job(*key))
+                found = await self._cluster.get_job(*key)
+                is_news = not is_held(found) and self._jobs.offer(found)  # to cache a held job would start it
             except Gone:
                 is_news = cached is not None
                 if cached:

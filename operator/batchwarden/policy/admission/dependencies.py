@@ -109,6 +109,18 @@ def _still_counts(memory: MetDependency, wanted: Dependency, other: DependencySt
     return wanted.run_id in (None, memory.run_id) and (other is None or bool(wanted.run_id))
 
 
+def status_to_go_by(
+    wanted: Dependency, earlier: DependencyStatus | None, news: DependencyStatus | None
+) -> DependencyStatus | None:
+    """Keeps a success that may not be stored yet, where it would go on counting if it were."""
+    was, now = (run_of(wanted, {wanted.name: each}) for each in (earlier, news))
+    if not (was and was.has_succeeded) or (now and now.has_succeeded):
+        return news
+    # With rerunOnChange one runId has several runs, and that success may be an old one that has yet to settle.
+    names_one_run = wanted.run_id and not was.reruns_on_change
+    return earlier if now is None or names_one_run else news
+
+
 def hindrances(
     depends_on: Sequence[Dependency], others: Dependencies, remembered: Mapping[str, MetDependency]
 ) -> dict[str, Hindrance]:
