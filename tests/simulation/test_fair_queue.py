@@ -4,6 +4,7 @@ import pytest
 
 from batchwarden.api import CLASS_KIND, JOB_KIND
 from batchwarden.controller.reconciler import Reconciler
+from batchwarden.kube.errors import ClusterError, Refused
 from tests.simulation.teams import Teams
 from tests.support.manifests import types
 
@@ -138,3 +139,46 @@ def test_jobs_that_a_new_class_frees_start_by_priority():
         sim.set_class(limits={"activeJobs": 2})
         sim.run(10)
         assert sorted(sim.started()) == [("a", "job-4"), ("a", "job-5")]
+
+
+def fail_writes(sim, namespace, error):
+    """Returns the list that the failed writes are added to."""
+    failed, as_read = [], sim.api.as_read
+
+    def guard(job):
+        if job["metadata"].get("namespace") == namespace:
+            failed.append(job)
+            raise error
+        return as_read(job)
+
+    sim.api.as_read = guard
+    return failed
+
+
+@pytest.mark.parametrize("was_in_line", [False, True])
+def test_a_job_whose_writes_are_refused_keeps_nobody_waiting(was_in_line):
+    with Teams("2m") as sim:
+        sim.set_class(limits={"activeJobs": 1})
+        if was_in_line:
+            sim.apply("b", "earlier")
+            sim.run(5)
+        sim.apply("a", "refused", priority=1)
+        sim.run(5 if was_in_line else 0)
+        fail_writes(sim, "a", Refused("403: an admission policy denies it", 403))
+        sim.run(5)
+        sim.apply("b", "next")
+        assert sim.run(900, lambda: ("b", "next") in sim.started())
+
+
+@pytest.mark.parametrize("error", [Refused("403", 403), ClusterError("500", 500)], ids=str)
+def test_jobs_whose_turn_has_come_back_off_while_their_writes_fail(error):
+    with Teams("never") as sim:
+        sim.set_class(limits={"activeJobs": 2})
+        sim.apply_backlog("b", 2)
+        sim.run(5)
+        sim.apply_backlog("a", 2)
+        sim.run(5)
+        failed = fail_writes(sim, "a", error)
+        sim.set_class(limits={"activeJobs": 4})
+        sim.run(120)
+        assert 2 <= len(failed) <= 20

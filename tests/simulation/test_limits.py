@@ -154,6 +154,40 @@ def test_nothing_is_admitted_until_the_live_batch_jobs_can_be_counted():
         assert len(sim.cloud.history()) == 1
 
 
+@pytest.mark.parametrize("edit", ["delete", "no limits"])
+def test_the_list_is_not_tried_for_ever_once_the_class_has_no_use_for_it(edit):
+    with Tenants() as sim:
+        sim.set_class(limits={"cpus": 80})
+        sim.weather.traps += [("list_jobs", "-", Fate.FAILS)] * 100
+        sim.labels = {}
+        sim.apply(NEXT)
+        assert sim.run(120, lambda: sim.status(NEXT)["reason"] == "BatchUnavailable")
+        sim.delete(NEXT)
+        sim.api.delete(sim.api.classes[None, "main"]) if edit == "delete" else sim.set_class(limits={})
+        sim.run(180)
+        left = len(sim.weather.traps)
+        sim.run(300)
+        sweeps = 1 if edit == "no limits" else 0
+        assert left - len(sim.weather.traps) <= sweeps
+
+
+def test_the_slices_of_an_orphaned_array_count_as_one_job():
+    with Tenants(exits(0, "never")) as sim:
+        sim.set_class(limits={"activeJobs": 2})
+        sim.apply(BIG, array={"count": 8, "parallelism": 2}, deletionPolicy="Orphan")
+        assert sim.run(60, lambda: sim.status(BIG).get("attempts"))
+        sim.apply(BIG, array={"count": 8, "parallelism": 4})
+        assert sim.run(600, lambda: len(sim.cloud.history()) == 2)
+        sim.run(30)
+        sim.delete(BIG)
+        sim.run(30)
+        sim.apply(NEXT)
+        sim.apply(("ads", "third"))
+        sim.run(120)
+        reasons = [sim.status(key)["reason"] for key in (NEXT, ("ads", "third"))]
+        assert (reasons.count("ClassLimitReached"), sim.promises.broken) == (1, {})
+
+
 def test_someone_elses_job_with_our_labels_stops_nothing():
     with Tenants(exits(0, "1h")) as sim:
         start_a_gang(sim)

@@ -60,7 +60,14 @@ class Controller:
         cloud = CloudCache(ComputeGateway(rest, clock), clock, timedelta(seconds=30))
         dependants = Dependants(self.jobs, cluster, self.woken.add, lambda key, seconds: self.woken.add(key), clock)
         self.snapshots = Snapshots(
-            cloud, batch, OtherClusters(batch, clock), self._read_every_job, dependants, self.woken.add, clock
+            cloud,
+            batch,
+            lambda: self.classes.classes,
+            OtherClusters(batch, clock),
+            self._read_every_job,
+            dependants,
+            self.woken.add,
+            clock,
         )
         events = SimpleNamespace(announce=lambda job, event: None)
         self._reconciler = Reconciler(

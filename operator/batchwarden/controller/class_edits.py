@@ -43,7 +43,7 @@ class ClassEdits:
     async def _wake_affected(self, old: Classes, new: Classes) -> None:
         """When an edit frees many jobs at once, all take their places in the class's queue before one goes."""
         is_affected, affected = _comparison(old, new), []
-        for count, key in enumerate(self._jobs.keys_by_uid(None).values(), 1):
+        for count, key in enumerate(self._jobs.keys(), 1):
             job = self._jobs.get(key)
             if job and "completionTime" not in job.get("status", {}) and is_affected(job):
                 affected.append(key)

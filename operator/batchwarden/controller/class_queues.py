@@ -1,13 +1,15 @@
 """Keeps each job in its class's queue, as its status says, and tells which jobs to wake."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import datetime
 
 from batchwarden.api.class_status import NamespaceUsage, Total
+from batchwarden.api.class_terms import Limits
 from batchwarden.api.vocabulary import NOT_OBSERVED, Reason
 from batchwarden.controller import Key
 from batchwarden.controller.fair_queue import LONG_AGO, NEVER, Entry, FairQueue, Rank
-from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.admission.classes import Classes, JobClass
 from batchwarden.policy.admission.limits import Request, held_by
 from batchwarden.policy.admission.turn import Turn
 from batchwarden.policy.job import Job
@@ -19,7 +21,8 @@ _PLACES_TO_RECOUNT_AT = (1, 30, 1000)
 
 
 class ClassQueues:
-    def __init__(self) -> None:
+    def __init__(self, classes: Callable[[], Classes]) -> None:
+        self._classes = classes
         self._queues: defaultdict[str, FairQueue] = defaultdict(FairQueue)
         self._class_names: dict[Key, str] = {}
         self._asleep: dict[Key, int | None] = {}
@@ -28,52 +31,48 @@ class ClassQueues:
     def __contains__(self, key: Key) -> bool:
         return key in self._class_names
 
-    def note(self, job: Job) -> list[Key]:
-        """Returns the jobs whose turn may now have come, or whose place has changed by much."""
+    def note(self, job: Job, *, is_settled: bool = False) -> list[Key]:
+        """Returns the jobs whose turn may now have come, or whose place has changed by much.
+
+        A job is woken only once it `is_settled`, with no decision to follow. Until then, to wake it would cut short
+        its pause after a failed write.
+        """
         entry, pinned, admission = _entry(job), job.status.job_class, job.admission
         if entry is None:
             return self.forget(job.key)
         name = admission.name if isinstance(admission, JobClass) else pinned.name if pinned else ""
         due = self.forget(job.key) if self._class_names.get(job.key) != name else []
-        self._class_names[job.key], queue = name, self._queues[name]
-        if entry.wanted and job.status.queued_for:
+        self._class_names[job.key] = name
+        if is_settled and entry.wanted and job.status.queued_for:
             self._asleep[job.key] = job.status.queued_for.place
         else:
             self._asleep.pop(job.key, None)
-        limits = admission.spec.limits if isinstance(admission, JobClass) else queue.limits
-        if entry == queue.entries.get(job.key) and limits is queue.limits:
-            return due
-        queue.limits = limits
-        return due + self._put(queue, job.key, entry)
+        return due + self._put(name, job.key, entry)
 
     def forget(self, key: Key) -> list[Key]:
         if key not in self._class_names:
             return []
         self._asleep.pop(key, None)
-        return self._put(self._queues[self._class_names.pop(key)], key, None)
+        return self._put(self._class_names.pop(key), key, None)
 
     def hold(self, class_name: str, key: Key, request: Request | None) -> list[Key]:
-        """For a Batch job that is in no status. None frees its share."""
+        """For a run whose Batch jobs are in no status. None frees its share."""
         entry = request and Entry(Rank(0, LONG_AGO, NEVER, key), request, None)
-        return self._put(self._queues[class_name], key, entry)
+        return self._put(class_name, key, entry)
 
     def turn(self, job: Job) -> Turn:
-        admission = job.admission
-        if not isinstance(admission, JobClass) or not admission.spec.limits.makes_a_queue or job.status.phase.is_final:
+        if not (job_class := job.limiting_class) or job.status.phase.is_final:
             return Turn()
-        queue, rank, queued_for = self._queues[admission.name], rank_of(job), job.status.queued_for
+        queue, rank, queued_for = self._queues[job_class.name], rank_of(job), job.status.queued_for
         # Any other job asks for an attempt only once its last has ended.
         held = held_by(job.status, job.spec) if job.spec.array else Request()
-        noted_limits, queue.limits = queue.limits, admission.spec.limits
-        try:
-            return Turn(
-                held=queue.held_by_others(job.key),
-                taken=queue.taken_before(rank, held),
-                equal_share=queue.equal_share_left(job.key),
-                place=_place_to_show(queue.place(rank), queued_for.place if queued_for else None),
-            )
-        finally:
-            queue.limits = noted_limits  # so that `note` sees a change, and wakes those that it lets in
+        queue.limits = job_class.spec.limits  # the decision goes by these, even if the class has just been edited
+        return Turn(
+            held=queue.held_by_others(job.key),
+            taken=queue.taken_before(rank, held),
+            equal_share=queue.equal_share_left(job.key),
+            place=_place_to_show(queue.place(rank), queued_for.place if queued_for else None),
+        )
 
     def usage(self, class_name: str) -> list[NamespaceUsage]:
         return [
@@ -81,8 +80,11 @@ class ClassQueues:
             for name, tenant in sorted(self._queues[class_name].tenants.items())
         ]
 
-    def _put(self, queue: FairQueue, key: Key, entry: Entry | None) -> list[Key]:
-        old = queue.entries.get(key)
+    def _put(self, class_name: str, key: Key, entry: Entry | None) -> list[Key]:
+        queue, spec = self._queues[class_name], self._classes().get(class_name)
+        if entry == (old := queue.entries.get(key)):
+            return []
+        queue.limits = Limits() if spec is None or isinstance(spec, str) else spec.limits
         queue.put(key, entry)
         woken = self._next_in_turn(queue)
         if old and old.wanted and not (entry and entry.wanted):
@@ -123,8 +125,8 @@ def _entry(job: Job) -> Entry | None:
 
 
 def _wanted(job: Job) -> Request | None:
-    status, spec, admission = job.status, job.spec, job.admission
-    if not isinstance(admission, JobClass) or not admission.spec.limits.makes_a_queue or status.phase.is_final:
+    status, spec = job.status, job.spec
+    if not job.limiting_class or status.phase.is_final:
         return None
     if status.queued_for:
         return Request(1, status.queued_for.cpus, status.queued_for.gpus)

@@ -138,6 +138,7 @@ class Operator:
             Snapshots(
                 self._cloud,
                 self._batch,
+                lambda: self._classes.classes,
                 OtherClusters(self._batch, clock.steady),
                 self._read_every_job,
                 self._dependants,
@@ -217,8 +218,9 @@ class Operator:
         return self._unfinished()
 
     def _unfinished(self) -> Iterator[Job]:
+        """Each as it is when it is reached, since other work goes on in between."""
         installation = self._settings.installation
-        for job in self._jobs:
+        for job in filter(None, map(self._jobs.get, self._jobs.keys())):
             is_wanted = "completionTime" not in job.get("status", {})
             if is_wanted and not other_installation(job, installation) and (readable := self._read(job)):
                 yield readable

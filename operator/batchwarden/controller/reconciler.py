@@ -20,7 +20,7 @@ from batchwarden.controller.queue import Requeue
 from batchwarden.controller.snapshots import Snapshots
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.kube.cluster import Cluster
-from batchwarden.kube.errors import ClusterError, Conflict, Gone, TooLarge
+from batchwarden.kube.errors import ClusterError, Conflict, Gone, Refused, TooLarge
 from batchwarden.policy.actions import Read
 from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.clock_steps import on_current_clock, with_clock_steps
@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 # For one generation of an object. If it still raises, then the fault is not in its status.
 _MOST_REBUILDS = 3
+_NOT_WRITABLE = Obstacle(Reason.NOT_ALLOWED, "The API server refuses writes to the object.")
 
 
 @dataclass
@@ -158,7 +159,7 @@ class Reconciler:
             # Nothing is awaited between these three lines, so two jobs are never admitted to the same share.
             decision = self._decide(job, seen, known)
             job = replace(job, status=decision.status)
-            self.snapshots.note(job)
+            self.snapshots.note(job, is_settled=decision.action is None)
             known = _newest_of_open_attempts(job.status, [*known, seen])
             if isinstance(decision.action, Read):
                 seen = await self.batch.perform(decision.action, job)
@@ -174,6 +175,10 @@ class Reconciler:
                     continue
                 self.events.announce(body, NOT_STORED)
                 return replace(await self._conclude(body, job, decision), failed=True)
+            except Refused:  # this may go on for ever, so the job gives up its place in line, and any new share
+                status = stored if job.status.last_number > stored.last_number else job.status
+                self.snapshots.note(replace(job, status=status, admission=_NOT_WRITABLE))
+                raise
             stored = job.status
             if stored.run:
                 self._begun[job.key] = job.identity.uid

@@ -15,11 +15,13 @@ from batchwarden.controller.stockouts import StockoutCache
 from batchwarden.controller.strays import Strays
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.pacing import for_everyone
-from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.admission.classes import Classes, JobClass
 from batchwarden.policy.admission.limits import Request
 from batchwarden.policy.job import Job
 from batchwarden.policy.snapshot import OpenGang, Snapshot
 from batchwarden.policy.stored_status import BAD_DATA
+
+_JOBS_NOTED_IN_ONE_GO = 100
 
 
 class Snapshots:
@@ -27,6 +29,7 @@ class Snapshots:
         self,
         cloud: CloudCache,
         batch: BatchGateway,
+        classes: Callable[[], Classes],
         other_clusters: OtherClusters,
         read_every_job: Callable[[], Awaitable[Iterable[Job]]],
         dependants: Dependants,
@@ -40,8 +43,8 @@ class Snapshots:
         self._wake = wake
         self._clock = clock
         self._stockouts = StockoutCache()
-        self.queues = ClassQueues()
-        self.strays = Strays(batch, cloud, self._hold_for_stray)
+        self.queues = ClassQueues(classes)
+        self.strays = Strays(batch, cloud, classes, self._hold_for_stray)
         self._gangs: dict[Key, tuple[str, OpenGang]] = {}
         """Each with its project."""
         self._held_gangs = HeldGangs()
@@ -51,8 +54,7 @@ class Snapshots:
 
     async def refresh(self, job: Job) -> None:
         """Brings the caches up to date for a job that may be about to choose a machine."""
-        is_limited = isinstance(job.admission, JobClass) and job.admission.spec.limits.makes_a_queue
-        if is_limited:
+        if job.limiting_class:
             self.note(job)  # so that a later job, with less to read, doesn't take its place
         await self._cloud.refresh(job)
         await self._other_clusters.refresh(job)
@@ -63,9 +65,9 @@ class Snapshots:
 
     async def count_holds(self, job: Job) -> None:
         """Finds all that holds a share of the job's class. It reads nothing if that has been done since the start."""
-        if isinstance(job.admission, JobClass) and job.admission.spec.limits.makes_a_queue:
+        if job_class := job.limiting_class:
             await self._note_every_job()
-            await self.strays.count(job.admission, job)
+            await self.strays.count(job_class, job)
 
     def take(self, job: Job) -> Snapshot:
         dependencies, cycle = self.dependants.dependencies_of(job), self.dependants.cycle_through(job)
@@ -86,15 +88,15 @@ class Snapshots:
             is_new_work=self._other_clusters.is_new_work(job),
         )
 
-    def note(self, job: Job) -> None:
-        """Call after every decision, with the status that it gave."""
+    def note(self, job: Job, *, is_settled: bool = False) -> None:
+        """Call after every decision, with the status that it gave. The job `is_settled` if no other is to follow."""
         if self._noted is not None:
             self._noted.add(job.key)
         self._stockouts.note(job, self._clock())
         self._note_gang(job)
         self.dependants.track(job)
         self.strays.note(job)
-        for due in (*self.queues.note(job), *self._held_gangs.note(job)):
+        for due in (*self.queues.note(job, is_settled=is_settled), *self._held_gangs.note(job)):
             self._wake(due)
 
     def forget(self, key: Key) -> None:
@@ -139,8 +141,10 @@ class Snapshots:
                 return
             with for_everyone():
                 others = await self._read_every_job()
-            for other in others:
+            for count, other in enumerate(others, 1):
                 if other.key not in self._noted:
                     with suppress(*BAD_DATA):  # its own reconcile deals with that
                         self.note(other)
+                if count % _JOBS_NOTED_IN_ONE_GO == 0:
+                    await asyncio.sleep(0)
             self._noted = None

@@ -9,12 +9,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from batchwarden.api.status import PinnedClass
 from batchwarden.controller import Key
 from batchwarden.controller.cloud_cache import CloudCache
 from batchwarden.gcp.batch import BatchGateway
 from batchwarden.machines.catalogue import Catalogue
 from batchwarden.pacing import for_everyone
-from batchwarden.policy.admission.classes import JobClass
+from batchwarden.policy.admission.classes import Classes, JobClass
 from batchwarden.policy.admission.limits import Request, request_of
 from batchwarden.policy.diagnosis.observation import CallFailure
 from batchwarden.policy.identity import JobName
@@ -41,7 +42,7 @@ class _Followed(NamedTuple):
 
     uid: str
     run: str | None
-    class_name: str
+    job_class: PinnedClass
     jobs: dict[str, _Held]
     unseen: set[str]
     """Those of `jobs` that Batch has not confirmed."""
@@ -54,6 +55,8 @@ class _Class:
     catalogues: Sequence[Catalogue] = ()
     strays: dict[str, _Held] = field(default_factory=dict)
     """By job id: Batch may name the project by its number."""
+    runs: dict[Key, Request] = field(default_factory=dict)
+    """What the strays of each run add up to."""
     has_been_asked: bool = False
     is_whole: bool = False
     """Whether a list has had an answer from each of the class's regions."""
@@ -63,14 +66,19 @@ class _Class:
 
 
 class Strays:
-    """A class is looked after only once it has both limits and a job."""
+    """A class is looked after from when it has both limits and a job, until it loses its limits or is deleted."""
 
     def __init__(
-        self, batch: BatchGateway, cloud: CloudCache, hold: Callable[[str, Key, Request | None], None]
+        self,
+        batch: BatchGateway,
+        cloud: CloudCache,
+        classes: Callable[[], Classes],
+        hold: Callable[[str, Key, Request | None], None],
     ) -> None:
-        """`hold` sets what a stray holds of the named class, under a key that no object can have."""
+        """`hold` sets what a run's strays hold of the named class, under a key that no object can have."""
         self._batch = batch
         self._cloud = cloud
+        self._current_classes = classes
         self._hold = hold
         self._classes: dict[str, _Class] = {}
         self._followed: dict[Key, _Followed] = {}
@@ -80,8 +88,7 @@ class Strays:
         """Lists the class's live Batch jobs, once. Call it after every status has been noted."""
         known = self._classes.get(job_class.name)
         if known is None or known.job_class.spec.project != job_class.spec.project:
-            for job_id in list(known.strays) if known else ():
-                self._release(job_class.name, job_id)
+            self._drop(job_class.name)
             known = self._classes[job_class.name] = _Class(job_class, job.identity.installation)
         known.job_class = job_class
         async with known.lock:
@@ -104,7 +111,7 @@ class Strays:
         before = self._unfollow(job.key)
         if jobs and status.job_class:
             unseen = {_id(a.job) for a in attempts if not a.uid}
-            self._followed[job.key] = _Followed(job.identity.uid, status.run, status.job_class.name, jobs, unseen)
+            self._followed[job.key] = _Followed(job.identity.uid, status.run, status.job_class, jobs, unseen)
             self._followed_ids.update(jobs)
             for job_id in jobs:
                 self._release(status.job_class.name, job_id)
@@ -127,6 +134,10 @@ class Strays:
             await self.poll()
 
     async def poll(self) -> None:
+        for name, known in list(self._classes.items()):
+            spec, project = self._current_classes().get(name), known.job_class.spec.project
+            if spec is None or isinstance(spec, str) or not spec.limits.makes_a_queue or spec.project != project:
+                self._drop(name)
         await asyncio.gather(*(self._poll(known) for known in self._classes.values() if known.has_been_asked))
 
     async def _poll(self, known: _Class) -> None:
@@ -164,19 +175,35 @@ class Strays:
         return before
 
     def _lose(self, followed: _Followed, but: set[str]) -> None:
-        for job_id in sorted(followed.jobs.keys() - but):
-            self._add(followed.class_name, followed.jobs[job_id])
+        known = self._classes.get(followed.job_class.name)
+        # The class's account may have no way to learn that a job in its former project has ended.
+        if known and known.job_class.spec.project == followed.job_class.project:
+            for job_id in sorted(followed.jobs.keys() - but):
+                self._add(known.job_class.name, followed.jobs[job_id])
 
     def _add(self, class_name: str, stray: _Held) -> None:
         known, job_id = self._classes.get(class_name), _id(stray.name)
         if known and job_id not in self._followed_ids and job_id not in known.strays:
             log.info("%s is in no BatchJob's status, and counts towards the limits of class %s", stray.name, class_name)
             known.strays[job_id] = stray
-            self._hold(class_name, (stray.namespace, f"/{job_id}"), stray.request)
+            self._count(known, stray, 1)
 
     def _release(self, class_name: str, job_id: str) -> None:
         if (known := self._classes.get(class_name)) and (stray := known.strays.pop(job_id, None)):
-            self._hold(class_name, (stray.namespace, f"/{job_id}"), None)
+            self._count(known, stray, -1)
+
+    def _count(self, known: _Class, stray: _Held, sign: int) -> None:
+        """An array's slices count as one job. Their ids differ only in the attempt's number."""
+        key = stray.namespace, f"/{_id(stray.name).rpartition('-')[0]}"
+        total = known.runs.pop(key, Request()).plus(stray.request, sign)
+        if total.jobs:
+            known.runs[key] = total
+        self._hold(known.job_class.name, key, total._replace(jobs=1) if total.jobs else None)
+
+    def _drop(self, class_name: str) -> None:
+        known = self._classes.pop(class_name, None)
+        for key in known.runs if known else ():
+            self._hold(class_name, key, None)
 
 
 def _id(job_name: str) -> str:

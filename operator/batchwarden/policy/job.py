@@ -82,6 +82,12 @@ class Job:
         return Search.SHARED if origin.is_tracked else Search.NONE
 
     @property
+    def limiting_class(self) -> JobClass | None:
+        """Its class, if that allows the job and has limits to queue for."""
+        admission = self.admission
+        return admission if isinstance(admission, JobClass) and admission.spec.limits.makes_a_queue else None
+
+    @property
     def awaits_dependencies(self) -> bool:
         return bool(self.spec.depends_on) and not (self.status.attempts or self.status.phase.is_final)
 
