@@ -233,3 +233,14 @@ def test_the_meter_notices_a_large_job_that_small_ones_keep_passing(monkeypatch)
     assert starve() == []
     monkeypatch.setattr(fair_queue._Walk, "set_aside", only_if_it_fits)
     assert starve() == [NOBODY_STARVES]
+
+
+def test_an_orphans_share_ends_with_its_batch_job_though_another_finalizer_keeps_the_object():
+    with Tenants(exits(0, "5m")) as sim:
+        start_a_gang(sim)
+        job = sim.api.jobs[BIG]
+        sim.api.write_finalizers(job, [*job["metadata"]["finalizers"], "example.com/backup"])
+        orphan_it(sim)
+        sim.apply(NEXT, gang={"nodes": 8}, **EIGHT_CPUS)
+        assert sim.run(900, lambda: sim.status(NEXT)["phase"] == "Running")
+        assert (BIG in sim.api.jobs, sim.promises.broken) == (True, {})

@@ -23,6 +23,9 @@ LONG_AGO = datetime.min.replace(tzinfo=UTC)
 _MOST_JOBS_IN_VIEW = 64
 _ROUNDS_UNTIL_OVERDUE = 4
 
+Moment = tuple[datetime, int]
+"""A time, and a count of turns that settles ties."""
+
 
 class Rank(NamedTuple):
     """A job's order within its namespace."""
@@ -49,7 +52,8 @@ class Tenant:
 
     held: Request = field(default_factory=Request)
     wanted: Request = field(default_factory=Request)
-    last_turn: tuple[datetime, int] = (LONG_AGO, 0)
+    last_turn: Moment = (LONG_AGO, 0)
+    """When it last began an attempt."""
     without_gpus: list[Rank] = field(default_factory=list)
     with_gpus: list[Rank] = field(default_factory=list)
     """A line of their own, so that all of them can be passed over at once when the GPUs run out."""
@@ -192,6 +196,16 @@ class _Account:
         return Request(*(int(most) if name in self.used_up else taken for (name, most), taken in rest))
 
 
+class _Head(NamedTuple):
+    """A namespace's next job. The least of these goes first."""
+
+    minus_priority: int
+    share: float
+    """The largest fraction that the namespace has of any limit. -1 if the job is overdue."""
+    waiting_since: Moment
+    rank: Rank
+
+
 class _Walk:
     """Goes along the line in order, for as long as anything more could fit. Call `set_aside` for each job passed."""
 
@@ -218,7 +232,7 @@ class _Walk:
             if not (entry.wanted.gpus and "gpus" in self._class.used_up):
                 yield entry
                 seen += 1
-                turn = NEVER, seen
+                turn = NEVER, seen  # as if it had just started, so an equal namespace goes next
                 self._passed[namespace][bool(entry.wanted.gpus)] += 1
             if head := self._head(namespace, turn):
                 heapq.heappush(heads, head)
@@ -233,10 +247,7 @@ class _Walk:
     def taken(self, namespace: str, without: Request) -> Taken:
         return Taken(self._class.without(without), self._accounts[namespace].without(without))
 
-    def _head(
-        self, namespace: str, last_turn: tuple[datetime, int]
-    ) -> tuple[int, float, tuple[datetime, int], Rank] | None:
-        """The namespace's next job, after what orders it among the other namespaces'."""
+    def _head(self, namespace: str, last_turn: Moment) -> _Head | None:
         account, lines = self._accounts[namespace], self._queue.tenants[namespace].lines
         if "gpus" in account.used_up or "gpus" in self._class.used_up:
             lines = lines[0], []
@@ -247,11 +258,11 @@ class _Walk:
             return None
         rank = min(ranks)
         if (since := self._overdue_since(rank)) is not None:
-            return rank.minus_priority, -1, (LONG_AGO, since), rank
+            return _Head(rank.minus_priority, -1, (LONG_AGO, since), rank)
         jobs, cpus, gpus = account.taken
         jobs -= self._queue.entries[rank.key].held.jobs
         share = max(jobs / self._most[0], cpus / self._most[1], gpus / self._most[2])
-        return rank.minus_priority, share, max((rank.since, 0), last_turn), rank
+        return _Head(rank.minus_priority, share, max((rank.since, 0), last_turn), rank)
 
     def _overdue_since(self, rank: Rank) -> int | None:
         """Others could pass for ever a job that wants more than its namespace holds. After a while it goes first."""

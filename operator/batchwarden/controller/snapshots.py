@@ -90,6 +90,9 @@ class Snapshots:
 
     def note(self, job: Job, *, is_settled: bool = False) -> None:
         """Call after every decision, with the status that it gave. The job `is_settled` if no other is to follow."""
+        if job.is_orphaned:  # its status will never show the end, and another finalizer may keep the object
+            self.forget(job.key)
+            return
         if self._noted is not None:
             self._noted.add(job.key)
         self._stockouts.note(job, self._clock())

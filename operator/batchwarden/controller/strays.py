@@ -57,12 +57,17 @@ class _Class:
     """By job id: Batch may name the project by its number."""
     runs: dict[Key, Request] = field(default_factory=dict)
     """What the strays of each run add up to."""
-    has_been_asked: bool = False
+    has_been_counted: bool = False
+    """Whether a list has succeeded."""
     is_whole: bool = False
     """Whether a list has had an answer from each of the class's regions."""
     failure: CallFailure | None = None
     """Why no list has succeeded yet."""
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def has_been_asked(self) -> bool:
+        return self.has_been_counted or self.failure is not None
 
 
 class Strays:
@@ -152,11 +157,10 @@ class Strays:
         listed = await self._batch.list_live_attempts(
             spec.project, known.installation, name, spec.impersonate, lambda job: _id(job) not in self._followed_ids
         )
-        has_been_counted, known.has_been_asked = known.has_been_asked and not known.failure, True
         if isinstance(listed, CallFailure):
-            known.failure = None if has_been_counted else listed
+            known.failure = None if known.has_been_counted else listed
             return None
-        known.failure = None
+        known.has_been_counted, known.failure = True, None
         known.is_whole |= set(listed.silent_regions).isdisjoint(known.job_class.regions)
         for job in listed.items:
             request = request_of_batch_job(job, known.catalogues)
