@@ -282,6 +282,15 @@ class Scenario(Rebuilds):
                 self._apply(key, suspend=False)
             if any((key[0], other["name"]) not in api.jobs for other in job["spec"].get("dependsOn", ())):
                 self._apply(key, dependsOn=[])
+        if self.sim.agenda.now > PATIENCE / 2:
+            self._free_the_limits()
+
+    def _free_the_limits(self):
+        """A Batch job with no object has no deadline, and holds its share until someone cancels it."""
+        if any("queuedFor" in job.get("status", {}) for job in self.sim.api.jobs.values()):
+            for job in self.sim.promises.jobs:
+                if job.is_live and job.keeper.is_excused:
+                    self._cancel_in_batch(job)
 
     # Events
 
@@ -365,11 +374,13 @@ class Scenario(Rebuilds):
 
     def cancel_from_outside(self):
         if live := [job for job in self.sim.promises.jobs if job.is_live]:
-            job = self.rng.choice(live)
-            job.order.run.may_be_cancelled = True
-            self.sim.trace("world", f"cancels {job.id}")
-            with suppress(ApiError):
-                self.sim.cloud.cancel_job(batch_v1.CancelJobRequest.pb()(name=str(job.state.name)))
+            self._cancel_in_batch(self.rng.choice(live))
+
+    def _cancel_in_batch(self, job):
+        job.order.run.may_be_cancelled = True
+        self.sim.trace("world", f"cancels {job.id}")
+        with suppress(ApiError):
+            self.sim.cloud.cancel_job(batch_v1.CancelJobRequest.pb()(name=str(job.state.name)))
 
     def change_quota(self):
         change = (self.rng.choice(REGIONS), self.rng.choice(["CPUS", "N2_CPUS"]), self.rng.choice([0, 4, 16, None]))
