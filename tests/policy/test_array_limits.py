@@ -8,7 +8,7 @@ from google.protobuf.json_format import MessageToJson
 from hypothesis import given
 from hypothesis import strategies as st
 
-from batchwarden.api.ranges import abridge_ranges, count_ranges, format_ranges, parse_ranges
+from batchwarden.api.ranges import abridge_ranges, add_to_ranges, count_ranges, format_ranges, parse_ranges
 from batchwarden.policy.retry.usage import Usage, read_ledger, write_ledger
 from tests.support.arrays import by_index
 from tests.support.simulation import Simulation
@@ -18,10 +18,11 @@ FULL = 100_000
 ROOM_FOR_INDEXES = 900_000
 
 
-@given(st.sets(st.integers(0, 300)))
-def test_ranges_say_exactly_their_indexes(indexes):
+@given(st.sets(st.integers(0, 300)), st.sets(st.integers(0, 300)))
+def test_ranges_say_exactly_their_indexes(indexes, more):
     text = format_ranges(indexes)
     assert (parse_ranges(text), count_ranges(text)) == (sorted(indexes), len(indexes))
+    assert add_to_ranges(text, more) == format_ranges(indexes | more)
 
 
 def test_ranges_are_written_as_kubernetes_writes_them():

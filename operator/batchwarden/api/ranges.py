@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain
 
 # Every reconcile checks an array's ranges. They seldom change, and each can be 300 kB long.
 _REMEMBERED = 16
@@ -15,11 +15,7 @@ def _spans(text: str | None) -> Iterator[range]:
 
 
 def parse_ranges(text: str | None) -> list[int]:
-    return [index for span in _spans(text) for index in span]
-
-
-def first_index(text: str) -> int:
-    return next(_spans(text)).start
+    return list(chain.from_iterable(_spans(text)))
 
 
 @lru_cache(_REMEMBERED)
@@ -38,11 +34,23 @@ def rises_to_at_most(text: str, last: int) -> bool:
 
 
 def format_ranges(indexes: Iterable[int]) -> str:
-    parts = []
-    for _, pairs in groupby(enumerate(sorted(set(indexes))), key=lambda pair: pair[1] - pair[0]):
-        first, *rest = (index for _, index in pairs)
-        parts.append(f"{first}-{rest[-1]}" if rest else str(first))
-    return ",".join(parts)
+    return add_to_ranges(None, indexes)
+
+
+def add_to_ranges(text: str | None, indexes: Iterable[int]) -> str:
+    """It walks the ranges in `text`, and not every index in them."""
+    own = set(indexes)
+    if not own:
+        return text or ""
+    spans = [(span.start, span.stop) for span in _spans(text)]
+    starts, stops = sorted(i for i in own if i - 1 not in own), sorted(i + 1 for i in own if i + 1 not in own)
+    merged: list[tuple[int, int]] = []
+    for start, stop in sorted([*spans, *zip(starts, stops, strict=True)]):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(stop, merged[-1][1])
+        else:
+            merged.append((start, stop))
+    return ",".join(f"{start}-{stop - 1}" if stop - start > 1 else str(start) for start, stop in merged)
 
 
 def first_ranges(text: str, length: int) -> str:

@@ -1,9 +1,10 @@
 """Reads an array's Batch job task by task: which succeeded, which failed, and which were only cut short."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
-from typing import Final
+from functools import cached_property
+from typing import Final, NamedTuple
 
 from batchwarden.api.status import ArrayPart
 from batchwarden.api.vocabulary import Cause
@@ -17,43 +18,67 @@ from batchwarden.policy.diagnosis.evidence import (
     gather,
     is_the_tasks_own_doing,
 )
-from batchwarden.policy.diagnosis.reports import JobReport, JobState, StatusEvent, TaskReport
+from batchwarden.policy.diagnosis.reports import JobReport, JobState, StatusEvent
 
 
-@dataclass(frozen=True, slots=True)
-class TaskResult:
+class TaskResult(NamedTuple):
     succeeded: bool = False
     failures: tuple[TaskFailure, ...] = ()
     """Its failed tries, oldest first, less any that a stop may have caused."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Task:
+class _Task(NamedTuple):
     state: str
     failures: tuple[TaskFailure, ...]
 
 
+_SUCCESS = TaskResult(succeeded=True)
+
+
 class ArrayTasks:
-    """Tasks go by Batch's own numbers, which count from 0 in each job. Some, all or none of them may be listed."""
+    """Tasks go by Batch's own numbers, which count from 0 in each job. Some, all or none of them may be listed.
+
+    Their events are slow to read and most decisions need only the counts, so they are read when first asked for.
+    """
 
     def __init__(self, job: JobReport, part: ArrayPart) -> None:
         self.counted: Final = Counter(job.counts)
         """By state, as the job reports them."""
         self.listed: Final = Counter(task.state for task in job.tasks)
 
-        unsuccessful = [task for task in job.tasks if task.state != "SUCCEEDED"]
-        runs = [(task.index, event.time) for task in unsuccessful for event in task.events if _shows_running(event)]
-        self.started: Final = {n for n, _ in runs} | {task.index for task in unsuccessful if task.state == "RUNNING"}
-        """The tasks that have run without succeeding."""
-        self.last_run_time: Final = max((time for _, time in runs if time), default=None)
-
+        self._job, self._count = job, part.count
         self._blamed = next(iter(gather(replace(job, tasks=()), nodes=1).failures), None)
         """The failure that the job's own status quotes."""
-        self.were_cut_short: Final = _were_cut_short(job, self._blamed)
-        self._tasks = _read_tasks(job, part.count, self._blamed)
         self._is_cancelled = job.state is JobState.CANCELLED or job.state.is_stopping
         self._cancel_time = cancel_time(job)
         self._retries_in_place, self._retries_any_failure = part.retries_in_place, part.retries_any_failure
+
+    @cached_property
+    def started(self) -> set[int | None]:
+        """The tasks that have run without succeeding."""
+        return {n for n, _ in self._runs} | {task.index for task in self._job.tasks if task.state == "RUNNING"}
+
+    @cached_property
+    def last_run_time(self) -> datetime | None:
+        return max((time for _, time in self._runs if time), default=None)
+
+    @cached_property
+    def were_cut_short(self) -> bool:
+        """Whether the job failed for one task's sake, and ended others that had not failed by themselves."""
+        if self._job.state is not JobState.FAILED or self._blamed is None:
+            return False
+        blamed = self._blamed.index
+        others = (task for number, task in self._tasks.items() if task.state != "SUCCEEDED" and number != blamed)
+        return not all(map(_failed_by_itself, others))
+
+    @cached_property
+    def _runs(self) -> list[tuple[int | None, datetime | None]]:
+        unsuccessful = (task for task in self._job.tasks if task.state != "SUCCEEDED")
+        return [(task.index, event.time) for task in unsuccessful for event in task.events if _shows_running(event)]
+
+    @cached_property
+    def _tasks(self) -> dict[int, _Task]:
+        return _read_tasks(self._job, self._count, self._blamed)
 
     def results(self, stop_time: datetime | None) -> dict[int, TaskResult]:
         """`stop_time` stands in if Batch doesn't say when a cancel began."""
@@ -69,6 +94,8 @@ class ArrayTasks:
     def _result(self, task: _Task, stopped: datetime | None) -> TaskResult:
         """Batch may write several events for one try, so no more count than it was allowed to make."""
         succeeded = task.state == "SUCCEEDED"
+        if succeeded and not task.failures:
+            return _SUCCESS
         own = [failure for failure in task.failures if self._is_own_fault(failure, stopped)]
         most_failed_tries = self._retries_in_place if succeeded else self._retries_in_place + 1
         retried = [failure for failure in own if self._is_retried_in_place(failure)][:most_failed_tries]
@@ -118,19 +145,8 @@ def _read_tasks(job: JobReport, count: int, blamed: TaskFailure | None) -> dict[
     return tasks
 
 
-def _were_cut_short(job: JobReport, blamed: TaskFailure | None) -> bool:
-    """Whether the job failed for one task's sake, and ended others that had not failed by themselves."""
-    if job.state is not JobState.FAILED or blamed is None:
-        return False
-    others = (task for task in job.tasks if task.state != "SUCCEEDED" and task.index != blamed.index)
-    return not all(map(_failed_by_itself, others))
-
-
-def _failed_by_itself(task: TaskReport) -> bool:
-    if task.state != "FAILED":
-        return False
-    failures = failures_in(task)
-    return not failures or failures[-1].is_explained
+def _failed_by_itself(task: _Task) -> bool:
+    return task.state == "FAILED" and (not task.failures or task.failures[-1].is_explained)
 
 
 def _shows_running(event: StatusEvent) -> bool:

@@ -89,7 +89,7 @@ class Move:
 
 def plain(text: str) -> str:
     """Undoes what a word processor or a chat window does to pasted text."""
-    return text.translate(_TYPOGRAPHY)
+    return text if text.isascii() else text.translate(_TYPOGRAPHY)
 
 
 def split_job_move(text: str) -> tuple[Move | None, str]:

@@ -33,7 +33,8 @@ class AttemptResult:
 def final_results(found: Diagnosis, results: dict[int, TaskResult], count: int, retry: Retry) -> dict[int, TaskResult]:
     """Squares what a finished job's `count` tasks show with how the job as a whole ended."""
     if found.task_succeeded:
-        return {n: TaskResult(True, results[n].failures if n in results else ()) for n in range(count)}
+        retried = {n: TaskResult(True, result.failures) for n, result in results.items() if result.failures}
+        return dict.fromkeys(range(count), TaskResult(succeeded=True)) | retried
     if found.cause is Cause.CANCELLED:
         return results
     if not is_task_failure(found, retry):
@@ -48,19 +49,21 @@ def final_results(found: Diagnosis, results: dict[int, TaskResult], count: int, 
 
 def charge_indexes(tasks: Mapping[int, TaskResult], usages: Mapping[int, Usage], terms: RetryTerms) -> AttemptResult:
     """`usages` is what each index had used before the attempt."""
-    failed, charges = {}, UNUSED
+    failed = {}
     # Thousands of indexes may fail alike. Those share one result, whose message names the first of them.
     known: dict[object, IndexResult] = {}
-    for index, task in sorted(tasks.items()):
-        if not task.failures:
-            continue
-        before = usages.get(index, UNUSED)
+    changes: Counter[tuple[Usage, Usage]] = Counter()
+    for index in sorted(index for index, task in tasks.items() if task.failures):
+        task, before = tasks[index], usages.get(index, UNUSED)
         history = before, *((failure.cause, failure.exit_code) for failure in task.failures)
         if history not in known:
             known[history] = _charge_tries(index, task.failures, before, terms)
-        charges = charges.plus(known[history].usage).minus(before)
+        changes[before, known[history].usage] += 1
         if not task.succeeded:
             failed[index] = known[history]
+    charges = UNUSED
+    for (before, after), count in changes.items():
+        charges = charges.plus(Usage(*(count * spent for spent in after.minus(before))))
     return AttemptResult(frozenset(index for index, task in tasks.items() if task.succeeded), failed, charges)
 
 

@@ -4,6 +4,8 @@ import base64
 import gzip
 import json
 from collections.abc import Mapping
+from functools import cache, lru_cache
+from itertools import compress
 from operator import add, sub
 from typing import NamedTuple
 
@@ -61,14 +63,21 @@ def write_ledger(usages: Mapping[int, Usage]) -> str | None:
     """As compressed columns, since ranges of indexes for each count could outgrow etcd."""
     if not usages:
         return None
-    rows = (usages.get(index, UNUSED) for index in range(max(usages) + 1))
-    columns = json.dumps(dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True)), separators=(",", ":"))
-    return base64.b64encode(gzip.compress(columns.encode(), compresslevel=6, mtime=0)).decode()
+    length, columns = max(usages) + 1, {}
+    for position, name in enumerate(_COLUMNS):
+        column = columns[name] = [0] * length
+        for index, usage in usages.items():
+            column[index] = usage[position]
+    text = json.dumps(columns, separators=(",", ":"))
+    return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
 
 
-def read_ledger(text: str | None) -> dict[int, Usage]:
+# One decision asks several times.
+@lru_cache(2)
+def read_ledger(text: str | None) -> Mapping[int, Usage]:
     if not text:
         return {}
     columns = json.loads(gzip.decompress(base64.b64decode(text)))
-    rows = zip(*(columns[name] for name in _COLUMNS), strict=True)
-    return {index: Usage(*row) for index, row in enumerate(rows) if any(row)}
+    rows = list(zip(*(columns[name] for name in _COLUMNS), strict=True))
+    shared = cache(Usage._make)  # most indexes have used the same as many others
+    return {index: shared(row) for index, row in compress(enumerate(rows), map(any, rows))}
