@@ -1268,7 +1268,12 @@ spec:
                 items:
                   type: string
                 type: array
-                description: Those that were found, and are yet to be adopted.
+                description: 'Those that were found, and are yet to be adopted: the next 100.'
+              moreEarlierJobs:
+                additionalProperties:
+                  type: string
+                type: object
+                description: 'The rest of them: for each region, the attempts'' numbers as ranges.'
               hasLostAttempts:
                 type: boolean
                 description: Set if some of an array's Batch jobs were gone by then, and with them the results of

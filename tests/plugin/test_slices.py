@@ -33,10 +33,11 @@ def a_slice(number, state, end=None, machine="n2-standard-4", **fields):
     }
 
 
-def report(phase, reason, attempts, **status):
+def report(phase, reason, attempts, suspend=False, **status):
     status |= {"observedGeneration": 1, "phase": phase, "reason": reason, "attempts": attempts}
     metadata = {"namespace": "ml", "name": "job", "generation": 1}
-    return report_on(read_case({"metadata": metadata, "spec": job_spec(array={"count": 999}), "status": status}, {}))
+    spec = job_spec(array={"count": 999}, suspend=suspend)
+    return report_on(read_case({"metadata": metadata, "spec": spec, "status": status}, {}))
 
 
 @pytest.mark.parametrize(
@@ -68,6 +69,13 @@ def test_trouble_that_later_slices_have_got_past_is_not_advised_on():
 def test_an_array_that_runs_is_told_if_its_next_slice_is_in_line():
     answer = report("Running", "Running", [a_slice(1, "Running")], queuedFor={"cpus": 8, "gpus": 0})
     assert answer.next_steps[0].text.startswith("Some indexes are held up. Wait for its turn.")
+
+
+@pytest.mark.parametrize(("released", "is_held_up"), [(None, False), ("3", True)])
+def test_a_suspended_array_is_told_if_that_holds_up_a_retry(released, is_held_up):
+    whole = a_slice(1, "Running", array={"count": 999, "indexes": "0-998", "released": released})
+    answer = report("Running", "Running", [whole], suspend=True, tasks={"total": 999})
+    assert ("Resume it." in answer.next_steps[0].text) == is_held_up
 
 
 def test_slices_that_succeeded_hide_no_open_or_failed_one(capsys):

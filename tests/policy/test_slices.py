@@ -7,10 +7,11 @@ import pytest
 
 from batchwarden.api.ranges import parse_ranges
 from batchwarden.emulator.messages import TaskStatus
+from batchwarden.policy.attempt import adopt
 from tests.support.arrays import ALONE, array, by_index, groups, submitted, successes, tasks_of
 from tests.support.manifests import SPOT, STANDARD, types
 from tests.support.mischief import Mischief
-from tests.support.simulation import Simulation
+from tests.support.simulation import Simulation, google_error
 
 HOUR, POLL = 3600, 120
 BOOT = 100
@@ -139,6 +140,36 @@ def test_a_slice_that_lacks_machines_has_no_deadline_while_another_runs():
     assert 3.5 * HOUR < sim.elapsed < 3.7 * HOUR
 
 
+def test_a_running_array_shows_no_waiting_deadline_between_rounds():
+    world = {"regions": {"us-central1": {"stockouts": [{"provisioning": "STANDARD", "response": "Fail"}]}}}
+    rules = by_index("0", 50001), by_index("*", 0, after="3h")
+    sim = array(*rules, world=world, machines=[SPOT, STANDARD], retry={"preemptions": 0})
+    status = sim.run(lambda status: status.attempt == 3 and status.retry_time)
+    assert (status.phase, status.deadline, "Gives up" in status.message) == ("Running", None, False)
+
+
+def test_a_deadline_fails_the_indexes_that_waited_and_not_those_that_were_kept_back():
+    world = {"regions": {"us-central1": {"stockouts": [{"provisioning": "STANDARD"}]}}}
+    rules = by_index("0", 50001), by_index("1", 1, 0, after="20m")
+    retry = {"preemptions": 0, "failures": 1}
+    sim = array(*rules, count=3, world=world, machines=[SPOT, STANDARD], retry=retry, timeouts={"wait": "30m"})
+    sim.run(lambda status: status.attempt == 2 and status.attempts[-1].uid)
+    sim.set_class(hold=True)
+    sim.run(seconds=2 * HOUR, poll=POLL)
+    sim.set_class()
+    status = sim.run(poll=POLL)
+    assert (status.reason, status.succeeded_indexes, status.failed_indexes) == ("IndexesFailed", "1-2", "0")
+
+
+def test_an_index_that_has_failed_for_good_stays_failed_when_another_slice_ends_first():
+    rules = by_index("0", 0, after="1h"), by_index("1", 1), by_index("2", 1, 0)
+    rules[2]["outcomes"][1]["after"] = "3h"
+    sim = array(*rules, count=3, retry={"failures": 1})
+    status = sim.run(poll=POLL)
+    assert submitted(sim) == [[0, 1, 2], [1, 2]]
+    assert (status.failed_indexes, status.budgets_used.failures) == ("1", 3)
+
+
 def test_a_class_that_no_longer_allows_the_job_lets_its_running_slices_end():
     sim = with_a_straggler(machines=types("e2-*"))
     sim.run(lambda status: len(status.running_slices) == 2, poll=POLL)
@@ -161,6 +192,15 @@ def test_later_slices_start_where_there_were_machines():
     assert [attempt.region for attempt in sim.run(poll=POLL).attempts] == ["us-central1", *["us-east4"] * 6]
 
 
+@pytest.mark.parametrize(("until", "on_spot"), [("9d", [False] * 6), ("200m", [False, False, False, True, True, True])])
+def test_each_slice_gives_spot_only_a_short_try_while_there_is_none(until, on_spot):
+    world = lasting("1h", regions={"us-central1": {"stockouts": [{"provisioning": "SPOT", "until": until}]}})
+    sim = array(count=12, parallelism=2, world=world, machines=[SPOT, STANDARD])
+    status = sim.run(poll=POLL)
+    assert [each.candidate.is_spot for each in status.attempts if each.task_start_time] == on_spot
+    assert sim.elapsed < 7.5 * HOUR
+
+
 @pytest.mark.parametrize(
     ("end", "reason"),
     [
@@ -181,6 +221,32 @@ def test_max_failed_counts_across_slices():
     sim = array(by_index("0", 0, after="9h"), by_index("[19]", 1), count=40, parallelism=4, maxFailed=1)
     status = sim.run(seconds=HOUR)
     assert (status.reason, status.failed_indexes, sim.cloud.live_vms()) == ("IndexesFailed", "1,9", 0)
+
+
+def test_indexes_that_no_machine_is_left_for_count_towards_max_failed_at_once():
+    rules = by_index("0", 50001), by_index("*", 0, after="9h")
+    retry = {"preemptions": 0, "backoff": {"initial": "10m"}}
+    sim = array(*rules, count=2, maxFailed=0, machines=[SPOT, STANDARD], retry=retry)
+    sim.run(lambda status: status.retry_time)
+    sim.edit(machines=[SPOT])
+    assert sim.run(lambda status: status.failed_indexes).phase == "Stopping"
+
+
+def test_a_new_run_waits_for_the_last_slice_of_the_old_one():
+    sim = with_a_straggler(runId="1")
+    status = sim.run(lambda status: len(status.running_slices) == 2 and status.attempts[0].array.succeeded, poll=POLL)
+    first = status.attempts[0]
+
+    def refuse_to_cancel_the_others(method, request, done):
+        if method == "cancel_job" and request.name != first.job:
+            raise google_error()
+
+    sim.client.trouble = refuse_to_cancel_the_others
+    sim.edit(runId="2")
+    status = sim.run(seconds=300)
+    assert (status.phase, status.attempts[0].state, bool(status.open_attempts)) == ("Stopping", "Cancelled", True)
+    sim.mend()
+    assert sim.run(lambda status: status.reason == "Running").run != status.run
 
 
 def test_a_hold_on_the_class_shrinks_as_its_slice_drains():
@@ -224,11 +290,44 @@ def test_a_rebuild_that_lacks_a_slice_runs_none_of_its_indexes_again(gone):
     assert (sim.run(poll=POLL).reason, starts(sim)) == ("BatchJobLost", 6)
 
 
+def test_a_rebuild_that_lacks_a_slice_of_another_kind_runs_none_of_its_indexes_again():
+    lacks_memory = {"match": {"env": {"TASK_INDEX": "0"}}, "needsMemory": "4Gi"}
+    retry = {"failures": 1, "growMemory": {"max": "8Gi"}}
+    sim = array(lacks_memory, by_index("1", 1, 0, after="1h"), count=2, retry=retry, runId="1")
+    status = sim.run(lambda status: status.succeeded_indexes and status.last_attempt.state == "Running", poll=POLL)
+    assert submitted(sim)[-2:] == [[0], [1]]
+    sim.delete_from_outside(status.attempts[-2])
+    sim.time += 60
+    sim.rebuild()
+    assert (sim.run(poll=POLL).reason, len(submitted(sim))) == ("BatchJobLost", status.attempt)
+
+
+def test_the_status_stays_small_while_many_slices_are_being_adopted(monkeypatch):
+    monkeypatch.setattr(adopt, "_MOST_NAMED", 2)
+    sim = array(count=8, parallelism=1, world=lasting("1h"), runId="1")
+    sim.run(lambda status: status.attempt == 7 and status.phase == "Running", poll=HOUR)
+    sim.rebuild()
+    sim.fail("get_job")
+    status = sim.run(seconds=1)
+    assert (len(status.earlier_jobs), status.more_earlier_jobs) == (2, {"us-central1": "3-7"})
+    sim.mend()
+    assert (sim.run(poll=HOUR).reason, starts(sim)) == ("Succeeded", 8)
+
+
 def test_slices_that_always_overlap_still_leave_a_receipt_in_time():
     rules = by_index("*[02468]", 0, after="50h"), by_index("*", 0, after="77h")
     sim = array(*rules, count=50, parallelism=2, timeouts={"task": "4d"})
+
+    def refuse_receipts(method, request, done):
+        if method == "create_job" and "batchwarden-receipt" in request.job.labels:
+            raise google_error()
+
+    sim.client.trouble = refuse_receipts
+    sim.run(lambda status: status.receipt_failure and status.running_slices, seconds=60 * 86400, poll=12 * HOUR)
+    assert 45 < sim.elapsed / 86400 < 50
+    sim.mend()
     status = sim.run(lambda status: status.receipt, seconds=60 * 86400, poll=12 * HOUR)
-    assert (status.phase.is_final, 45 < sim.elapsed / 86400 < 50) == (False, True)
+    assert (status.phase.is_final, sim.elapsed / 86400 < 55) == (False, True)
 
 
 def test_parallelism_that_is_left_to_batch_is_a_thousand_for_all_slices_together():

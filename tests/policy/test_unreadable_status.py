@@ -31,6 +31,7 @@ EDITS = {
     "ledger": lambda status: status.update(indexLedger="AAAA"),
     "grown memory": lambda status: status.update(grownMemory="more"),
     "earlier jobs": lambda status: status.update(earlierJobs=["x"]),
+    "more earlier jobs": lambda status: status.update(moreEarlierJobs={"us-central1": "1-99999999999"}),
     "year 0": lambda status: status.update(startTime="0000-01-01T00:00:00Z"),
     "year 9999": lambda status: status["attempts"][-1].update(taskStartTime="9999-12-31T23:59:59Z"),
     "long wait": lambda status: status.update(waiting={"wait": {"earlierMilliseconds": 2**63 - 1}}),

@@ -391,7 +391,9 @@ class BatchJobStatus(StatusModel):
     needs_search: bool | None = None
     """Set while Batch may have jobs of the run that this status lacks, as after a restore."""
     earlier_jobs: list[str] | None = None
-    """Those that were found, and are yet to be adopted."""
+    """Those that were found, and are yet to be adopted: the next 100."""
+    more_earlier_jobs: dict[str, str] | None = None
+    """The rest of them: for each region, the attempts' numbers as ranges."""
     has_lost_attempts: bool | None = None
     """Set if some of an array's Batch jobs were gone by then, and with them the results of some indexes."""
     queued_for: QueuedFor | None = None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from batchwarden.api import FINALIZER, GROUP, JOB_PLURAL
-from batchwarden.api.ranges import abridge_ranges, count_ranges, format_ranges, parse_ranges
+from batchwarden.api.ranges import abridge_ranges, format_ranges, parse_ranges
 from batchwarden.api.status import Attempt, IndexFailure, Links
 from batchwarden.api.units import format_duration, format_memory
 from batchwarden.api.vocabulary import NOT_OBSERVED, AttemptState, Cause, Phase, Provisioning, Reason, SpecField
@@ -20,6 +20,7 @@ from batchwarden.policy.admission.dependencies import dependency_field
 from batchwarden.policy.cron.children import parent_of
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.gitops import tracking_mark
+from batchwarden.policy.retry.indexes import Indexes
 from batchwarden.policy.status import links_to
 
 UNHEARD_OF = "Follow the message. This reason is newer than the plugin, which an upgrade would mend."
@@ -388,8 +389,8 @@ def slice_blocker(case: Case) -> str | None:
         return blocked.cause
     if has_silent_vms(case):
         return Reason.WAITING_FOR_MACHINES
-    in_batch = sum(attempt.array.count for attempt in status.open_attempts if attempt.array)
-    has_more = status.tasks.total > in_batch + count_ranges(status.succeeded_indexes) + status.tasks.failed
+    finished = parse_ranges(status.succeeded_indexes), parse_ranges(status.failed_indexes)
+    has_more = status.tasks.total > len(Indexes.of(status).in_flight().union(*finished))
     if has_more and (case.spec.get("suspend") or case.is_on_hold):
         return Reason.SUSPENDED if case.spec.get("suspend") else Reason.CLASS_ON_HOLD
     return Reason.CLASS_LIMIT_REACHED if status.queued_for else None

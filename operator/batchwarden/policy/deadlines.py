@@ -45,7 +45,7 @@ def next_deadline(status: BatchJobStatus, timeouts: Timeouts) -> Deadline | None
     if status.verdict or status.phase.is_final:
         return None
     deadlines = [total_deadline(status, timeouts)]
-    if waiting := status.waiting:
+    if (waiting := status.waiting) and not status.running_slices:
         # A clock that is paused for a backoff will go on when that ends.
         resumes_at = None if is_held(status) else status.retry_time
         deadlines.append(_deadline("wait", timeouts.wait, waiting.wait, resumes_at))

@@ -103,7 +103,9 @@ def _advance(run: RunState, answer: Answer | None, answers: Mapping[str, Answer]
             if unfinished := adopt_earlier_jobs(run, answer):
                 return unfinished.and_also(following)
         elif is_open:
-            return add_slice(run, answer).and_also(following)
+            failed, added = run.status.failed_indexes, add_slice(run, answer)
+            if run.status.failed_indexes == failed:  # otherwise it gave some up, which may be more than `maxFailed`
+                return added.and_also(following)
         else:
             return save_progress(run, answer, submit_next(run, answer))
 

@@ -28,6 +28,7 @@ _DIGEST = re.compile("[0-9a-f]{16}")
 _JOB = re.compile("projects/[^/]+/locations/[^/]+/jobs/[^/]+")
 _PROJECT = re.compile("[-.:a-z0-9]+")
 _LAST_INDEX = 99_999
+_LAST_ATTEMPT = 999_999
 _OPEN = (AttemptState.CREATING, AttemptState.WAITING, AttemptState.RUNNING, AttemptState.STOPPING)
 _ENDING = ("phase", "reason", "completionTime")
 # What Batch can't tell again. The rest of an unfinished run is rebuilt from its Batch jobs.
@@ -106,6 +107,8 @@ def _faults(status: BatchJobStatus, owner: _Object) -> Iterator[str]:
         yield "status.attempts lacks the newest attempt"
     if not all(map(_JOB.fullmatch, status.earlier_jobs or ())):
         yield "status.earlierJobs are not Batch jobs' names"
+    if not _are_more_earlier_jobs_readable(status):
+        yield "status.moreEarlierJobs are not attempts' numbers by region"
     if status.class_terms and not set(status.class_terms.defaults or ()) <= set(Defaults.model_fields):
         yield "status.classTerms.defaults are not a class's defaults"
     if not _are_indexes_readable(status):
@@ -144,6 +147,15 @@ def _is_phase_believable(status: BatchJobStatus) -> bool:
     was_finished = any((condition.type, condition.status) == ("Finished", "True") for condition in status.conditions)
     lacks_its_verdict = status.receipt and status.receipt.reason and not status.verdict
     return not (status.completion_time or was_finished or lacks_its_verdict)
+
+
+def _are_more_earlier_jobs_readable(status: BatchJobStatus) -> bool:
+    with suppress(ValueError):
+        return all(
+            status.earlier_jobs and "/" not in region and rises_to_at_most(numbers, _LAST_ATTEMPT)
+            for region, numbers in (status.more_earlier_jobs or {}).items()
+        )
+    return False
 
 
 def _ranges(status: BatchJobStatus) -> Iterator[str]:

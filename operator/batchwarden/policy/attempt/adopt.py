@@ -1,5 +1,6 @@
 """A run adopts the Batch jobs that its search has found, one by one, as if it had made them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from batchwarden.api.candidate import Candidate
@@ -15,11 +16,25 @@ from batchwarden.policy.attempt.stop import stop
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
 from batchwarden.policy.diagnosis.observation import Answer, Source
 from batchwarden.policy.diagnosis.reports import JobRequest, JobState
+from batchwarden.policy.identity import JobName, Place
 from batchwarden.policy.job import Job
 from batchwarden.policy.labels import CANDIDATE_LABEL, PLACEHOLDER_LABEL, Remedies
 from batchwarden.policy.placement.situation import selector_for
 from batchwarden.policy.retry.demand import demand_in, describe_needs, most_indexes_in_an_attempt, waiting_cohorts
 from batchwarden.policy.state import Result, RunState
+
+# A long array may have had thousands of Batch jobs, whose names would not all fit in the status.
+_MOST_NAMED = 100
+
+
+def note_earlier_jobs(run: RunState, project: str, places: Sequence[Place]) -> None:
+    """They are adopted in this order."""
+    status, named, rest = run.status, places[:_MOST_NAMED], places[_MOST_NAMED:]
+    status.earlier_jobs = [run.job.identity.job_name(project, each.region, each.attempt) for each in named] or None
+    status.more_earlier_jobs = {
+        region: format_ranges(each.attempt for each in rest if each.region == region)
+        for region in {each.region for each in rest}
+    } or None
 
 
 def adopt_earlier_jobs(run: RunState, answer: Answer | None) -> Result | None:
@@ -38,6 +53,9 @@ def adopt_earlier_jobs(run: RunState, answer: Answer | None) -> Result | None:
             story = f"Nothing is submitted until the run's earlier Batch jobs can be read. {obstacle.message}"
             return run.hold(replace(obstacle, message=story), retry=True)
         status.earlier_jobs = status.earlier_jobs[1:] or None
+        if not status.earlier_jobs and (more := status.more_earlier_jobs):
+            places = (Place(number, region) for region, numbers in more.items() for number in parse_ranges(numbers))
+            note_earlier_jobs(run, JobName.parse(name).project, sorted(places))
         if answer.job and adopt(run, name, answer.job):
             break
     return None
@@ -107,9 +125,12 @@ def _follows_lost_jobs(run: RunState, attempt: Attempt, remedies: Remedies | Non
         is_one_missing = is_first and attempt.number > 1 and not (remedies and remedies.follows == 0)
     if not (is_one_missing and attempt.array and (cohorts := waiting_cohorts(run.spec, status))):
         return False
-    # The missing job achieved nothing if this one has every index that could have gone next.
-    waiting = cohorts[0].first(most_indexes_in_an_attempt(run.spec, status)).indexes
-    return not set(waiting) <= set(parse_ranges(attempt.array.indexes))
+    # The missing job achieved nothing if this one has every index that it could have had.
+    if remedies and remedies.follows:  # it was a slice, which may have had any that were waiting
+        waiting = {index for cohort in cohorts for index in cohort.indexes}
+    else:
+        waiting = set(cohorts[0].first(most_indexes_in_an_attempt(run.spec, status)).indexes)
+    return not waiting <= set(parse_ranges(attempt.array.indexes))
 
 
 def _take_over_indexes(run: RunState, number: int, part: ArrayPart) -> None:

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from batchwarden.api.ranges import format_ranges, parse_ranges
+from batchwarden.api.ranges import add_to_ranges, parse_ranges
 from batchwarden.api.status import ArrayPart, Attempt, BatchJobStatus, Stopwatch, Verdict, Waiting
-from batchwarden.api.vocabulary import AttemptState, Cause, Phase, Reason
+from batchwarden.api.vocabulary import Cause, Phase, Reason
 from batchwarden.policy.actions import GetJob
 from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.attempt.inputs import retry_terms
@@ -18,7 +18,7 @@ from batchwarden.policy.diagnosis.observation import Answer
 from batchwarden.policy.diagnosis.reports import JobState
 from batchwarden.policy.placement.slices import has_room_to_list, task_seconds
 from batchwarden.policy.retry.budgets import IndexResult
-from batchwarden.policy.retry.demand import next_cohort
+from batchwarden.policy.retry.demand import Cohort
 from batchwarden.policy.retry.indexes import Indexes, exceeds_max_failed, failure_verdict
 from batchwarden.policy.retry.results import AttemptResult, charge_indexes, final_results, sum_up
 from batchwarden.policy.retry.usage import Usage, read_ledger
@@ -83,7 +83,7 @@ def _examine_failures(run: RunState, attempt: Attempt, found: Diagnosis, *, must
 def _release(run: RunState, attempt: Attempt, result: AttemptResult) -> None:
     """These indexes need not wait for their slowest sibling."""
     assert attempt.array
-    released = format_ranges([*parse_ranges(attempt.array.released), *result.failed])
+    released = add_to_ranges(attempt.array.released, result.failed)
     if result.failed and has_room_to_list(run.status, released):
         attempt.array.released = released
         _take_in(run.status, result)
@@ -130,8 +130,6 @@ def wait_for_task_list(run: RunState, attempt: Attempt, found: Diagnosis) -> Res
     if tasks.counted["SUCCEEDED"] + tasks.counted["FAILED"] > part.succeeded + part.failed:
         _restart_wait_clock(run, attempt, found.last_event_time)
     part.running = 0
-    if attempt.state is AttemptState.RUNNING:
-        attempt.state = AttemptState.WAITING
     run.start_wait_clock()
     status.verdict = status.verdict or run.required_end() or (None if run.goes_on_without(attempt) else run.overdue())
     story = f"Attempt {attempt.number} has ended, but Batch has not yet listed which indexes succeeded."
@@ -170,10 +168,8 @@ def _charge(run: RunState, attempt: Attempt, found: Diagnosis, by_number: dict[i
     return charge_indexes(by_index, read_ledger(run.status.index_ledger), retry_terms(run, attempt, found))
 
 
-def give_up_next_cohort(run: RunState, verdict: Verdict) -> None:
-    """The indexes that were to go next fail with this verdict, and the others start with fresh clocks."""
-    cohort = next_cohort(run.spec, run.status)
-    assert cohort
+def give_up(run: RunState, cohort: Cohort, verdict: Verdict) -> None:
+    """Its indexes fail with this verdict, and the others start with fresh clocks."""
     _store(run.status, Indexes.of(run.status).given_up(cohort.indexes, verdict))
     run.status.waiting = run.status.blocked_by = run.status.retry_time = None
 

@@ -38,6 +38,9 @@ def follow_open_attempts(run: RunState, answers: Mapping[str, Answer]) -> Result
     """What those that stay open ask for. The others are closed."""
     status, verdict, result = run.status, run.status.verdict, Result()
     attempts = [attempt for attempt in status.open_attempts if attempt.job not in (status.earlier_jobs or ())]
+    for attempt in status.running_slices:  # the wait clock starts once none runs, whichever is followed first
+        if (answer := answers.get(attempt.job)) and answer.job and not answer.job.task_running:
+            attempt.state = AttemptState.WAITING
     for attempt in sorted(attempts, key=lambda attempt: _place_in_order(attempt, answers.get(attempt.job))):
         own = follow(run, attempt, answers.get(attempt.job))
         if attempt.end_time is None:
@@ -54,8 +57,7 @@ def follow_open_attempts(run: RunState, answers: Mapping[str, Answer]) -> Result
 def _place_in_order(attempt: Attempt, answer: Answer | None) -> tuple[bool, bool, bool, int]:
     """Whether any task runs is settled before a wait is judged. The oldest that waits goes last, and so is shown."""
     found = answer.job if answer else None
-    was_running = attempt.state is AttemptState.RUNNING
-    is_settled_first = was_running or (found and (found.finished or found.task_running))
+    is_settled_first = found and (found.finished or found.task_running or found.task_succeeded)
     has_failed = bool(answer and answer.failure)
     return has_failed, not is_settled_first, not attempt.stop_reason, -attempt.number
 
@@ -112,12 +114,12 @@ def _follow_job(run: RunState, attempt: Attempt, answer: Answer, found: Diagnosi
     if PLACEHOLDER_LABEL in found.labels or run.is_superseded:
         if not found.finished:
             return _follow_live_job(run, attempt, answer, Diagnosis(state=found.state))
+        if attempt.array:  # a closed attempt counts only the successes that are in `succeededIndexes`
+            attempt.array.succeeded = 0
         end_attempt(run, attempt, AttemptState.CANCELLED)
         return Result()
 
     _note_progress(run, attempt, found)
-    if attempt.array and attempt.state is AttemptState.RUNNING and not found.task_running:
-        attempt.state = AttemptState.WAITING
     if found.finished:
         wait = wait_for_task_list if attempt.array else _wait_for_unlisted_nodes
         return wait(run, attempt, found) or close_finished(run, attempt, found)

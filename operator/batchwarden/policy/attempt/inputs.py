@@ -2,6 +2,7 @@
 
 import re
 
+from batchwarden.api.candidate import Candidate
 from batchwarden.api.job import BatchJobSpec, Retry
 from batchwarden.api.status import Attempt, BatchJobStatus, Refusal, Waiting
 from batchwarden.api.units import parse_cpu_milli, parse_memory_mib
@@ -15,7 +16,16 @@ from batchwarden.policy.placement.choice import most_memory
 from batchwarden.policy.placement.refusals import refusal_in
 from batchwarden.policy.placement.situation import Previous, Situation
 from batchwarden.policy.retry.budgets import RetryTerms
-from batchwarden.policy.retry.demand import Demand, demand_in, demand_of, describe_needs, may_be_too_large, next_cohort
+from batchwarden.policy.retry.demand import (
+    Cohort,
+    Demand,
+    demand_in,
+    demand_of,
+    describe_needs,
+    may_be_too_large,
+    next_cohort,
+    waiting_cohorts,
+)
 from batchwarden.policy.retry.indexes import Indexes
 from batchwarden.policy.retry.usage import Usage
 from batchwarden.policy.state import RunState
@@ -30,6 +40,10 @@ def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) ->
     demand = _demand(run.spec, status, attempt)
     prefers_spot = not demand.leaves_spot and any(each.provisioning is Provisioning.SPOT for each in run.spec.machines)
     last = attempt or _last_of_its_kind(run.spec, status, demand)
+    previous = _as_previous(status, last, is_next=attempt is None, prefers_spot=prefers_spot) if last else None
+    fallback = _left_for_spot(status, last) if last else None
+    if fallback and last and last.end_time and last.stop_reason not in _STOPS_THAT_BLAME_NO_CANDIDATE:
+        previous = Previous(fallback, True, None)
     return Situation(
         run.spec,
         job_class,
@@ -37,13 +51,14 @@ def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) ->
         demand,
         refusals=tuple(status.refusals),
         submitted=attempt.candidate if attempt else None,
-        previous=_as_previous(status, last, is_next=attempt is None, prefers_spot=prefers_spot) if last else None,
+        previous=previous,
         tried=tuple(waiting.tried),
         rounds=waiting.resubmissions,
         unreachable=tuple(waiting.unreachable),
         blocked_since=status.blocked_by.since if status.blocked_by else run.now,
         deadline=run.deadline,
         now=run.now,
+        is_trying_spot_again=bool(attempt and fallback),
     )
 
 
@@ -51,6 +66,15 @@ def _last_of_its_kind(spec: BatchJobSpec, status: BatchJobStatus, demand: Demand
     """Of an array's attempts for the same needs, the one with the latest news. Failing that, the newest."""
     alike = [each for each in status.attempts if each.array and each.array.needs == describe_needs(demand, spec)]
     return max(reversed(alike), key=lambda each: each.end_time or each.start_time, default=status.last_attempt)
+
+
+def _left_for_spot(status: BatchJobStatus, attempt: Attempt) -> Candidate | None:
+    """For a slice that has asked for Spot and run nothing: where the one before it ran, if that was not on Spot."""
+    if not (attempt.array and attempt.candidate.is_spot) or attempt.task_start_time or attempt.charged_to:
+        return None
+    alike = [each for each in status.attempts if each.array and each.array.needs == attempt.array.needs]
+    before = next((each for each in reversed(alike) if each.number < attempt.number), None)
+    return before.candidate if before and before.task_start_time and not before.candidate.is_spot else None
 
 
 def _as_previous(status: BatchJobStatus, last: Attempt, *, is_next: bool, prefers_spot: bool) -> Previous | None:
@@ -82,17 +106,34 @@ def _demand(spec: BatchJobSpec, status: BatchJobStatus, attempt: Attempt | None)
     return cohort.demand if cohort else demand_of(spec)
 
 
-def deadline_is_for_some_indexes_only(run: RunState, attempt: Attempt | None) -> bool:
+def deadline_is_for_some_indexes_only(run: RunState, attempt: Attempt) -> bool:
+    part = attempt.array
+    return part is not None and _fail_alone(run, demand_in(part, run.spec, run.status), part.count)
+
+
+def cohort_out_of_time(run: RunState, going_next: Cohort) -> Cohort | None:
+    """The indexes that fail alone at the deadline that has passed. None if it ends the whole run."""
+    # The class may have kept the next ones back, while the deadline passed for the slices that were stopped last.
+    needs = {each.array.needs for each in _stopped_last(run.status) if each.array}
+    cohorts = waiting_cohorts(run.spec, run.status)
+    late = next((each for each in cohorts if describe_needs(each.demand, run.spec) in needs), going_next)
+    return late if _fail_alone(run, late.demand, len(late.indexes)) else None
+
+
+def _stopped_last(status: BatchJobStatus) -> list[Attempt]:
+    """The last attempt to end, if it was stopped for lack of machines, and any that ended while it was stopping."""
+    last = max(status.attempts, key=lambda each: each.end_time or each.start_time, default=None)
+    if not (last and last.stop_time and last.stop_reason == Reason.FAILING_OVER):
+        return []
+    return [each for each in status.attempts if each.end_time and each.end_time >= last.stop_time]
+
+
+def _fail_alone(run: RunState, demand: Demand, count: int) -> bool:
     """Indexes that need another machine than they began on fail alone at a waiting deadline, and the others go on."""
-    spec, deadline, indexes = run.spec, run.deadline, Indexes.of(run.status)
+    spec, deadline = run.spec, run.deadline
     if not spec.array or deadline is None or deadline.setting == "total":
         return False
-    if _demand(spec, run.status, attempt) == demand_of(spec):
-        return False
-    if attempt and attempt.array:
-        return attempt.array.count < indexes.unfinished(spec)
-    cohort = next_cohort(spec, run.status)
-    return cohort is not None and len(cohort.indexes) < indexes.unfinished(spec)
+    return demand != demand_of(spec) and count < Indexes.of(run.status).unfinished(spec)
 
 
 def refusal_of(spec: BatchJobSpec, attempt: Attempt, found: Finding) -> Refusal | None:

@@ -8,7 +8,7 @@ from batchwarden.api.status import Attempt, Verdict
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
 from batchwarden.policy.actions import GetJob, ListJobs
 from batchwarden.policy.admission.classes import Obstacle
-from batchwarden.policy.attempt.adopt import run_id_reused
+from batchwarden.policy.attempt.adopt import note_earlier_jobs, run_id_reused
 from batchwarden.policy.attempt.receipt import resume_from_receipt
 from batchwarden.policy.attempt.record import end_attempt, pin_class
 from batchwarden.policy.attempt.stop import wait_until_readable
@@ -96,7 +96,7 @@ def _take_in(run: RunState, project: str, listed: Sequence[Record]) -> Result | 
         return run.finish(verdict)
     afresh = {attempt.number for attempt in status.open_attempts if _catch_up(run, attempt, jobs)}
     later = [place for place in sorted(jobs) if place.attempt > status.last_number or place.attempt in afresh]
-    status.earlier_jobs = [identity.job_name(project, place.region, place.attempt) for place in later] or None
+    note_earlier_jobs(run, project, later)
     return None
 
 

@@ -31,7 +31,9 @@ def _may_add_a_slice(run: RunState) -> bool:
     status = run.status
     if run.required_end() or run.overdue() or status.has_lost_attempts or not has_room_for_a_slice(run.spec, status):
         return False
-    if is_receipt_due(status, run.now) and not status.receipt_failure:  # it records no open attempt, so all end first
+    # A receipt records no open attempt, so all end first.
+    is_receipt_paused = status.receipt_failure and run.now < status.receipt_failure.retry_time
+    if is_receipt_due(status, run.now) and not is_receipt_paused:
         return False
     return next_cohort(run.spec, status) is not None
 

@@ -89,7 +89,9 @@ def _show_stopping(run: RunState, attempt: Attempt, trouble: str | None = None) 
     if verdict := run.status.verdict:
         phase, why = Phase.STOPPING, verdict.message
     else:
-        phase, why = Phase.WAITING, f"{attempt.message or ''} {_EXPLANATIONS[reason]}".lstrip()
+        is_out_of_time = attempt.array and reason == Reason.FAILING_OVER and run.overdue()
+        explanation = "The waiting deadline has passed." if is_out_of_time else _EXPLANATIONS[reason]
+        phase, why = Phase.WAITING, f"{attempt.message or ''} {explanation}".lstrip()
     if trouble:
         run.show(phase, Reason.STOP_UNCONFIRMED, f"{why} Attempt {attempt.number} may still be running. {trouble}")
     else:

@@ -14,9 +14,9 @@ from batchwarden.policy.admission.classes import JobClass, Obstacle
 from batchwarden.policy.admission.limits import check_hold, cpus_unless_bundled, held_by, request_of
 from batchwarden.policy.admission.turn import check_limits
 from batchwarden.policy.attempt.adopt import adopt, run_id_reused
-from batchwarden.policy.attempt.array import give_up_next_cohort
+from batchwarden.policy.attempt.array import give_up
 from batchwarden.policy.attempt.depend import follow_dependencies
-from batchwarden.policy.attempt.inputs import deadline_is_for_some_indexes_only, situation_of
+from batchwarden.policy.attempt.inputs import cohort_out_of_time, situation_of
 from batchwarden.policy.attempt.pause import is_pause_after_failure
 from batchwarden.policy.attempt.record import add_refusal, lift_refusals, open_attempt, pin_class
 from batchwarden.policy.deadlines import is_blocked_by_batch, is_held, timestamp
@@ -85,19 +85,22 @@ def _verdict_on_the_work(spec: BatchJobSpec, status: BatchJobStatus) -> Verdict 
 
 def _place(run: RunState, job_class: JobClass, answer: Answer | None) -> Result:
     """Is there a candidate for it?"""
-    if run.spec.array and not next_cohort(run.spec, run.status):  # the rest have to wait for its open attempts
+    cohort = next_cohort(run.spec, run.status) if run.spec.array else None
+    if run.spec.array and not cohort:  # the rest have to wait for its open attempts
         return Result()
     situation = situation_of(run, job_class, None)
     choice = choose(situation)
     if isinstance(choice, Obstacle):  # nothing wakes the job when a catalogue can be read again
         return _wait_out_backoff(run) or run.hold(choice, retry=True)
 
-    if isinstance(choice, NoCandidate) and situation.is_for_some_indexes_only:
-        give_up_next_cohort(run, choice.verdict)
+    if cohort and isinstance(choice, NoCandidate) and situation.is_for_some_indexes_only:
+        give_up(run, cohort, choice.verdict)
         return _admit(run, answer)
-    if deadline_is_for_some_indexes_only(run, None) and (verdict := run.overdue()):
-        give_up_next_cohort(run, verdict)
-        return _admit(run, answer)
+    if cohort:
+        _resume_clocks(run)
+        if (verdict := run.overdue()) and (late := cohort_out_of_time(run, cohort)):
+            give_up(run, late, verdict)
+            return _admit(run, answer)
     if isinstance(choice, NoCandidate):
         run.status.blocked_by = choice.blocker
         return run.finish(choice.verdict)
@@ -109,8 +112,7 @@ def _place(run: RunState, job_class: JobClass, answer: Answer | None) -> Result:
     return _wait_out_backoff(run) or _take_turn(run, situation, choice, answer)
 
 
-def _wait_out_backoff(run: RunState) -> Result | None:
-    """None if the run is neither backing off nor out of time."""
+def _resume_clocks(run: RunState) -> None:
     status = run.status
     if status.retry_time and status.retry_time <= run.now:
         status.retry_time = None
@@ -118,6 +120,12 @@ def _wait_out_backoff(run: RunState) -> Result | None:
         run.unblock()
     if not is_pause_after_failure(status):
         run.start_wait_clock()
+
+
+def _wait_out_backoff(run: RunState) -> Result | None:
+    """None if the run is neither backing off nor out of time."""
+    status = run.status
+    _resume_clocks(run)
     if verdict := run.overdue():
         return run.finish(verdict)
     if not status.retry_time:

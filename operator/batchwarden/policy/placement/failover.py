@@ -12,7 +12,7 @@ from batchwarden.machines.constraints import queues_like_flex_start
 from batchwarden.policy.diagnosis.diagnosis import Diagnosis
 from batchwarden.policy.placement.choice import Choice, NoCandidate, choose
 from batchwarden.policy.placement.situation import Situation
-from batchwarden.policy.placement.turns import candidate_timeout
+from batchwarden.policy.placement.turns import SHORTEST_TURN, candidate_timeout
 
 _UNTRIED = "Other candidates were left untried: raise the timeout, or lower timeouts.candidate, to reach them in time."
 
@@ -41,6 +41,8 @@ def leave_candidate(
     timeout = candidate_timeout(candidate, timeouts, situation.deadline, blocked_since, choice.untried, quota=for_quota)
     if timeout is None:
         return None
+    if situation.is_trying_spot_again and timeouts.candidate is None:  # or every slice would wait out a whole turn
+        timeout = min(timeout, SHORTEST_TURN)
     is_first_round = not choice.starts_over and not situation.rounds
     return PlannedStop(blocked_since + timeout, Reason.FAILING_OVER, is_first_round)
 

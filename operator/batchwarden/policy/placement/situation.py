@@ -47,6 +47,8 @@ class Situation:
     """When the current blocker began, or else now."""
     deadline: Deadline | None
     now: datetime
+    is_trying_spot_again: bool = False
+    """Whether the submitted slice asks for Spot, though the one before it had to do without."""
 
     @property
     def needs(self) -> Needs:

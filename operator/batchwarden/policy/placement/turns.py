@@ -11,7 +11,7 @@ from batchwarden.policy.placement.situation import Situation
 _SECOND = timedelta(seconds=1)
 _LONGEST_TURN = timedelta(minutes=30)
 # About how long a VM takes to start.
-_SHORTEST_TURN = timedelta(minutes=2)
+SHORTEST_TURN = timedelta(minutes=2)
 # The shortest turn, and then a cancel, a submission and the wait for Batch's first event.
 _TURN_WITH_FAILOVER = timedelta(minutes=3)
 
@@ -36,7 +36,7 @@ def candidate_timeout(
 
 def _share(deadline: Deadline, since: datetime, untried: int) -> timedelta:
     seconds = (deadline.at - since).total_seconds() // (untried + 1)
-    shortest = min(_SHORTEST_TURN, deadline.limit / 10)  # a short limit must still allow several failovers
+    shortest = min(SHORTEST_TURN, deadline.limit / 10)  # a short limit must still allow several failovers
     return max(timedelta(seconds=seconds), shortest, _SECOND)
 
 

@@ -5,7 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from batchwarden.api.job import BatchJobSpec
-from batchwarden.api.ranges import abridge_ranges, count_ranges, first_ranges, format_ranges, parse_ranges
+from batchwarden.api.ranges import (
+    abridge_ranges,
+    add_to_ranges,
+    count_ranges,
+    first_ranges,
+    format_ranges,
+    parse_ranges,
+)
 from batchwarden.api.status import BatchJobStatus, IndexFailure, Verdict
 from batchwarden.api.vocabulary import Cause, Reason
 from batchwarden.policy.retry.budgets import IndexResult
@@ -56,16 +63,16 @@ class Indexes:
 
     def with_result(self, result: AttemptResult) -> "Indexes":
         """Takes in the result of an attempt that is being closed, or of the indexes that it releases."""
-        succeeded = result.succeeded.union(parse_ranges(self.succeeded))
         final = result.failed_for_good
+        retried = {index: failed.usage for index, failed in result.failed.items() if index not in final}
         # A budget may have been raised since an index was recorded as failed.
-        spared = succeeded | (result.failed.keys() - final.keys())
-        indexes = self.with_failures(final)._without_failures(spared, final)
+        indexes = self.with_failures(final)._without_failures(result.succeeded.union(retried), final)
 
-        finished = succeeded.union(parse_ranges(indexes.failed))
-        usages = read_ledger(self.ledger) | {index: failed.usage for index, failed in result.failed.items()}
-        ledger = write_ledger({index: usage for index, usage in usages.items() if index not in finished})
-        return replace(indexes, succeeded=format_ranges(succeeded) or None, ledger=ledger)
+        # One that has failed for good in another open attempt stays in the ledger, to be judged when that one ends.
+        before, finished = read_ledger(self.ledger), result.succeeded.union(final)
+        usages = {index: usage for index, usage in before.items() if index not in finished} | retried
+        ledger = self.ledger if usages == before else write_ledger(usages)
+        return replace(indexes, succeeded=add_to_ranges(self.succeeded, result.succeeded) or None, ledger=ledger)
 
     def given_up(self, indexes: Iterable[int], verdict: Verdict) -> "Indexes":
         """No machine is left for these indexes, though there may be for others."""
@@ -75,6 +82,8 @@ class Indexes:
 
     def with_failures(self, final: Mapping[int, IndexResult]) -> "Indexes":
         """An index that is already recorded as failed still counts once."""
+        if not final:
+            return self
         earlier = set(parse_ranges(self.failed))
         new: defaultdict[tuple[Cause, int | None], list[int]] = defaultdict(list)
         for index in sorted(final.keys() - earlier):
