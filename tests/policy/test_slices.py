@@ -316,7 +316,7 @@ def test_the_status_stays_small_while_many_slices_are_being_adopted(monkeypatch)
 
 def test_slices_that_always_overlap_still_leave_a_receipt_in_time():
     rules = by_index("*[02468]", 0, after="50h"), by_index("*", 0, after="77h")
-    sim = array(*rules, count=50, parallelism=2, timeouts={"task": "4d"})
+    sim = array(*rules, count=75, parallelism=3, timeouts={"task": "4d"})
 
     def refuse_receipts(method, request, done):
         if method == "create_job" and "batchwarden-receipt" in request.job.labels:
