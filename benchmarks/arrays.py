@@ -4,7 +4,6 @@ import heapq
 import itertools
 import logging
 import statistics
-import sys
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from tests.support.arrays import tasks_of
 from tests.support.conventions import indexes_of
 from tests.support.simulation import Simulation
 
-PARALLELISM = 100
+PARALLELISM, INDEXES_IN_A_ROW = 100, 10_000
 FIRST_VM_SECONDS = 95
 SPOT, STANDARD = {"provisioning": "Spot"}, {"provisioning": "Standard"}
 
@@ -79,9 +78,9 @@ def measure(seed: int, case: Case) -> tuple[float, float, int]:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)  # that Compute Engine can't be read, which is as intended
-    seeds = range(int(sys.argv[1]) if sys.argv[1:] else 20)
     print("| Tasks | Median | Worst | VM-hours | Batch jobs |\n|---|---|---|---|---|")
     for name, case in CASES.items():
+        seeds = range(INDEXES_IN_A_ROW // case.count_of_indexes)
         ratios, vm_hours, jobs = zip(*(measure(seed, case) for seed in seeds), strict=True)
         times = f"{statistics.median(ratios):.2f} | {max(ratios):.2f}"
         print(f"| {name} | {times} | {statistics.fmean(vm_hours):,.1f} | {statistics.fmean(jobs):.0f} |", flush=True)
