@@ -170,6 +170,20 @@ def test_an_index_that_has_failed_for_good_stays_failed_when_another_slice_ends_
     assert (status.failed_indexes, status.budgets_used.failures) == ("1", 3)
 
 
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_the_wait_is_shown_and_timed_when_the_last_task_ends_before_the_next_slice_exists(is_mended):
+    sim = array(by_index("0", 1, 0, after="1m"), by_index("1", 0, after="10m"), count=2, retry={"failures": 1})
+    sim.run_to("Running")
+    sim.fail("create_job")
+    sim.run(lambda status: len(status.open_attempts) == 2)
+    sim.sleep(900)
+    if is_mended:
+        sim.mend()
+    written = len(sim.writes)
+    sim.run(seconds=1)
+    assert {(write["phase"] == "Running", "deadline" in write) for write in sim.writes[written:]} == {(False, True)}
+
+
 def test_a_class_that_no_longer_allows_the_job_lets_its_running_slices_end():
     sim = with_a_straggler(machines=types("e2-*"))
     sim.run(lambda status: len(status.running_slices) == 2, poll=POLL)

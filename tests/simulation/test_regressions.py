@@ -289,3 +289,13 @@ def test_a_restored_result_that_is_never_replaced_breaks_a_promise(monkeypatch):
         monkeypatch.setattr(reconciler, "decide", lambda job, *_: Decision(job.status))
         sim.run(600)
     assert "job shows the end of an old run" in sim.promises.broken.values()
+
+
+def test_a_timer_that_is_set_between_two_steps_that_cancel_out_is_set_again(sim):
+    sim.run(91)
+    sim.step_clock(-200)
+    sim.apply_cron("cron", "*/3 * * * *")
+    sim.run(2)
+    sim.step_clock(200)
+    sim.run(150)
+    assert len(sim.cloud.history()) == 1

@@ -40,6 +40,6 @@ class SystemClock:
         while True:
             await asyncio.sleep(interval)
             self()
-            if self.steps != known:
+            if self.steps is not known:  # even if two steps cancel out, a timer may have been set between them
                 known = self.steps
                 on_step()

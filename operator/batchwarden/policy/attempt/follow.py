@@ -38,9 +38,7 @@ def follow_open_attempts(run: RunState, answers: Mapping[str, Answer]) -> Result
     """What those that stay open ask for. The others are closed."""
     status, verdict, result = run.status, run.status.verdict, Result()
     attempts = [attempt for attempt in status.open_attempts if attempt.job not in (status.earlier_jobs or ())]
-    for attempt in status.running_slices:  # the wait clock starts once none runs, whichever is followed first
-        if (answer := answers.get(attempt.job)) and answer.job and not answer.job.task_running:
-            attempt.state = AttemptState.WAITING
+    _note_idle_slices(run, answers)
     for attempt in sorted(attempts, key=lambda attempt: _place_in_order(attempt, answers.get(attempt.job))):
         own = follow(run, attempt, answers.get(attempt.job))
         if attempt.end_time is None:
@@ -52,6 +50,17 @@ def follow_open_attempts(run: RunState, answers: Mapping[str, Answer]) -> Result
         if status.verdict:  # it stops the others too
             return follow_open_attempts(run, answers)
     return result
+
+
+def _note_idle_slices(run: RunState, answers: Mapping[str, Answer]) -> None:
+    """The wait begins once none runs, whichever is followed first, and even if the rest are still being created."""
+    status, were_running = run.status, run.status.running_slices
+    for attempt in were_running:
+        if (answer := answers.get(attempt.job)) and answer.job and not answer.job.task_running:
+            attempt.state = AttemptState.WAITING
+    if were_running and len(status.open_attempts) > 1 and not (status.running_slices or status.verdict):
+        run.start_wait_clock()
+        run.show_with_deadline(Phase.WAITING, Reason.WAITING_FOR_MACHINES, "None of the array's tasks is running.")
 
 
 def _place_in_order(attempt: Attempt, answer: Answer | None) -> tuple[bool, bool, bool, int]:
