@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from batchwarden.api.status import Attempt, BatchError, BatchJobStatus, Blocker, Stopwatch, Verdict, Waiting
 from batchwarden.api.vocabulary import AttemptState, Cause, Phase, Reason, phase_of_ending
 from batchwarden.policy import deadlines
-from batchwarden.policy.actions import Action
+from batchwarden.policy.actions import Action, Read
 from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.diagnosis import wording
 from batchwarden.policy.diagnosis.observation import CallFailure
@@ -29,9 +29,10 @@ class Result:
     """A call did not have its effect: decide again soon, and less soon each time."""
 
     def and_also(self, other: "Result") -> "Result":
-        """If both have an action, the other's comes up again at the next decision."""
+        """Of two actions, a read goes first, so that what is stored is current. The other comes up again."""
+        action = other.action if isinstance(other.action, Read) and not isinstance(self.action, Read) else self.action
         wake_at = min(filter(None, (self.wake_at, other.wake_at)), default=None)
-        return Result(self.action or other.action, wake_at, self.retry or other.retry)
+        return Result(action or other.action, wake_at, self.retry or other.retry)
 
 
 class RunState:
