@@ -71,6 +71,17 @@ def test_an_array_that_runs_is_told_if_its_next_slice_is_in_line():
     assert answer.next_steps[0].text.startswith("Some indexes are held up. Wait for its turn.")
 
 
+@pytest.mark.parametrize(
+    ("cause", "words"),
+    [("ClassNotFound", "spec.className"), ("BatchUnavailable", "keeps trying"), ("NotAllowed", "Change what")],
+)
+def test_an_array_that_runs_is_told_what_keeps_its_next_slice_back(cause, words):
+    blocker = {"cause": cause, "since": START, "message": "Why."}
+    answer = report("Running", "Running", [a_slice(1, "Running")], nextSliceBlockedBy=blocker)
+    assert answer.next_steps[0].text.startswith("Some indexes are held up.")
+    assert (words in answer.next_steps[0].text, answer.blocked_by.cause) == (True, cause)
+
+
 @pytest.mark.parametrize(("released", "is_held_up"), [(None, False), ("3", True)])
 def test_a_suspended_array_is_told_if_that_holds_up_a_retry(released, is_held_up):
     whole = a_slice(1, "Running", array={"count": 999, "indexes": "0-998", "released": released})

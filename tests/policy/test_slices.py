@@ -193,6 +193,63 @@ def test_a_class_that_no_longer_allows_the_job_lets_its_running_slices_end():
     assert "Cancelled" not in [attempt.state for attempt in status.attempts]
 
 
+def refuse_new_slices(sim, region):
+    def trouble(method, request, done):
+        if method == "get_job" and region in request.name and not request.name.endswith("-1"):
+            raise google_error(message=f"try later, request {sim.time}")
+
+    sim.client.trouble = trouble
+
+
+@pytest.mark.parametrize(
+    ("obstruct", "cause"),
+    [
+        (lambda sim: refuse_new_slices(sim, "us-central1"), "BatchUnavailable"),
+        (lambda sim: sim.classes.clear(), "ClassNotFound"),
+        (lambda sim: sim.set_class(allow={"machineTypes": ["n2-*"]}), "NotAllowed"),
+        (lambda sim: sim.set_class(limits={"cpus": 1}), "ClassLimitTooLow"),
+        (lambda sim: sim.edit(machines=[{"types": ["e2-micro"]}]), "NoMachineMatches"),
+    ],
+)
+def test_a_running_array_says_once_what_keeps_its_next_slice_back(obstruct, cause):
+    sim = array(by_index("0", 0, after="9h"), count=12, parallelism=2, world=lasting("10m"), machines=types("e2-*"))
+    sim.run_to("Running")
+    obstruct(sim)
+    status, writes = sim.run(seconds=HOUR, poll=POLL), len(sim.writes)
+    assert (status.reason, status.next_slice_blocked_by.cause) == ("Running", cause)
+    assert f"No more indexes can be submitted for now. {status.next_slice_blocked_by.message}" in status.message
+    sim.run(seconds=HOUR, poll=POLL)
+    assert len(sim.writes) == writes
+
+    sim.mend()
+    sim.set_class()
+    sim.edit(machines=types("e2-*"))
+    status = sim.run(seconds=300)
+    assert (status.next_slice_blocked_by, len(status.running_slices), "for now" in status.message) == (None, 2, False)
+
+
+def test_the_next_slice_leaves_a_region_that_does_not_answer():
+    world = lasting("10m", regions={"us-central1": {}, "us-east4": {}})
+    regions = "us-central1", "us-east4"
+    sim = array(by_index("0", 0, after="9h"), count=12, parallelism=2, world=world, regions=regions)
+    refuse_new_slices(sim, "us-central1")
+    assert [each.region for each in sim.run(seconds=HOUR, poll=POLL).running_slices] == list(regions)
+
+
+def test_a_long_backoff_holds_only_the_indexes_that_failed():
+    retry = {"failures": 1, "backoff": {"initial": "5h", "max": "5h"}}
+    sim = array(by_index("0", 1, 0), count=30, parallelism=4, world=lasting("10m"), retry=retry)
+    status = sim.run(seconds=2 * HOUR, poll=POLL)
+    assert (status.reason, status.succeeded_indexes) == ("BackingOff", "1-29")
+    assert (sim.run(poll=POLL).reason, starts(sim), sim.elapsed > 4 * HOUR) == ("Succeeded", 31, True)
+
+
+def test_a_backoff_holds_every_index_once_more_than_a_wave_has_failed():
+    retry = {"failures": 1, "backoff": {"initial": "5h", "max": "5h"}}
+    sim = array(by_index("*", 1), count=500, parallelism=4, maxFailed=0, world=lasting("1h"), retry=retry)
+    assert (sim.run(poll=600).reason, starts(sim)) == ("IndexesFailed", 12)
+
+
 def test_quota_for_few_vms_does_not_multiply_the_slices():
     world = lasting("10m", regions={"us-central1": {"quotas": {"N2_CPUS": 8}}})
     sim = array(count=120, parallelism=20, world=world, machines=types("n2-standard-2"))

@@ -408,6 +408,8 @@ class BatchJobStatus(StatusModel):
     """When the current backoff ends."""
     blocked_by: Blocker | None = None
     """What the job is waiting for."""
+    next_slice_blocked_by: Blocker | None = None
+    """What keeps an array's next slice back while others are open, unless that is a wait by someone's choice."""
     waiting: Waiting | None = None
     """The waiting clocks. Only evidence that a task ran resets them."""
     clock_steps: ClockSteps | None = None

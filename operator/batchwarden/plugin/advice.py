@@ -393,6 +393,8 @@ def slice_blocker(case: Case) -> str | None:
     has_more = status.tasks.total > len(Indexes.of(status).in_flight().union(*finished))
     if has_more and (case.spec.get("suspend") or case.is_on_hold):
         return Reason.SUSPENDED if case.spec.get("suspend") else Reason.CLASS_ON_HOLD
+    if status.next_slice_blocked_by:
+        return status.next_slice_blocked_by.cause
     return Reason.CLASS_LIMIT_REACHED if status.queued_for else None
 
 

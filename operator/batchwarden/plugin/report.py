@@ -146,7 +146,7 @@ def _budgets(case: Case) -> list[BudgetLeft]:
 def _blocker(case: Case) -> Blocker | None:
     view = case.view
     is_relevant = view.reason in _ENDED_BY_BLOCKER if view.is_finished else view.is_current
-    return case.status.blocked_by if is_relevant else None
+    return (case.status.blocked_by or case.status.next_slice_blocked_by) if is_relevant else None
 
 
 def _deadline(case: Case) -> Deadline | None:

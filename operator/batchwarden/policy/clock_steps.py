@@ -54,8 +54,9 @@ def _moved(original: BatchJobStatus, shift: timedelta, *, is_gang: bool) -> Batc
 
     status = original.model_copy(deep=True)
     move(status, "start_time", "retry_time", "settle_time")
-    if blocker := status.blocked_by:
-        status.blocked_by = blocker.model_copy(update={"since": blocker.since + shift})
+    for field in ("blocked_by", "next_slice_blocked_by"):
+        if blocker := getattr(status, field):
+            setattr(status, field, blocker.model_copy(update={"since": blocker.since + shift}))
     if status.waiting:
         move(status.waiting.wait, "since")
         move(status.waiting.quota, "since")

@@ -109,7 +109,7 @@ class RunState:
         waiting = self.waiting.model_copy(deep=True)
         yield
         status.phase, status.reason, status.message, status.batch_error, status.blocked_by, self._batch_error = shown
-        waiting.tried = self.waiting.tried
+        waiting.tried, waiting.unreachable = self.waiting.tried, self.waiting.unreachable
         status.waiting, self.ending = waiting, None
 
     def show_with_deadline(self, phase: Phase, reason: str, message: str) -> None:
@@ -202,7 +202,7 @@ class RunState:
         self.show(phase_of_ending(verdict.reason), verdict.reason, verdict.message)
         status.reason_field = verdict.field
         status.completion_time = self.now.replace(microsecond=0)
-        status.verdict = status.waiting = status.retry_time = status.index_ledger = None
+        status.verdict = status.waiting = status.retry_time = status.index_ledger = status.next_slice_blocked_by = None
         if status.phase is not Phase.FAILED:
             status.blocked_by = None
         if verdict.reason in (Reason.RETRIES_EXHAUSTED, Reason.FATAL_EXIT_CODE) and not self.spec.array:

@@ -1342,6 +1342,37 @@ spec:
                 - message
                 type: object
                 description: What the job is waiting for.
+              nextSliceBlockedBy:
+                properties:
+                  cause:
+                    description: QuotaExceeded, CapacityExhausted, Unknown, or the reason that keeps the job Pending.
+                    type: string
+                  metric:
+                    type: string
+                    description: The quota's metric.
+                  limit:
+                    type: number
+                    description: The quota's limit.
+                  region:
+                    type: string
+                    description: The region that is blocked.
+                  zone:
+                    type: string
+                    description: The zone that Batch named.
+                  since:
+                    description: When this cause began.
+                    format: date-time
+                    type: string
+                  message:
+                    description: The cause in a sentence.
+                    type: string
+                required:
+                - cause
+                - since
+                - message
+                type: object
+                description: What keeps an array's next slice back while others are open, unless that is a wait
+                  by someone's choice.
               waiting:
                 properties:
                   wait:

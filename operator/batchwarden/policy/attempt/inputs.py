@@ -37,7 +37,7 @@ _BUDGETS = re.compile(r"(?P<preemptions>\d+)-(?P<host_errors>\d+)-(?P<failures>\
 def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) -> Situation:
     """The inputs for placing an open attempt, or the next one if `attempt` is None."""
     status, waiting = run.status, run.status.waiting or Waiting()
-    demand = _demand(run.spec, status, attempt)
+    demand = _demand(run, attempt)
     prefers_spot = not demand.leaves_spot and any(each.provisioning is Provisioning.SPOT for each in run.spec.machines)
     last = attempt or _last_of_its_kind(run.spec, status, demand)
     previous = _as_previous(status, last, is_next=attempt is None, prefers_spot=prefers_spot) if last else None
@@ -97,12 +97,13 @@ def share_in(run: RunState, attempt: Attempt) -> Share | None:
     return share_of(attempt.machine_type, run.snapshot.catalogue(attempt.region), attempt.array)
 
 
-def _demand(spec: BatchJobSpec, status: BatchJobStatus, attempt: Attempt | None) -> Demand:
+def _demand(run: RunState, attempt: Attempt | None) -> Demand:
+    spec, status = run.spec, run.status
     if not spec.array:
         return demand_of(spec, Usage.of_run(status))
     if attempt and attempt.array:
         return demand_in(attempt.array, spec, status)
-    cohort = next_cohort(spec, status)
+    cohort = next_cohort(spec, status, run.now)
     return cohort.demand if cohort else demand_of(spec)
 
 

@@ -1,6 +1,6 @@
 """The pause before a run's next attempt."""
 
-from batchwarden.api.status import Attempt, BatchJobStatus
+from batchwarden.api.status import Attempt
 from batchwarden.api.vocabulary import AttemptState
 from batchwarden.policy.admission.classes import JobClass
 from batchwarden.policy.attempt.inputs import situation_of
@@ -22,7 +22,7 @@ def schedule_retry(run: RunState, closed: Attempt) -> None:
         return
     if not closed.array:  # an array's pause begins when its indexes are charged
         _back_off(run, closed, Usage.of_run(status).charges)
-    if is_pause_after_failure(status) and not status.open_attempts:
+    if backoff.is_pause_after_failure(status) and not status.open_attempts:
         # The clocks are kept, paused, so that the status shows the deadline that follows the backoff.
         status.waiting = run.waiting
         run.pause_clocks()
@@ -36,13 +36,6 @@ def back_off_for_indexes(run: RunState, attempt: Attempt) -> None:
     cohorts = waiting_cohorts(run.spec, status)
     if cohorts and any(cohorts[0].most_used):  # otherwise the next indexes have never failed
         _back_off(run, attempt, cohorts[0].most_charges)
-
-
-def is_pause_after_failure(status: BatchJobStatus) -> bool:
-    """As opposed to one after a round through the candidates, which counts as waiting."""
-    last = status.last_attempt
-    follows_a_round = status.waiting is not None and status.waiting.resubmissions > 0
-    return bool(status.retry_time and last and (last.charged_to or (last.array and not follows_a_round)))
 
 
 def _back_off(run: RunState, failed: Attempt, charges: int) -> None:

@@ -1,12 +1,15 @@
 """An array with attempts open: add another beside them, and describe them all."""
 
 from batchwarden.api.ranges import count_ranges, number_of_indexes
-from batchwarden.api.status import Attempt
+from batchwarden.api.status import Attempt, Blocker
 from batchwarden.api.vocabulary import AttemptState, Phase, Reason
+from batchwarden.policy.actions import GetJob
+from batchwarden.policy.admission.classes import Obstacle
 from batchwarden.policy.attempt.receipt import is_receipt_due
 from batchwarden.policy.attempt.submit import submit_next
 from batchwarden.policy.deadlines import timestamp
 from batchwarden.policy.diagnosis.observation import Answer
+from batchwarden.policy.diagnosis.wording import differ_only_in_numbers
 from batchwarden.policy.placement.slices import has_room_for_a_slice, most_waiting_indexes
 from batchwarden.policy.retry.demand import next_cohort
 from batchwarden.policy.retry.indexes import Indexes, describe_failed
@@ -20,11 +23,29 @@ def add_slice(run: RunState, answer: Answer | None) -> Result:
     if status.retry_time and status.retry_time <= run.now:
         status.retry_time = None
     if not _may_add_a_slice(run):
-        status.queued_for = None
+        status.queued_for = status.next_slice_blocked_by = None
         return Result()
 
+    earlier = status.next_slice_blocked_by
     with run.keeping_what_is_shown():
-        return submit_next(run, answer)
+        status.blocked_by = earlier
+        result = submit_next(run, answer)
+        is_still_asking = isinstance(result.action, GetJob)
+        status.next_slice_blocked_by = earlier if is_still_asking else _what_kept_it_back(run, earlier)
+    return result
+
+
+def _what_kept_it_back(run: RunState, earlier: Blocker | None) -> Blocker | None:
+    """Going by what would be shown if no slice were open."""
+    blocker = run.status.blocked_by
+    if ending := run.ending:
+        since = earlier.since if earlier and earlier.cause == ending.reason else run.now
+        return Blocker(cause=ending.reason, since=since, message=ending.message)
+    if not blocker or blocker.cause != run.status.reason or Obstacle(Reason(blocker.cause), "").is_by_choice:
+        return None
+    # An error that differs from the last only in its ids and timings is not worth a write on every retry.
+    is_same = earlier and earlier.since == blocker.since and differ_only_in_numbers(earlier.message, blocker.message)
+    return earlier if is_same else blocker
 
 
 def _may_add_a_slice(run: RunState) -> bool:
@@ -35,7 +56,7 @@ def _may_add_a_slice(run: RunState) -> bool:
     is_receipt_paused = status.receipt_failure and run.now < status.receipt_failure.retry_time
     if is_receipt_due(status, run.now) and not is_receipt_paused:
         return False
-    return next_cohort(run.spec, status) is not None
+    return next_cohort(run.spec, status, run.now) is not None
 
 
 def show_running_slices(run: RunState) -> None:
@@ -80,4 +101,6 @@ def _describe_brake(run: RunState) -> str | None:
         return f"BatchJobClass {job_class.name} is on hold, so no more indexes are submitted."
     if job_class and run.status.queued_for:
         return f"More indexes wait for room under the limits of BatchJobClass {job_class.name}."
+    if blocker := run.status.next_slice_blocked_by:
+        return f"No more indexes can be submitted for now. {blocker.message}"
     return None

@@ -17,7 +17,6 @@ from batchwarden.policy.attempt.adopt import adopt, run_id_reused
 from batchwarden.policy.attempt.array import give_up
 from batchwarden.policy.attempt.depend import follow_dependencies
 from batchwarden.policy.attempt.inputs import cohort_out_of_time, situation_of
-from batchwarden.policy.attempt.pause import is_pause_after_failure
 from batchwarden.policy.attempt.record import add_refusal, lift_refusals, open_attempt, pin_class
 from batchwarden.policy.deadlines import is_blocked_by_batch, is_held, timestamp
 from batchwarden.policy.diagnosis.observation import Answer, CallFailure, FailureKind
@@ -27,6 +26,7 @@ from batchwarden.policy.placement.gang_quota import GangQuota, fits_unused_quota
 from batchwarden.policy.placement.refusals import refusal_against, refusal_of_region
 from batchwarden.policy.placement.situation import Situation
 from batchwarden.policy.placement.turns import candidate_timeout, turn_length
+from batchwarden.policy.retry.backoff import is_pause_after_failure
 from batchwarden.policy.retry.budgets import SEE_LOGS, describe_charge
 from batchwarden.policy.retry.demand import memory_for_siblings, next_cohort
 from batchwarden.policy.retry.indexes import Indexes, array_verdict
@@ -43,6 +43,7 @@ _LOST_ATTEMPTS = (
 
 def submit_next(run: RunState, answer: Answer | None) -> Result:
     queued_for, run.status.queued_for = run.status.queued_for, None
+    run.status.next_slice_blocked_by = None
     result = _admit(run, answer)
     if isinstance(result.action, GetJob):  # it keeps its place in the class's queue while Batch is asked
         run.status.queued_for = queued_for
@@ -85,7 +86,7 @@ def _verdict_on_the_work(spec: BatchJobSpec, status: BatchJobStatus) -> Verdict 
 
 def _place(run: RunState, job_class: JobClass, answer: Answer | None) -> Result:
     """Is there a candidate for it?"""
-    cohort = next_cohort(run.spec, run.status) if run.spec.array else None
+    cohort = next_cohort(run.spec, run.status, run.now) if run.spec.array else None
     if run.spec.array and not cohort:  # the rest have to wait for its open attempts
         return Result()
     situation = situation_of(run, job_class, None)
@@ -109,6 +110,9 @@ def _place(run: RunState, job_class: JobClass, answer: Answer | None) -> Result:
         with_more = replace(situation, demand=situation.demand._replace(memory_mib=memory_mib))
         if isinstance(larger := choose(with_more), Choice):
             situation, choice = with_more, larger
+    if cohort and cohort.skips_backoff:
+        run.start_wait_clock()
+        return _take_turn(run, situation, choice, answer)
     return _wait_out_backoff(run) or _take_turn(run, situation, choice, answer)
 
 

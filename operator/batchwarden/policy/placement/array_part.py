@@ -11,16 +11,16 @@ from batchwarden.machines.packing import tasks_per_vm, vm_for
 from batchwarden.policy.admission.limits import held_by, most_vms
 from batchwarden.policy.diagnosis.evidence import PREEMPTION_CODE
 from batchwarden.policy.placement.situation import Situation
-from batchwarden.policy.placement.slices import free_slots, parallelism_of, slice_size, smallest_share
+from batchwarden.policy.placement.slices import free_slots, slice_size, smallest_share
 from batchwarden.policy.retry.budgets import matching_rule
-from batchwarden.policy.retry.demand import describe_needs, most_indexes_in_an_attempt, next_cohort
+from batchwarden.policy.retry.demand import describe_needs, most_indexes_in_an_attempt, next_cohort, parallelism_of
 from batchwarden.policy.retry.usage import Usage
 
 _MOST_RETRIES_IN_PLACE = 10
 
 
 def plan_part(situation: Situation, candidate: Candidate, status: BatchJobStatus) -> ArrayPart:
-    spec, waiting = situation.spec, next_cohort(situation.spec, status)
+    spec, waiting = situation.spec, next_cohort(situation.spec, status, situation.now)
     assert spec.array
     assert waiting
     catalogue = situation.snapshot.catalogue(candidate.region)

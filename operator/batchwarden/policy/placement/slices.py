@@ -8,7 +8,8 @@ from datetime import timedelta
 
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.ranges import count_ranges
-from batchwarden.api.status import BATCH_DEFAULT_PARALLELISM, ArrayPart, BatchJobStatus
+from batchwarden.api.status import ArrayPart, BatchJobStatus
+from batchwarden.policy.retry.demand import parallelism_of
 from batchwarden.policy.retry.indexes import Indexes
 
 MOST_OPEN_SLICES = 12
@@ -21,10 +22,6 @@ _SHORTEST_MEASUREMENT = timedelta(minutes=2)
 _SMALLEST_SHARE = 1 / 16
 # In characters, so that the status fits in etcd however scattered the indexes are.
 _LONGEST_LISTS = 120_000
-
-
-def parallelism_of(spec: BatchJobSpec) -> int:
-    return (spec.array.parallelism if spec.array else None) or BATCH_DEFAULT_PARALLELISM
 
 
 def open_parts(status: BatchJobStatus) -> list[ArrayPart]:

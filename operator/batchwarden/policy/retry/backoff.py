@@ -4,6 +4,7 @@ import random
 from datetime import timedelta
 
 from batchwarden.api.job import Backoff
+from batchwarden.api.status import BatchJobStatus
 
 _JITTER = 1.25
 
@@ -22,3 +23,10 @@ def pause_between_rounds(backoff: Backoff, earlier_rounds: int, seed: str) -> ti
     """No budget bounds these, so `backoff: {initial: 0s}` must not make them a tight loop."""
     bounded = backoff.model_copy(update={key: max(value, timedelta(seconds=1)) for key, value in backoff})
     return pause(bounded, earlier_rounds, seed)
+
+
+def is_pause_after_failure(status: BatchJobStatus) -> bool:
+    """As opposed to one after a round through the candidates, which counts as waiting."""
+    last = status.last_attempt
+    follows_a_round = status.waiting is not None and status.waiting.resubmissions > 0
+    return bool(status.retry_time and last and (last.charged_to or (last.array and not follows_a_round)))

@@ -3,16 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
 from batchwarden.api.job import BatchJobSpec
 from batchwarden.api.ranges import parse_ranges
-from batchwarden.api.status import ArrayPart, Attempt, BatchJobStatus
+from batchwarden.api.status import BATCH_DEFAULT_PARALLELISM, ArrayPart, Attempt, BatchJobStatus
 from batchwarden.api.units import format_memory, parse_memory_mib
 from batchwarden.api.vocabulary import AttemptState, Budget
 from batchwarden.policy.admission.terms import task_bytes
+from batchwarden.policy.retry.backoff import is_pause_after_failure
 from batchwarden.policy.retry.indexes import Indexes
 from batchwarden.policy.retry.usage import UNUSED, Usage, read_ledger
 
@@ -23,6 +25,8 @@ MOST_INDEXES_IF_LIMITED = 200
 _BYTES_FOR_AN_INDEX = 38
 _BYTES_FOR_TASK_AND_INDEXES = 880_000
 _ATTEMPTS_BEFORE_SIBLINGS_GROW = 3
+# Waiting for this long costs less than booting VMs for another slice.
+_SHORT_BACKOFF = timedelta(minutes=2)
 
 
 class Demand(NamedTuple):
@@ -40,6 +44,7 @@ class Cohort:
     indexes: tuple[int, ...]
     usages: Mapping[int, Usage]
     """By index, for any that has failed."""
+    skips_backoff: bool = False
 
     def first(self, count: int) -> "Cohort":
         return replace(self, indexes=self.indexes[:count])
@@ -112,11 +117,25 @@ def may_be_too_large(part: ArrayPart | None) -> bool:
     return part is not None and part.count > MOST_INDEXES_IF_LIMITED
 
 
-def next_cohort(spec: BatchJobSpec, status: BatchJobStatus) -> Cohort | None:
+def next_cohort(spec: BatchJobSpec, status: BatchJobStatus, now: datetime) -> Cohort | None:
     """The indexes that go next, of those in no open attempt. None if they all wait for the attempts that are open."""
     short = _needs_that_lack_machines(status)
     cohorts = waiting_cohorts(spec, status)
-    return next((cohort for cohort in cohorts if describe_needs(cohort.demand, spec) not in short), None)
+    cohort = next((cohort for cohort in cohorts if describe_needs(cohort.demand, spec) not in short), None)
+    if cohort and _others_may_skip_backoff(spec, status, len(cohort.usages), now):
+        never_failed = tuple(index for index in cohort.indexes if index not in cohort.usages)
+        return replace(cohort, indexes=never_failed, skips_backoff=True) if never_failed else cohort
+    return cohort
+
+
+def _others_may_skip_backoff(spec: BatchJobSpec, status: BatchJobStatus, due_a_retry: int, now: datetime) -> bool:
+    """Not if more than a wave is due a retry. Those might never get a slot, and every index might be failing."""
+    is_long = status.retry_time is not None and status.retry_time - now > _SHORT_BACKOFF
+    return is_long and is_pause_after_failure(status) and due_a_retry <= parallelism_of(spec)
+
+
+def parallelism_of(spec: BatchJobSpec) -> int:
+    return (spec.array.parallelism if spec.array else None) or BATCH_DEFAULT_PARALLELISM
 
 
 def waiting_cohorts(spec: BatchJobSpec, status: BatchJobStatus) -> list[Cohort]:
