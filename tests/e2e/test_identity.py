@@ -25,8 +25,10 @@ def test_a_wiped_cluster_runs_no_finished_work_again():
         "running": ("Running", {}),
         "between": ("BackingOff", {"retry": slow_retry}),
         "shards": ("BackingOff", {"retry": slow_retry, "array": {"count": 6}}),
+        "slices": ("Running", {"retry": NO_BACKOFF | {"failures": 1}, "array": {"count": 2}}),
     }
     rules = [exits(1, "50ms", id=f"{name}-*-1") for name in ("succeeded", "failed", "between")]
+    rules += [exits(1, "50ms", id="slices-*-1", taskIndexes=[1]), exits(0, "never", id="slices-*")]
     rules += [exits(0, "never", id="running-*"), by_index("[24]", 1, 0)]
 
     with open_sandbox(World.model_validate(FAST | {"jobs": rules})) as box:
@@ -41,6 +43,9 @@ def test_a_wiped_cluster_runs_no_finished_work_again():
             box.start_operator(poll_interval="200ms")
             plane.api.apply(manifest(CLASS_KIND, "main", class_spec()))
             eventually(lambda: all(statuses()[name]["reason"] == jobs[name][0] for name in jobs), statuses)
+            eventually(
+                lambda: [each["state"] for each in statuses()["slices"]["attempts"]] == ["Running"] * 2, statuses
+            )
             return {name: {key: status.get(key) for key in KEPT} for name, status in statuses().items()}
 
         path = collection_path(JOB_KIND)
@@ -59,7 +64,8 @@ def test_a_wiped_cluster_runs_no_finished_work_again():
             plane.api.request("PATCH", f"{path}/{name}/status", patch, "application/merge-patch+json")
         eventually(lambda: sum(status["phase"] == "Succeeded" for status in statuses().values()) == 4, statuses)
         assert len(cloud.history()) == submitted + 2
-        assert successes(cloud) == set(range(6))
+        assert successes(cloud, "shards") == set(range(6))
+        assert successes(cloud, "slices") == set()
         check_batch_jobs(cloud.history())
 
 

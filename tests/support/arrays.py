@@ -42,11 +42,11 @@ def tasks_of(cloud, record):
             return
 
 
-def successes(cloud):
+def successes(cloud, name=None):
     """Checks that no index was submitted again unless it had failed, or its Batch job had ended without it."""
     done, busy_until = Counter(), {}
     for record in cloud.history():
-        indexes = indexes_of(record)
+        indexes = indexes_of(record) if name in (None, record.request.job.labels["batchwarden-name"]) else []
         assert not done.keys() & set(indexes), "an index was submitted again after it succeeded"
         assert all(busy_until.get(index, 0) <= record.created_at for index in indexes), "an index is in two Batch jobs"
         for index, task in zip(indexes, tasks_of(cloud, record), strict=False):
