@@ -2,20 +2,29 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
 
 # Every reconcile checks an array's ranges. They seldom change, and each can be 300 kB long.
 _REMEMBERED = 16
 
 
+def _span(part: str) -> range:
+    first, _, last = part.partition("-")
+    start = int(first)
+    return range(start, (int(last) if last else start) + 1)
+
+
 def _spans(text: str | None) -> Iterator[range]:
-    for part in text.split(",") if text else ():
-        first, _, last = part.partition("-")
-        yield range(int(first), int(last or first) + 1)
+    return map(_span, text.split(",") if text else ())
 
 
 def parse_ranges(text: str | None) -> list[int]:
-    return list(chain.from_iterable(_spans(text)))
+    indexes: list[int] = []
+    for part in text.split(",") if text else ():
+        if "-" in part:
+            indexes += _span(part)
+        else:  # several times faster, and a long text has mostly these
+            indexes.append(int(part))
+    return indexes
 
 
 @lru_cache(_REMEMBERED)

@@ -91,6 +91,8 @@ def _release(run: RunState, attempt: Attempt, result: AttemptResult) -> None:
 
 
 def _unreleased(part: ArrayPart, by_number: dict[int, TaskResult]) -> dict[int, TaskResult]:
+    if not part.released:
+        return by_number
     indexes, released = parse_ranges(part.indexes), set(parse_ranges(part.released))
     return {number: result for number, result in by_number.items() if indexes[number] not in released}
 

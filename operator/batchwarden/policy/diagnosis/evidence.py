@@ -159,7 +159,7 @@ def _read_task(task: TaskReport, evidence: Evidence) -> None:
 def failures_in(task: TaskReport) -> tuple[TaskFailure, ...]:
     """Every try that failed, oldest first."""
     # An array has thousands of tasks, and most events are routine.
-    if all(map(_is_routine, task.events)):
+    if not task.events or all(map(_is_routine, task.events)):
         return ()
     failures = (
         _failure_in(event, wording.plain(event.text), task.index, was_waiting=was_waiting)

@@ -2,12 +2,13 @@
 
 import base64
 import gzip
-import json
 from collections.abc import Mapping
 from functools import cache, lru_cache
-from itertools import compress
+from itertools import compress, count
 from operator import add, sub
 from typing import NamedTuple
+
+from pydantic_core import from_json
 
 from batchwarden.api.job import Retry
 from batchwarden.api.status import BatchJobStatus, BudgetsUsed
@@ -63,12 +64,14 @@ def write_ledger(usages: Mapping[int, Usage]) -> str | None:
     """As compressed columns, since ranges of indexes for each count could outgrow etcd."""
     if not usages:
         return None
-    length, columns = max(usages) + 1, {}
-    for position, name in enumerate(_COLUMNS):
-        column = columns[name] = [0] * length
+    length, columns = max(usages) + 1, []
+    for position, name in enumerate(_COLUMNS):  # json.dumps is several times slower at so many zeros
+        column = ["0"] * length
         for index, usage in usages.items():
-            column[index] = usage[position]
-    text = json.dumps(columns, separators=(",", ":"))
+            if usage[position]:
+                column[index] = str(usage[position])
+        columns.append(f'"{name}":[{",".join(column)}]')
+    text = "{" + ",".join(columns) + "}"
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
 
 
@@ -77,7 +80,11 @@ def write_ledger(usages: Mapping[int, Usage]) -> str | None:
 def read_ledger(text: str | None) -> Mapping[int, Usage]:
     if not text:
         return {}
-    columns = json.loads(gzip.decompress(base64.b64decode(text)))
-    rows = list(zip(*(columns[name] for name in _COLUMNS), strict=True))
+    stored = from_json(gzip.decompress(base64.b64decode(text)))
+    columns = [stored[name] for name in _COLUMNS]
+    if len({len(column) for column in columns}) > 1:
+        raise ValueError("the ledger's columns differ in length")
+    indexes = sorted({index for column in columns if any(column) for index in compress(count(), column)})
+    rows = zip(*([column[index] for index in indexes] for column in columns), strict=True)
     shared = cache(Usage._make)  # most indexes have used the same as many others
-    return {index: shared(row) for index, row in compress(enumerate(rows), map(any, rows))}
+    return dict(zip(indexes, map(shared, rows), strict=True))
