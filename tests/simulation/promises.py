@@ -369,6 +369,9 @@ class Promises:
             is_met = any(len(run.succeeded) == size_of(run.specs[0]) for run in runs)
             self.require(DEPENDENCIES, is_met, f"{job.id} was created before {wanted['name']} had succeeded")
 
+    def may_lack_a_class(self, watched):
+        return self._class_edited_at >= self._heeded or not self._terms(watched, self._heeded)
+
     def _terms(self, watched, since):
         """Each version, from then on, of the classes that admit the object's namespace."""
         found = []

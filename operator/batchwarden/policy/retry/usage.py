@@ -8,7 +8,7 @@ from itertools import compress, count
 from operator import add, sub
 from typing import NamedTuple
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from batchwarden.api.job import Retry
 from batchwarden.api.status import BatchJobStatus, BudgetsUsed
@@ -64,15 +64,12 @@ def write_ledger(usages: Mapping[int, Usage]) -> str | None:
     """As compressed columns, since ranges of indexes for each count could outgrow etcd."""
     if not usages:
         return None
-    length, columns = max(usages) + 1, []
-    for position, name in enumerate(_COLUMNS):  # json.dumps is several times slower at so many zeros
-        column = ["0"] * length
+    length, columns = max(usages) + 1, {}
+    for position, name in enumerate(_COLUMNS):
+        column = columns[name] = [0] * length
         for index, usage in usages.items():
-            if usage[position]:
-                column[index] = str(usage[position])
-        columns.append(f'"{name}":[{",".join(column)}]')
-    text = "{" + ",".join(columns) + "}"
-    return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
+            column[index] = usage[position]
+    return base64.b64encode(gzip.compress(to_json(columns), compresslevel=6, mtime=0)).decode()
 
 
 # One decision asks several times.
