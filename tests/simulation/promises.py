@@ -49,7 +49,7 @@ class Promises:
         self._orders = {}
         self._noted_jobs = set()
         self._classes = defaultdict(list)
-        self._class_edited_at = self._checked_at = 0.0
+        self.class_edited_at = self._checked_at = 0.0
         self._heeded = -1.0
         """The operator has had the time and the calm to act on everything that happened before this."""
 
@@ -119,8 +119,8 @@ class Promises:
         """A write to its status is no edit, and excuses no delay."""
         history = self._classes[name]
         if not history or history[-1][1] != spec:
-            self._class_edited_at = self._sim.agenda.now
-            history.append((self._class_edited_at, spec))
+            self.class_edited_at = self._sim.agenda.now
+            history.append((self.class_edited_at, spec))
 
     def _note_lost_finalizer(self, watched):
         now, sim = self._sim.agenda.now, self._sim
@@ -153,7 +153,7 @@ class Promises:
         self._note_keeper(watched)
         if watched.is_final or "verdict" in status:
             watched.shown.verdicts.setdefault(status.get("verdict", status)["reason"], watched)
-        watched.has_class = self._class_edited_at < self._heeded and bool(self._terms(watched, self._heeded))
+        watched.has_class = self.class_edited_at < self._heeded and bool(self._terms(watched, self._heeded))
         known = {attempt["job"] for attempt in before.get("attempts", ())}
         for attempt in status["attempts"]:
             if attempt["job"] not in known and attempt.get("adopted"):
@@ -208,7 +208,7 @@ class Promises:
         # A sweep leaves the jobs that may have been orphaned, and those that another cluster made.
         may_orphan = any(terms.get("allowOrphan") for terms in self._terms(keeper, since=-1))
         keeper.is_excused = may_orphan or job.order.owner.cluster != keeper.cluster
-        return not keeper.is_excused and max(sim.weather.troubled_until, self._class_edited_at) + _SWEEP < self._heeded
+        return not keeper.is_excused and max(sim.weather.troubled_until, self.class_edited_at) + _SWEEP < self._heeded
 
     def unfinished(self):
         objects = [o.name for o in self.objects.values() if not o.is_gone and not (o.is_final and o.is_current)]
@@ -369,8 +369,8 @@ class Promises:
             is_met = any(len(run.succeeded) == size_of(run.specs[0]) for run in runs)
             self.require(DEPENDENCIES, is_met, f"{job.id} was created before {wanted['name']} had succeeded")
 
-    def may_lack_a_class(self, watched):
-        return self._class_edited_at >= self._heeded or not self._terms(watched, self._heeded)
+    def lacks_a_class(self, watched):
+        return not self._terms(watched, self._heeded)
 
     def _terms(self, watched, since):
         """Each version, from then on, of the classes that admit the object's namespace."""
@@ -450,7 +450,7 @@ class Promises:
             is_late = max(deadline + error, run.changed_at, watched.edited_at) < self._heeded
             self.require(NO_SILENT_WAIT, not is_late or is_stopping, f"{name} is past its deadline")
 
-        if max(watched.edited_at, run.changed_at, self._class_edited_at) < self._heeded:
+        if max(watched.edited_at, run.changed_at, self.class_edited_at) < self._heeded:
             self._check_settled(watched)
 
     def _check_settled(self, watched):

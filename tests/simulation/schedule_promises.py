@@ -93,12 +93,13 @@ class SchedulePromises:
                 has_fired = due <= max(cron.excused_until, max(cron.jobs, default=-math.inf))
                 story = f"{name} has no job for second {due:.0f}"
                 may_wait = _must_wait(cron, heeded) or self._waits_for_a_job_with_no_object(cron, heeded)
-                self._require(DUE_TIMES_FIRE, has_fired or may_wait or self._waits_for_its_class(cron), story)
+                self._require(DUE_TIMES_FIRE, has_fired or may_wait or self._waits_for_its_class(cron, heeded), story)
 
-    def _waits_for_its_class(self, cron):
+    def _waits_for_its_class(self, cron, heeded):
         """Without it, the schedule can't ask Batch whether an earlier cluster's job still runs."""
+        is_back = self._sim.promises.class_edited_at >= heeded
         is_shown = cron.body["status"].get("reason") == "SearchFailed"
-        return cron.policy != "Allow" and is_shown and self._sim.promises.may_lack_a_class(cron)
+        return cron.policy != "Allow" and (is_back or (is_shown and self._sim.promises.lacks_a_class(cron)))
 
     def _waits_for_a_job_with_no_object(self, cron, heeded):
         """Its end wakes nothing, so the schedule asks again with a backoff."""
