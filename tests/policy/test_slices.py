@@ -421,15 +421,3 @@ def test_random_slices_keep_to_their_indexes_and_parallelism(seed):
     assert (status.reason, successes(sim.cloud)) == ("Succeeded", set(range(count)))
     assert most_at_once(sim) <= parallelism
     assert sum(status.budgets_used.model_dump().values()) == sum(len(story) - 1 for story in stories.values())
-
-
-@pytest.mark.parametrize(("outage", "counted"), [(1, 1), (HOUR, 0)])
-def test_a_slice_that_succeeded_waits_a_minute_for_the_list_of_its_preemptions(outage, counted):
-    sim = array(by_index("0", 50001, 0, after="5m"), count=1, machines=[SPOT])
-    sim.run_to("Running")
-    sim.time += HOUR
-    sim.fail("list_tasks")
-    sim.run(seconds=outage)
-    sim.mend()
-    status = sim.run()
-    assert (status.reason, status.budgets_used.preemptions, sim.elapsed < HOUR + 300) == ("Succeeded", counted, True)

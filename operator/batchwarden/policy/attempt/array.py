@@ -123,11 +123,8 @@ def wait_for_unlisted_tries(run: RunState, attempt: Attempt, found: Diagnosis) -
 def wait_for_task_list(run: RunState, attempt: Attempt, found: Diagnosis) -> Result | None:
     """Keeps a finished array's attempt open until Batch names every success, or one of them could be run again."""
     part, tasks, status = attempt.array, found.array_tasks, run.status
-    if part is None or tasks is None:
+    if part is None or tasks is None or found.task_succeeded:
         return None
-    if found.task_succeeded:  # only the list shows the tries that Batch retried in place, which is worth a short wait
-        lacks_tries = part.retries_in_place and tasks.listed.total() < part.count
-        return list_tasks_again(run, attempt, minutes=1) if lacks_tries and not run.required_end() else None
     is_whole = tasks.listed.total() >= part.count or not found.task_ran
     if is_whole and tasks.listed["SUCCEEDED"] >= max(tasks.counted["SUCCEEDED"], part.succeeded):
         return None
