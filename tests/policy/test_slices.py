@@ -331,6 +331,17 @@ def test_a_hold_on_the_class_shrinks_as_its_slice_drains():
     assert (other.run(seconds=600).reason, sim.status.phase) == ("Succeeded", "Running")
 
 
+def test_a_slice_that_is_being_cancelled_keeps_its_hold():
+    sim = array(count=4, machines=types("n2-standard-2"), world={"timing": {"run": "2m", "cancel": "20m"}})
+    other = Simulation(name="other", beside=sim, task=ALONE, machines=types("n2-standard-2"))
+    for each in (sim, other):
+        each.set_class(limits={"cpus": 8})
+    sim.run_to("Running")
+    sim.edit(cancel=True)
+    assert (sim.run(seconds=300).phase, sim.cloud.live_vms()) == ("Stopping", 4)
+    assert other.run(seconds=1).reason == "ClassLimitReached"
+
+
 @pytest.mark.parametrize("seconds", [1500, 4000, 8000])
 @pytest.mark.parametrize("loss", ["rebuild", "restore", "restore of an old backup", "erased status"])
 def test_every_open_slice_is_found_again(loss, seconds):

@@ -299,3 +299,15 @@ def test_a_timer_that_is_set_between_two_steps_that_cancel_out_is_set_again(sim)
     sim.step_clock(200)
     sim.run(150)
     assert len(sim.cloud.history()) == 1
+
+
+def test_a_job_that_is_resumed_while_its_placeholder_fails_gets_a_deadline(sim):
+    sim.weather.traps += [("create_job", "", Fate.FAILS)] * 100
+    sim.apply("job")
+    sim.run_to("job", "BatchUnavailable")
+    sim.apply("job", suspend=True)
+    sim.run_to("job", "StopUnconfirmed")
+    sim.apply("job", suspend=False)
+    assert sim.run(300, lambda: "deadline" in sim.status("job"))
+    sim.weather.traps.clear()
+    assert sim.finish("job")["phase"] == "Succeeded"

@@ -33,6 +33,9 @@ def follow_array(run: RunState, attempt: Attempt, answer: Answer, found: Diagnos
     """Mirrors a live job's counts, and stops it if too many indexes have failed. It may first need the tasks read."""
     part, tasks = _part_and_tasks(attempt, found)
     running, succeeded, failed = (tasks.counted[state] for state in ("RUNNING", "SUCCEEDED", "FAILED"))
+    if found.state.is_stopping:  # Batch may keep its VMs until it has stopped, so its hold must shrink no further
+        part.running = running
+        return Result()
     progress = succeeded + failed - part.succeeded - part.failed
     # An index that Batch counts as failed may only be due a retry. To tell takes a ListTasks for every 500 tasks,
     # so many failures are examined only each time that they have doubled.
@@ -42,7 +45,7 @@ def follow_array(run: RunState, attempt: Attempt, answer: Answer, found: Diagnos
     may_be_over = exceeds_max_failed(Indexes.of(run.status), run.spec, more=max(0, failed - part.examined))
 
     result = Result()
-    if (is_worth_a_read or may_be_over) and not (run.status.verdict or found.state.is_stopping):
+    if (is_worth_a_read or may_be_over) and not run.status.verdict:
         if answer.may_be_stale:
             return Result(GetJob(attempt.job))
         _examine_failures(run, attempt, found, must_record=is_worth_a_read)

@@ -32,6 +32,8 @@ def create_or_withdraw(run: RunState, attempt: Attempt, answer: Answer) -> Resul
     if not attempt.stop_reason and (result := _create_if_still_wanted(run, attempt)):
         return result
 
+    if not (run.spec.suspend or run.status.verdict):  # it may have been resumed since the stop began
+        run.start_wait_clock()
     # NOT_FOUND closes nothing: a request that timed out, or a frozen operator's, may yet arrive.
     assert attempt.class_settings
     return Result(CreatePlaceholder(attempt, attempt.class_settings))
