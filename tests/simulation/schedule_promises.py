@@ -49,6 +49,9 @@ class SchedulePromises:
         cron = self.crons[metadata["name"]]
         if metadata["generation"] != cron.body["metadata"]["generation"]:
             cron.edited_at = now
+        cursor, had_one = body.get("status", {}).get("cursor"), "cursor" in cron.body.get("status", {})
+        if cursor and not had_one and self._sim.caller is None:  # restored, perhaps from a clock that was ahead
+            cron.excused_until = max(cron.excused_until, seconds_at(cursor["time"]))
         cron.body = body
         if status := body.get("status"):
             self._seen[status["reason"]] += 1

@@ -2,12 +2,13 @@
 
 import pytest
 
+from batchwarden.api import JOB_KIND
 from batchwarden.controller import reconciler
 from batchwarden.policy.decide import Decision
 from tests.simulation.script import Script
 from tests.simulation.truth import seconds_at
 from tests.simulation.weather import Fate, Storm
-from tests.support.manifests import exits
+from tests.support.manifests import FLUX, exits, manifest
 
 
 @pytest.fixture
@@ -311,3 +312,18 @@ def test_a_job_that_is_resumed_while_its_placeholder_fails_gets_a_deadline(sim):
     assert sim.run(300, lambda: "deadline" in sim.status("job"))
     sim.weather.traps.clear()
     assert sim.finish("job")["phase"] == "Succeeded"
+
+
+def test_the_placeholder_of_a_superseded_run_is_not_taken_up_by_the_next(sim):
+    def apply(script):
+        spec = {"task": {"script": script}, "rerunOnChange": True}
+        sim.api.apply(manifest(JOB_KIND, "job", spec, namespace="ml", labels=FLUX))
+
+    sim.weather.traps += [("create_job", "", Fate.FAILS)] * 100
+    apply("echo old")
+    old = sim.run_to("job", "BatchUnavailable")["run"]
+    apply("echo new")
+    sim.weather.traps.clear()
+    sim.crash(sim.leader)
+    status = sim.finish("job")
+    assert (status["phase"], status["run"] != old, "isTakenUp" in status) == ("Succeeded", True, False)

@@ -31,6 +31,7 @@ from batchwarden.policy.labels import (
     RECEIPT_LABEL,
     REMEDIES_LABEL,
     RUN_LABEL,
+    WORK_LABEL,
     Remedies,
     label_value,
 )
@@ -111,6 +112,8 @@ def _request(
     labels = chosen | identity.labels | our_labels
     # A VM has room for fewer labels than a job, and these mean nothing on a bill.
     job_labels = labels | owner.origin.labels | {DEFINITION_LABEL: identity.definition}
+    if owner.next_identity:  # that is the newer run's work, which would then take this run up as its own
+        job_labels.pop(WORK_LABEL, None)
     job_labels[CLASS_LABEL] = label_value(pinned.name) if pinned else ""
     interface = {
         "network": settings.network,

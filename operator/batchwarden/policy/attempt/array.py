@@ -52,7 +52,8 @@ def follow_array(run: RunState, attempt: Attempt, answer: Answer, found: Diagnos
         result = Result(retry=may_be_over and tasks.listed["FAILED"] < failed)
     _time_tasks(attempt, succeeded + failed, run.now)
     part.running, part.succeeded, part.failed = running, max(succeeded, part.succeeded), max(failed, part.failed)
-    if not found.task_running:
+    # Google's clock may be ahead of ours, so its times are used only for tries that the counts can't show.
+    if not found.task_running and (progress > 0 or part.retries_in_place or not tasks.counted):
         _restart_wait_clock(run, attempt, run.now if progress > 0 else tasks.last_run_time)
     return result
 
