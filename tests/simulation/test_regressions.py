@@ -327,3 +327,18 @@ def test_the_placeholder_of_a_superseded_run_is_not_taken_up_by_the_next(sim):
     sim.crash(sim.leader)
     status = sim.finish("job")
     assert (status["phase"], status["run"] != old, "isTakenUp" in status) == ("Succeeded", True, False)
+
+
+def test_an_arrays_wait_is_not_restarted_by_events_in_the_operators_future(sim):
+    sim.cloud.add_rule(exits(50003, "1s"))
+    sim.apply("job", array={"count": 4, "parallelism": 1})
+    sim.run_to("job", "WaitingForMachines")
+    sim.run(20)
+    sim.cloud.set_stockouts("us-central1", [{}])
+    assert sim.run(600, lambda: sim.status("job")["attempts"][0]["array"]["failed"])
+    sim.step_clock(-3600)
+    sim.run(100)
+    deadline = sim.status("job")["deadline"]
+    sim.apply("job", array={"count": 4, "parallelism": 1}, priority=1)
+    sim.run(100)
+    assert sim.status("job")["deadline"] == deadline
