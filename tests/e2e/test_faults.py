@@ -70,9 +70,9 @@ def hang_compute(tenant):
 def test_a_project_in_trouble_delays_no_other(box, operators, tenant, trouble):
     """Each trouble returns a check that it has set in, and its cure. test_isolation.py makes Batch itself hang."""
     neighbour, log_start = Tenant(box, operators), len(operators.process.output())
+    has_bitten, mend = trouble(neighbour)  # first, or the check of the class may already have fetched a token
     neighbour.set_class("us-central1", "us-east4", "us-west1", impersonate=account(neighbour))
     tenant.set_class(impersonate=account(tenant))
-    has_bitten, mend = trouble(neighbour)
     for name in "abc":
         neighbour.apply(name)
     eventually(has_bitten)
