@@ -274,6 +274,11 @@ class Attempt(StatusModel):
     end_time: Time | None = None
     """When the operator learnt that nothing of it still runs."""
 
+    @property
+    def latest_time(self) -> Time:
+        """When it ended, or else when it began."""
+        return self.end_time or self.start_time
+
 
 class Refusal(StatusModel, frozen=True):
     reason: Reason
@@ -474,6 +479,10 @@ class BatchJobStatus(StatusModel):
     def running_slices(self) -> list[Attempt]:
         """An array's open attempts that have a task running."""
         return [attempt for attempt in self.attempts if attempt.array and attempt.state is AttemptState.RUNNING]
+
+    def slices_with(self, needs: str | None) -> list[Attempt]:
+        """An array's attempts of one kind, oldest first."""
+        return [attempt for attempt in self.attempts if attempt.array and attempt.array.needs == needs]
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)

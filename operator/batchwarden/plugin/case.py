@@ -51,7 +51,7 @@ class Case:
     def newest(self, matches: Callable[[Attempt], object]) -> Attempt | None:
         """An open attempt, or else the last to end. An array's slices don't end in the order of their numbers."""
         found = [attempt for attempt in self.status.attempts if matches(attempt)]
-        return max(found, key=lambda a: (a.end_time is None, a.end_time or a.start_time, a.number), default=None)
+        return max(found, key=lambda a: (a.end_time is None, a.latest_time, a.number), default=None)
 
     def current(self, matches: Callable[[Attempt], object]) -> Attempt | None:
         """Only the last attempt, or a slice that has run beside it. The trouble of any other is over."""

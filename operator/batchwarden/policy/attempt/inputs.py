@@ -64,15 +64,15 @@ def situation_of(run: RunState, job_class: JobClass, attempt: Attempt | None) ->
 
 def _last_of_its_kind(spec: BatchJobSpec, status: BatchJobStatus, demand: Demand) -> Attempt | None:
     """Of an array's attempts for the same needs, the one with the latest news. Failing that, the newest."""
-    alike = [each for each in status.attempts if each.array and each.array.needs == describe_needs(demand, spec)]
-    return max(reversed(alike), key=lambda each: each.end_time or each.start_time, default=status.last_attempt)
+    alike = status.slices_with(describe_needs(demand, spec))
+    return max(reversed(alike), key=lambda each: each.latest_time, default=status.last_attempt)
 
 
 def _left_for_spot(status: BatchJobStatus, attempt: Attempt) -> Candidate | None:
     """For a slice that has asked for Spot and run nothing: where the one before it ran, if that was not on Spot."""
     if not (attempt.array and attempt.candidate.is_spot) or attempt.task_start_time or attempt.charged_to:
         return None
-    alike = [each for each in status.attempts if each.array and each.array.needs == attempt.array.needs]
+    alike = status.slices_with(attempt.array.needs)
     before = next((each for each in reversed(alike) if each.number < attempt.number), None)
     return before.candidate if before and before.task_start_time and not before.candidate.is_spot else None
 
@@ -123,7 +123,7 @@ def cohort_out_of_time(run: RunState, going_next: Cohort) -> Cohort | None:
 
 def _stopped_last(status: BatchJobStatus) -> list[Attempt]:
     """The last attempt to end, if it was stopped for lack of machines, and any that ended while it was stopping."""
-    last = max(status.attempts, key=lambda each: each.end_time or each.start_time, default=None)
+    last = max(status.attempts, key=lambda each: each.latest_time, default=None)
     if not (last and last.stop_time and last.stop_reason == Reason.FAILING_OVER):
         return []
     return [each for each in status.attempts if each.end_time and each.end_time >= last.stop_time]

@@ -135,7 +135,7 @@ def _wait_out_backoff(run: RunState) -> Result | None:
     if not status.retry_time:
         return None
 
-    last = max(reversed(status.attempts), key=lambda attempt: attempt.end_time or attempt.start_time)
+    last = max(reversed(status.attempts), key=lambda attempt: attempt.latest_time)
     if run.spec.array:
         cost = f"{Indexes.of(status).unfinished(run.spec)} of {run.spec.task_count} indexes left"
     else:

@@ -96,7 +96,7 @@ def memory_for_siblings(spec: BatchJobSpec, status: BatchJobStatus, demand: Dema
 
     So after a few such attempts in a row, the next is better off with as much as their failed indexes have grown to.
     """
-    alike = (each for each in status.attempts if each.array and each.array.needs == describe_needs(demand, spec))
+    alike = status.slices_with(describe_needs(demand, spec))
     recent = [each for each in alike if each.uid and each.end_time][-_ATTEMPTS_BEFORE_SIBLINGS_GROW:]
     growth = spec.retry.grow_memory
     if not growth or sum(map(_was_cut_short_for_memory, recent)) < _ATTEMPTS_BEFORE_SIBLINGS_GROW:
